@@ -1,0 +1,1 @@
+"""The devices: memory, code generation and launch, one folder for each."""

@@ -1,0 +1,122 @@
+"""`CppCPU`, the host."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from time import perf_counter
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from singa._backends.cpu.backend import CpuBackend
+from singa._backends.cpu.resources import usable_cores, usable_memory
+from singa._compiler.plan import Plan, Step, label
+from singa._core import settings
+from singa._core.dtypes import UINT8, Array
+from singa._ops import Op, Scalar, Value
+from singa._ops.base import Values
+from singa._ops.views import as_array
+from singa._runtime import Block, Device
+from singa._runtime.block import block_of
+from singa._runtime.device import CPP
+from singa._runtime.program import Runner
+
+ALIGNMENT = 64  # a cache line, and the widest vector
+
+
+class Memory(NamedTuple):
+    """A vector of bytes and its address."""
+
+    data: Array
+    address: int
+
+
+class CppCPU(Device):
+    """The host. There is one: calling the class again gives the same device."""
+
+    backend: CpuBackend
+    _instance: Self | None = None
+
+    def __new__(cls) -> Self:
+        if cls._instance is None:
+            device = super().__new__(cls)
+            Device.__init__(device)
+            device.backend = CpuBackend(settings.thread_count() or usable_cores())
+            cls._instance = device
+        return cls._instance
+
+    def __init__(self) -> None:
+        """All is done by `__new__`, once."""
+
+    def __reduce__(self) -> tuple[type[CppCPU], tuple[()]]:
+        return CppCPU, ()
+
+    def __repr__(self) -> str:
+        return "cpu"
+
+    def id(self) -> int:
+        return -1
+
+    def host(self) -> Device:
+        return self
+
+    def lang(self) -> int:
+        return CPP
+
+    def wait(self) -> None:
+        """Work on the host is done by the time the call that submits it returns."""
+
+    def link(self, steps: Sequence[Step], plan: Plan) -> Runner:
+        raise NotImplementedError
+
+    def borrow(self, data: Array) -> Block:
+        """A shared block on a vector of bytes that someone else owns."""
+        with self.lock:
+            self.pool.adopt(data.nbytes)
+        return Block(self, data.nbytes, Memory(data, data.ctypes.data), shared=True)
+
+    def view(self, x: Value) -> Array:
+        """`x` as an array on the same memory. Mark the block `shared` if this may outlive it."""
+        self.settle(block_of(x))
+        return self._on_host(x)
+
+    def _allocate(self, nbytes: int) -> Memory:
+        if nbytes + self.pool.used() > usable_memory():
+            raise MemoryError(
+                f"Cannot allocate {nbytes / 2**30:,.1f} GiB: this process may use "
+                f"{usable_memory() / 2**30:.1f} GiB, and tensors already hold "
+                f"{self.pool.used() / 2**30:.1f}. Use a smaller tensor or batch."
+            )
+        raw = np.empty(nbytes + ALIGNMENT, UINT8)
+        address = raw.ctypes.data
+        skip = -address % ALIGNMENT
+        return Memory(raw[skip : skip + nbytes], address + skip)
+
+    def _address(self, memory: Memory) -> int:
+        return memory.address
+
+    def _copy_in(self, memory: Memory, offset: int, data: Array) -> None:
+        memory.data[offset : offset + len(data)] = data
+
+    def _copy_out(self, memory: Memory, offset: int, nbytes: int) -> Array:
+        return memory.data[offset : offset + nbytes]
+
+    def _store(self, target: Value, array: Array) -> None:
+        np.copyto(self._on_host(target), array, casting="unsafe")
+
+    def _on_host(self, x: Value) -> Array:
+        if isinstance(x.buffer, Scalar):
+            return np.ndarray(x.shape, x.dtype, np.array(x.buffer.number), 0, x.strides)
+        return as_array(self.memory_of(block_of(x)).data, x)
+
+    def _execute(self, op: Op, inputs: Values, targets: Values) -> Values:
+        if not self.backend.is_light(op, inputs):
+            return super()._execute(op, inputs, targets)
+        start = perf_counter()
+        outputs = targets or tuple(map(self.empty, op.infer(*inputs)))
+        self.run_reference(op, inputs, outputs)
+        for y in outputs[len(targets) :]:
+            block_of(y).version = 1
+        if self.profile.times_operations:
+            self.profile.add_operation(label(op, inputs), perf_counter() - start)
+        return outputs[len(targets) :]

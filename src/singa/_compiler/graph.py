@@ -1,0 +1,127 @@
+"""A pure graph of ops over strided views of buffers, each buffer written by one node."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from singa._core.dtypes import Array, DType
+from singa._core.layout import Shape
+from singa._ops import Buffer, Composite, Copy, Executor, Op, Scalar, Scatter, Spec, Value, full
+from singa._ops.base import Values
+from singa._ops.pointwise import Elementwise
+from singa._ops.reduction import Reduce
+from singa._ops.views import Paste
+
+LIGHT = (Elementwise, Copy, Reduce, Paste)  # the ops that become loops
+
+
+class Slot(Buffer):
+    """A buffer of a graph or plan. It has no memory until a program runs."""
+
+    __slots__ = ("dtype",)
+
+    def __init__(self, owner: Executor | None, nbytes: int, dtype: DType) -> None:
+        super().__init__(owner, nbytes)
+        self.dtype = dtype
+
+    @staticmethod
+    def value(owner: Executor | None, spec: Spec) -> Value:
+        """A dense value on a new slot."""
+        return Value.dense(Slot(owner, prod(spec.shape) * spec.dtype.itemsize, spec.dtype), spec)
+
+
+def flat(buffer: Buffer) -> Value:
+    """All of a slot, as a vector."""
+    assert isinstance(buffer, Slot)
+    return Value(buffer, buffer.dtype, (buffer.nbytes // buffer.dtype.itemsize,), (1,))
+
+
+class Node(NamedTuple):
+    """One application of an op. A node with no outputs is a check."""
+
+    op: Op
+    inputs: Values
+    outputs: Values
+
+
+class Graph:
+    """An executor that only takes notes. Equal applications share one node.
+
+    `decompose` may rewrite an op in terms of others; whatever it does, the results lie in memory
+    as the op says.
+    """
+
+    def __init__(self, decompose: Callable[[Op, Values], Values | None]) -> None:
+        self.nodes: list[Node] = []
+        self.constants: dict[Buffer, Array] = {}
+        self._decompose = decompose
+        self._known: dict[Hashable, Values] = {}
+        self._uploads: dict[tuple[DType, Shape, bytes], Value] = {}
+
+    def constant(self, array: Array) -> Value:
+        key = (array.dtype, array.shape, array.tobytes())
+        if key not in self._uploads:
+            value = self._uploads[key] = Slot.value(self, Spec(array.shape, array.dtype))
+            self.constants[value.buffer] = np.frombuffer(key[2], np.uint8)
+        return self._uploads[key]
+
+    def apply(self, op: Op, inputs: Values) -> Values:
+        key = (op, *(x.key for x in inputs))
+        if key not in self._known:
+            self._known[key] = self._build(op, inputs)
+        return self._known[key]
+
+    def duplicate(self, buffer: Buffer) -> Buffer:
+        """A copy that is shared with no other."""
+        source = flat(buffer)
+        return self._append(Copy(source.dtype, None), (source,), [source.spec])[0].buffer
+
+    def _build(self, op: Op, inputs: Values) -> Values:
+        if isinstance(op, Composite):
+            return tuple(y if y.fills_buffer() else y.copy() for y in op.expand(*inputs))
+        specs = op.infer(*inputs)
+        if specs and all(0 in spec.shape for spec in specs):
+            return tuple(Slot.value(self, spec) for spec in specs)
+        if not isinstance(op, Paste | Scatter) and any(0 in x.shape for x in inputs):
+            return tuple(full(self, spec, 0) for spec in specs)  # sums of no terms
+        if not isinstance(op, LIGHT):
+            inputs = tuple(self._in_memory(x) for x in inputs)
+        outputs = self._decompose(op, inputs)
+        if outputs is None:
+            return self._append(op, inputs, specs)
+        return tuple(map(_conform, outputs, specs))
+
+    def _in_memory(self, x: Value) -> Value:
+        if not isinstance(x.buffer, Scalar):
+            return x
+        return x.on(self.constant(np.array(x.buffer.number)).buffer)
+
+    def _append(self, op: Op, inputs: Values, specs: Iterable[Spec]) -> Values:
+        outputs = tuple(Slot.value(self, spec) for spec in specs)
+        self.nodes.append(Node(op, inputs, outputs))
+        return outputs
+
+
+def _conform(y: Value, spec: Spec) -> Value:
+    if y.dtype == spec.dtype and y.fills_buffer() and y.lies_in(spec.order):
+        return Value.dense(y.buffer, spec)
+    return Copy(spec.dtype, spec.order)(y)
+
+
+def prune(nodes: list[Node], kept: Iterable[Buffer]) -> list[Node]:
+    """The nodes that `kept` or a check depends on, with the checks as early as they can be."""
+    for_checks, for_results = _ancestry(nodes, set()), _ancestry(nodes, set(kept))
+    return [nodes[i] for i in sorted(for_checks) + sorted(for_results - for_checks)]
+
+
+def _ancestry(nodes: list[Node], needed: set[Buffer]) -> set[int]:
+    found = set()
+    for index, node in reversed(list(enumerate(nodes))):
+        if not node.outputs or any(y.buffer in needed for y in node.outputs):
+            found.add(index)
+            needed.update(x.buffer for x in node.inputs)
+    return found

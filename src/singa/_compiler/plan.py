@@ -1,0 +1,147 @@
+"""The compiler's result: a list of steps, and where every buffer that they touch lies."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from singa._compiler import arena
+from singa._compiler.fusion import fuse
+from singa._compiler.graph import Graph, Node, Slot, prune
+from singa._compiler.loop import copy_node
+from singa._compiler.reuse import reuse
+from singa._core.dtypes import UINT8, Array
+from singa._core.layout import round_up
+from singa._ops import Buffer, Op, Scalar, Spec, Value
+from singa._ops.base import Values
+
+
+class Step(Protocol):
+    """One thing for a device to do: a kernel launch, a library call, or a `HostStep`."""
+
+    @property
+    def values(self) -> Iterable[Value]:
+        """Everything that the step reads or writes."""
+
+
+class HostStep(NamedTuple):
+    """Run a node's NumPy reference, between two runs of native steps."""
+
+    node: Node
+
+    @property
+    def values(self) -> Values:
+        return self.node.inputs + self.node.outputs
+
+
+class Backend(ABC):
+    """What the compiler asks of a device."""
+
+    def decompose(self, op: Op, inputs: Values) -> Values | None:
+        """The results of `op` made by other ops, or None to keep it for `lower`."""
+        return None
+
+    def fuses(self, node: Node) -> bool:
+        """Whether this light op can be part of a `Loop`."""
+        return True
+
+    @abstractmethod
+    def lower(self, plan: Plan, node: Node) -> None:
+        """Add the steps that compute a node's outputs."""
+
+
+class Place(NamedTuple):
+    """A byte offset into one of a run's blocks: inputs, results, the constants, the arena."""
+
+    block: int
+    offset: int
+
+
+class Plan:
+    """Compile `graph` so that it gives `results` and overwrites each key of `writes`."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        backend: Backend,
+        inputs: Sequence[Buffer],
+        results: Sequence[Buffer],
+        writes: dict[Buffer, Buffer],
+    ) -> None:
+        self.steps: list[Step] = []
+        self.labels: list[str] = []  # for each step, the op that it serves
+        self._backend = backend
+        self._constants = dict(graph.constants)
+        self._tables: dict[int, tuple[Array, Value]] = {}
+
+        taken = {*inputs, *graph.constants}
+        results = [_own(graph, buffer, taken) for buffer in results]
+        writes = {
+            old: _own(graph, new, taken)
+            for old, new in writes.items()
+            if new is not old and old.nbytes
+        }
+        kept = {*results, *writes.values()}
+        for node in reuse(fuse(prune(graph.nodes, kept), kept, backend.fuses), writes, {*results}):
+            self.lower(node)
+            self.labels += [label(node.op, node.inputs)] * (len(self.steps) - len(self.labels))
+
+        self.result_sizes = [buffer.nbytes for buffer in results]
+        self._places = {buffer: Place(i, 0) for i, buffer in enumerate((*inputs, *results))}
+        self.constants, self.arena_size = self._place_the_rest(len(inputs) + len(results))
+        del self._constants, self._tables
+
+    def lower(self, node: Node) -> None:
+        self._backend.lower(self, node)
+
+    def copy(self, target: Value, source: Value) -> None:
+        if target.size:
+            self.lower(copy_node(target, source))
+
+    def temporary(self, spec: Spec) -> Value:
+        """Arena space, from the first step that uses it to the last."""
+        return Slot.value(None, spec)
+
+    def table(self, array: Array) -> Value:
+        """A constant. Passing the same array object again stores it once."""
+        if id(array) not in self._tables:
+            value = Slot.value(None, Spec(array.shape, array.dtype))
+            self._tables[id(array)] = array, value
+            self._constants[value.buffer] = np.ascontiguousarray(array).reshape(-1).view(UINT8)
+        return self._tables[id(array)][1]
+
+    def place(self, value: Value) -> Place:
+        """Where the first element of `value` lies."""
+        block, offset = self._places[value.buffer]
+        return Place(block, offset + value.offset * value.dtype.itemsize)
+
+    def _place_the_rest(self, first: int) -> tuple[Array, int]:
+        uses = [
+            [x.buffer for x in step.values if not isinstance(x.buffer, Scalar)]
+            for step in self.steps
+        ]
+        used = [b for b in dict.fromkeys(b for row in uses for b in row) if b in self._constants]
+        starts = np.cumsum([0, *(round_up(buffer.nbytes, arena.ALIGNMENT) for buffer in used)])
+        constants = np.zeros(starts[-1], UINT8)
+        for buffer, start in zip(used, starts.tolist(), strict=False):
+            constants[start : start + buffer.nbytes] = self._constants[buffer]
+            self._places[buffer] = Place(first, start)
+        offsets, size = arena.place([[b for b in row if b not in self._places] for row in uses])
+        self._places.update((buffer, Place(first + 1, at)) for buffer, at in offsets.items())
+        return constants, size
+
+
+def _own(graph: Graph, buffer: Buffer, taken: set[Buffer]) -> Buffer:
+    """`buffer`, or a copy if it already has a home."""
+    if buffer in taken and buffer.nbytes:
+        buffer = graph.duplicate(buffer)
+    taken.add(buffer)
+    return buffer
+
+
+def label(op: Op, inputs: Values) -> str:
+    """What a profile calls this use of `op`."""
+    return " ".join([op.title, *dict.fromkeys(str(x.shape) for x in inputs)])

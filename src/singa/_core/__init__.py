@@ -1,0 +1,1 @@
+"""What every layer shares: element types, errors, stride arithmetic, settings and files."""

@@ -1,0 +1,29 @@
+"""The environment variables that the library reads."""
+
+import os
+from pathlib import Path
+
+
+def cache_dir() -> Path:
+    """Where kernels and downloads are kept: `SINGA_CACHE_DIR`, or the user's cache folder."""
+    if folder := os.environ.get("SINGA_CACHE_DIR"):
+        return Path(folder)
+    import platformdirs
+
+    return platformdirs.user_cache_path("lionet", appauthor=False)
+
+
+def thread_count() -> int | None:
+    """`SINGA_NUM_THREADS`, if it is set."""
+    text = os.environ.get("SINGA_NUM_THREADS", "").strip()
+    if text and not (text.isdecimal() and int(text) > 0):
+        raise ValueError(f"SINGA_NUM_THREADS must be a whole number from 1 up, but is {text!r}.")
+    return int(text) if text else None
+
+
+def winograd() -> bool:
+    """False if `SINGA_WINOGRAD=0` asks for direct convolutions only."""
+    text = os.environ.get("SINGA_WINOGRAD", "").strip() or "1"
+    if text not in ("0", "1"):
+        raise ValueError(f"SINGA_WINOGRAD must be 0 or 1, but is {text!r}.")
+    return text == "1"

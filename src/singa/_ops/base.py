@@ -1,0 +1,157 @@
+"""What an op is, and who runs it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
+
+from singa._core.dtypes import Array, DType
+from singa._core.errors import DeviceError
+from singa._core.layout import Order, Shape
+
+if TYPE_CHECKING:
+    from singa._ops.value import Value
+
+Values: TypeAlias = "tuple[Value, ...]"
+Gradients: TypeAlias = "Sequence[Value | None]"
+
+
+class Spec(NamedTuple):
+    """A result before it exists. The op alone fixes `order`, so all devices and modes agree."""
+
+    shape: Shape
+    dtype: DType
+    order: Order | None = None
+
+
+class Executor(Protocol):
+    """Whoever owns buffers and applies ops to them: a device, or a graph."""
+
+    def apply(self, op: Op, inputs: Values) -> Values: ...
+
+    def constant(self, array: Array) -> Value:
+        """A read-only value, which must be the same every time a recorded step runs."""
+
+
+class Tracer(Protocol):
+    """Whoever wants to hear of the ops applied to a value: the tape."""
+
+    def record(self, op: Op, inputs: Values, outputs: Values) -> Values: ...
+
+
+class Buffer:
+    """A run of bytes that values are views of."""
+
+    __slots__ = ("__weakref__", "nbytes", "owner")
+
+    def __init__(self, owner: Executor | None, nbytes: int) -> None:
+        self.owner = owner
+        self.nbytes = nbytes
+
+
+class Scalar(Buffer):
+    """One number that belongs to no device. Kernels receive it as an argument."""
+
+    __slots__ = ("number",)
+
+    def __init__(self, number: Any) -> None:
+        super().__init__(None, number.itemsize)
+        self.number = number
+
+
+class Call(NamedTuple):
+    """One use of an op, as its gradient sees it. `wanted` marks the inputs that need one."""
+
+    inputs: Values
+    outputs: Values
+    wanted: tuple[bool, ...]
+
+
+class Op:
+    """A pure function of values. Subclasses are frozen dataclasses whose fields are settings."""
+
+    __slots__ = ()
+
+    def infer(self, *inputs: Any) -> Sequence[Spec]:
+        """Check the inputs and describe the outputs."""
+        raise NotImplementedError
+
+    def reference(self, *inputs: Any) -> Array | tuple[Array, ...]:
+        """The outputs, by NumPy."""
+        raise NotImplementedError
+
+    def gradient(self, call: Call, *dys: Any) -> Gradients:
+        """Each input's gradient from each output's. None, in or out, stands for zeros."""
+        return [None] * len(call.inputs)
+
+    @property
+    def saves(self) -> tuple[bool, bool]:
+        """Whether `gradient` reads the inputs, and the outputs, beyond their shapes and strides."""
+        return False, False
+
+    @property
+    def title(self) -> str:
+        return type(self).__name__
+
+    def run(self, inputs: Values) -> Values:
+        return executor_of(inputs).apply(self, inputs)
+
+    def outputs(self, *inputs: Value) -> Values:
+        """Apply the op, and return all its outputs."""
+        outputs = self.run(inputs)
+        for x in inputs:
+            if x.tracer is not None:
+                return x.tracer.record(self, inputs, outputs)
+        return outputs
+
+    def __call__(self, *inputs: Value) -> Value:
+        """Apply the op, and return its first output."""
+        return self.outputs(*inputs)[0]
+
+
+class Composite(Op):
+    """An op made of others. It is compiled as a whole in eager mode too."""
+
+    __slots__ = ()
+
+    def expand(self, *inputs: Any) -> Values:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, slots=True)
+class _Fused(Composite):
+    function: Callable[..., Values]
+    settings: tuple[Hashable, ...]
+
+    def expand(self, *inputs: Value) -> Values:
+        return self.function(*self.settings, *inputs)
+
+    @property
+    def title(self) -> str:
+        return self.function.__name__.strip("_")
+
+
+def fused(function: Callable[..., Values], *settings: Hashable) -> Op:
+    """`function(*settings, *inputs)` as one op with no gradient.
+
+    Programs are cached by `function`, so pass one defined at module level.
+    """
+    return _Fused(function, settings)
+
+
+def executor_of(values: Sequence[Value]) -> Executor:
+    """The one owner of `values`."""
+    found = None
+    for value in values:
+        owner = value.buffer.owner
+        if found is None:
+            found = owner
+        elif owner is not None and owner is not found:
+            raise DeviceError(
+                f"The operands are on different devices, {found} and {owner}. "
+                "Move one with `to_device`."
+            )
+    if found is None:
+        raise TypeError("An op needs at least one operand that is not a plain number.")
+    return found

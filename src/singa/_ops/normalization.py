@@ -1,0 +1,133 @@
+"""Softmax and standardisation: composed of primitives, with gradients that save passes."""
+
+from dataclasses import dataclass
+
+from singa._core.dtypes import computed_as
+from singa._ops.base import Call, Composite, Gradients, Values, fused
+from singa._ops.pointwise import where
+from singa._ops.value import Value
+
+Axes = tuple[int, ...]
+
+
+def _wide(x: Value) -> Value:
+    return x.cast(computed_as(x.dtype))
+
+
+def _log_softmax(x: Value, axes: Axes) -> Value:
+    shifted = _wide(x) - _wide(x.max(axes))
+    return shifted - shifted.map("exp").sum(axes).map("log")
+
+
+@dataclass(frozen=True, slots=True)
+class Softmax(Composite):
+    """Over all of `axes` together."""
+
+    axes: Axes
+
+    def expand(self, x: Value) -> Values:
+        powers = (_wide(x) - _wide(x.max(self.axes))).map("exp")
+        return ((powers / powers.sum(self.axes)).cast(x.dtype),)
+
+    @property
+    def saves(self) -> tuple[bool, bool]:
+        return False, True
+
+    def gradient(self, call: Call, dy: Value) -> Gradients:
+        (y,) = call.outputs
+        return (y * (dy - (dy * y).sum(self.axes)),)
+
+
+@dataclass(frozen=True, slots=True)
+class LogSoftmax(Composite):
+    axes: Axes
+
+    def expand(self, x: Value) -> Values:
+        return (_log_softmax(x, self.axes).cast(x.dtype),)
+
+    @property
+    def saves(self) -> tuple[bool, bool]:
+        return False, True
+
+    def gradient(self, call: Call, dy: Value) -> Gradients:
+        return (dy - call.outputs[0].map("exp") * dy.sum(self.axes),)
+
+
+@dataclass(frozen=True, slots=True)
+class SoftmaxCrossEntropy(Composite):
+    """Logits and target weights, both (N, C), give each row's loss, (N, 1).
+
+    A class of weight 0 adds nothing, even with a logit of -inf. Targets get no gradient.
+    """
+
+    def expand(self, x: Value, targets: Value) -> Values:
+        terms = where(targets, _wide(targets) * _log_softmax(x, (1,)), 0)
+        return ((0 - terms.sum((1,))).cast(x.dtype),)
+
+    @property
+    def saves(self) -> tuple[bool, bool]:
+        return True, False
+
+    def gradient(self, call: Call, dy: Value) -> Gradients:
+        return fused(_cross_entropy_gradient)(*call.inputs, dy), None
+
+
+def _cross_entropy_gradient(x: Value, targets: Value, dy: Value) -> Values:
+    return ((Softmax((1,))(x) * targets.sum((1,)) - targets) * dy,)
+
+
+@dataclass(frozen=True, slots=True)
+class Normalize(Composite):
+    """Standardise `x` over `axes`, then apply `scale` and `shift`, which have the rank of `x`.
+
+    Batch, layer and group norm differ only in axes. The other two outputs are the mean and the
+    biased variance, in float32 or wider; no gradient flows back through those.
+    """
+
+    axes: Axes
+    epsilon: float
+
+    def expand(self, x: Value, scale: Value, shift: Value) -> Values:
+        mean = _wide(x).mean(self.axes)
+        centred = _wide(x) - mean
+        variance = (centred * centred).mean(self.axes)
+        y = centred * _inverse_deviation(variance, self.epsilon) * _wide(scale) + _wide(shift)
+        return y.cast(x.dtype), mean, variance
+
+    @property
+    def saves(self) -> tuple[bool, bool]:
+        return True, True
+
+    def gradient(self, call: Call, dy: Value, *_statistics: None) -> Gradients:
+        op = fused(_normalize_gradient, self.axes, self.epsilon)
+        return op.outputs(*call.inputs, *call.outputs[1:], dy)
+
+
+def _inverse_deviation(variance: Value, epsilon: float) -> Value:
+    return 1 / (variance + epsilon).map("sqrt")
+
+
+def _normalize_gradient(
+    axes: Axes,
+    epsilon: float,
+    x: Value,
+    scale: Value,
+    shift: Value,
+    mean: Value,
+    variance: Value,
+    dy: Value,
+) -> Values:
+    inverse = _inverse_deviation(variance, epsilon)
+    standard, dy, gain = (_wide(x) - mean) * inverse, _wide(dy), _wide(scale)
+
+    def summed_to(like: Value, terms: Value) -> Value:
+        return terms.sum(a for a, n in enumerate(like.shape) if n == 1)
+
+    d_scale, d_shift = summed_to(scale, standard * dy), summed_to(shift, dy)
+    share = mean.size / max(x.size, 1)
+    if scale.shape == shift.shape == mean.shape:  # as in batch norm: those two sums serve again
+        dx = (dy - d_shift * share - standard * (d_scale * share)) * (gain * inverse)
+    else:
+        dy = dy * gain
+        dx = (dy - dy.sum(axes) * share - standard * ((standard * dy).sum(axes) * share)) * inverse
+    return dx.cast(x.dtype), d_scale.cast(scale.dtype), d_shift.cast(shift.dtype)

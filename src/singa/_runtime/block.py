@@ -1,0 +1,163 @@
+"""Device memory: blocks, and the pool that recycles them."""
+
+from __future__ import annotations
+
+import weakref
+from collections import defaultdict
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, cast
+
+from singa._core.layout import round_up
+from singa._ops import Buffer, Value
+
+if TYPE_CHECKING:
+    from singa._runtime.device import Device
+    from singa._runtime.engine import Engine
+
+
+class Block(Buffer):
+    """A run of bytes on one device, shared by views and freed with its last user.
+
+    `memory` is the device's own handle. A block made while recording has none until the
+    recording runs. One that is `shared` with another library never goes back to the pool.
+    """
+
+    __slots__ = ("_saved", "device", "memory", "shared", "version")
+
+    def __init__(self, device: Engine, nbytes: int, memory: Any = None, *, shared: bool = False):
+        self.owner = self.device = device
+        self.nbytes = nbytes
+        self.memory = memory
+        self.shared = shared
+        self.version = 0  # the number of writes
+        self._saved: weakref.ref[Saved] | None = None
+
+    def __del__(self) -> None:
+        if self.memory is not None:
+            self.device.pool.release(self.memory, self.nbytes, reusable=not self.shared)
+
+    def size(self) -> int:
+        """The length in bytes."""
+        return self.nbytes
+
+    def offset(self) -> int:
+        """Where the block starts in its allocation, in bytes. Each block here has its own."""
+        return 0
+
+    def initialized(self) -> bool:
+        """Whether the block has been written."""
+        return self.version > 0
+
+    def data(self) -> int:
+        """The address of the first byte, on the block's device."""
+        return self.device.address(self)
+
+    def mutable_data(self) -> int:
+        """The address, for a caller that is about to write there."""
+        address = self.data()
+        self.before_write()
+        return address
+
+    def saved(self) -> Saved:
+        """A handle on the present contents, whatever is written here later."""
+        saved = self._saved() if self._saved else None
+        if saved is None:
+            saved = Saved(self)
+            self._saved = weakref.ref(saved)
+        return saved
+
+    def before_write(self, *, preserve: bool = True) -> None:
+        """Count a write. If `preserve`, whoever saved the contents first gets a copy."""
+        if preserve and self._saved is not None:
+            if saved := self._saved():
+                saved.block = self.device.duplicate(self)
+            self._saved = None
+        self.version += 1
+
+
+class Saved:
+    """Where the contents that a block once had can be found."""
+
+    __slots__ = ("__weakref__", "block")
+
+    def __init__(self, block: Block) -> None:
+        self.block = block
+
+
+def block_of(value: Value) -> Block:
+    assert isinstance(value.buffer, Block)
+    return value.buffer
+
+
+def device_of(value: Value) -> Device:
+    return cast("Device", block_of(value).device)
+
+
+class Pool:
+    """Keeps freed memory for the next request of about its size.
+
+    It starts afresh when it holds more than was ever in use at once. Any thread may release at
+    any time, even inside `take` by way of the garbage collector, so that only appends to a list.
+    """
+
+    def __init__(self, allocate: Callable[[int], Any]) -> None:
+        self._allocate = allocate
+        self._free: defaultdict[int, list[Any]] = defaultdict(list)
+        self._released: list[tuple[Any, int]] = []
+        self._used = self._spare = self._peak = 0
+
+    def take(self, nbytes: int) -> Any:
+        self._collect()
+        size = _capacity(nbytes)
+        if self._free[size]:
+            memory = self._free[size].pop()
+            self._spare -= size
+        else:
+            if self._spare > max(self._peak, _ALWAYS_KEPT):
+                self.clear()
+            memory = self._fresh(size)
+        self.adopt(nbytes)
+        return memory
+
+    def adopt(self, nbytes: int) -> None:
+        """Count memory as in use."""
+        self._used += nbytes
+        self._peak = max(self._peak, self._used)
+
+    def release(self, memory: Any, nbytes: int, *, reusable: bool) -> None:
+        self._released.append((memory if reusable and nbytes < _LARGEST_KEPT else None, nbytes))
+
+    def used(self) -> int:
+        """The bytes in live blocks."""
+        self._collect()
+        return self._used
+
+    def clear(self) -> None:
+        """Give all spare memory back."""
+        self._collect()
+        self._free.clear()
+        self._spare = 0
+
+    def _fresh(self, size: int) -> Any:
+        try:
+            return self._allocate(size)
+        except MemoryError:
+            self.clear()
+        return self._allocate(size)
+
+    def _collect(self) -> None:
+        while self._released:
+            memory, nbytes = self._released.pop()
+            self._used -= nbytes
+            if memory is not None:
+                self._free[_capacity(nbytes)].append(memory)
+                self._spare += _capacity(nbytes)
+
+
+_ALWAYS_KEPT, _LARGEST_KEPT = 1 << 24, 1 << 30  # bytes
+
+
+def _capacity(nbytes: int) -> int:
+    """Sizes step by an eighth at most, so that similar requests share memory."""
+    step = max(64, 1 << max(nbytes.bit_length() - 4, 0))
+    return round_up(max(nbytes, 1), step)

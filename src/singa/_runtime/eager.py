@@ -1,0 +1,67 @@
+"""Running one op at a time, each through a small program that is compiled once per geometry."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, NamedTuple
+
+from singa._compiler.graph import Graph, Slot
+from singa._compiler.plan import Plan
+from singa._ops import Buffer, Op, Scalar, Value
+from singa._ops.base import Values
+from singa._runtime.block import Block, block_of
+from singa._runtime.program import Program
+from singa._runtime.recording import overwritten
+
+if TYPE_CHECKING:
+    from singa._runtime.engine import Engine
+
+MOST_PROGRAMS = 2048
+
+
+class _Entry(NamedTuple):
+    program: Program
+    outputs: Values
+
+
+class EagerPrograms:
+    def __init__(self, device: Engine) -> None:
+        self._device = device
+        self._entries: OrderedDict[Hashable, _Entry] = OrderedDict()
+
+    def clear(self) -> None:
+        self._entries.clear()
+
+    def run(self, op: Op, inputs: Values, targets: Values = ()) -> Values:
+        """Apply `op`. Its first outputs are written to `targets`, and the rest are returned."""
+        blocks: dict[Block, int] = {}
+        key = (op, len(inputs), *(_describe(x, blocks) for x in inputs + targets))
+        with self._device.lock:
+            entry = self._entries.pop(key, None) or self._compile(op, inputs, targets, list(blocks))
+            self._entries[key] = entry
+            if len(self._entries) > MOST_PROGRAMS:
+                self._entries.popitem(last=False)
+        results = entry.program.new_results()
+        entry.program.run(list(blocks), results)
+        return tuple(y.on(block) for y, block in zip(entry.outputs, results, strict=True))
+
+    def _compile(self, op: Op, inputs: Values, targets: Values, blocks: list[Block]) -> _Entry:
+        graph = Graph(self._device.backend.decompose)
+        dtypes = {x.buffer: x.dtype for x in inputs + targets}
+        slots: dict[Buffer, Buffer] = {b: Slot(graph, b.nbytes, dtypes[b]) for b in blocks}
+        outputs = graph.apply(op, tuple(x.on(slots.get(x.buffer, x.buffer)) for x in inputs))
+        writes: dict[Buffer, Buffer] = {}
+        for target, y in zip(targets, outputs, strict=False):
+            slot = slots[target.buffer]
+            writes[slot] = overwritten(graph, target.on(writes.get(slot, slot)), y)
+        outputs = outputs[len(targets) :]
+        results = [y.buffer for y in outputs]
+        plan = Plan(graph, self._device.backend, list(slots.values()), results, writes)
+        return _Entry(Program(self._device, plan), outputs)
+
+
+def _describe(x: Value, blocks: dict[Block, int]) -> Hashable:
+    if isinstance(x.buffer, Scalar):
+        return x.key
+    return blocks.setdefault(block_of(x), len(blocks)), x.buffer.nbytes, x.geometry

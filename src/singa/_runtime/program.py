@@ -1,0 +1,78 @@
+"""A compiled plan, linked to a device and ready to run on any blocks of the right sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import groupby
+from time import perf_counter
+from typing import TYPE_CHECKING, TypeAlias
+
+from singa._compiler.plan import HostStep, Plan, Step
+from singa._ops import Scalar, Value
+from singa._runtime.block import Block, block_of
+
+if TYPE_CHECKING:
+    from singa._runtime.engine import Engine
+
+Runner: TypeAlias = Callable[[Sequence[Block]], None]  # takes the blocks that `Place`s count
+
+
+class Program:
+    def __init__(self, device: Engine, plan: Plan) -> None:
+        self.device = device
+        self.arena_size = plan.arena_size
+        self._plan = plan
+        self._constants = block_of(device.upload(plan.constants))
+        del plan.constants
+        self._runners = self._link(plan.steps)
+        self._timed_runners: list[list[Runner]] | None = None
+
+    def new_results(self) -> list[Block]:
+        return [self.device.new_block(size) for size in self._plan.result_sizes]
+
+    def run(self, inputs: Sequence[Block], results: Sequence[Block]) -> None:
+        device = self.device
+        with device.lock:
+            blocks = [*inputs, *results, self._constants, device.arena_for(self)]
+            if device.profile.times_operations:
+                self._run_timed(blocks)
+            else:
+                for runner in self._runners:
+                    runner(blocks)
+        for block in results:
+            block.version += 1
+
+    def _run_timed(self, blocks: Sequence[Block]) -> None:
+        plan = self._plan
+        steps = groupby(zip(plan.labels, plan.steps, strict=True), key=lambda pair: pair[0])
+        groups = [(label, [step for _, step in pairs]) for label, pairs in steps]
+        if self._timed_runners is None:
+            self._timed_runners = [self._link(steps) for _, steps in groups]
+        for (label, _), runners in zip(groups, self._timed_runners, strict=True):
+            start = perf_counter()
+            for runner in runners:
+                runner(blocks)
+            self.device.wait()
+            self.device.profile.add_operation(label, perf_counter() - start)
+
+    def _link(self, steps: Sequence[Step]) -> list[Runner]:
+        runners: list[Runner] = []
+        for on_host, run in groupby(steps, key=lambda step: isinstance(step, HostStep)):
+            if on_host:
+                runners += [partial(_run_on_host, self.device, self._plan, step) for step in run]
+            else:
+                runners.append(self.device.link(list(run), self._plan))
+        return runners
+
+
+def _run_on_host(device: Engine, plan: Plan, step: Step, blocks: Sequence[Block]) -> None:
+    def bound(x: Value) -> Value:
+        if isinstance(x.buffer, Scalar):
+            return x
+        block, offset = plan.place(x)
+        return Value(blocks[block], x.dtype, x.shape, x.strides, offset // x.dtype.itemsize)
+
+    assert isinstance(step, HostStep)
+    op, inputs, outputs = step.node
+    device.run_reference(op, tuple(map(bound, inputs)), tuple(map(bound, outputs)))

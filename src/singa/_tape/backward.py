@@ -1,0 +1,74 @@
+"""Walking the tape from a result back to the parameters."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import cast
+
+from singa._ops import Value
+from singa._tape.mode import mode
+from singa._tape.node import Node, Source, V, Variable
+
+
+def backward(y: V, dy: Value) -> Iterator[tuple[V, V]]:
+    """Yield (parameter, gradient) for each parameter behind `y`, last layer first.
+
+    A parameter comes only once every node that reads it has run, so it may be updated at once.
+    Each gradient has memory of its own.
+    """
+    if y.creator is not None and not y.creator.differentiable:
+        raise RuntimeError(
+            "backward needs a result that was computed while `autograd.training` was on. "
+            "Set it, or call `model.train()`, before forward."
+        )
+    root = Source(y.creator, y._output, y, y._value.spec, y._trains)
+    nodes = _nodes_behind(root)
+    readers = Counter(
+        id(s.variable) for s in (root, *(s for n in nodes for s in n.sources)) if s.trains
+    )
+    waiting: dict[tuple[int, int], Value] = {}  # by (node, output), or (parameter, -1)
+
+    def deliver(source: Source, gradient: Value | None) -> Iterator[Variable]:
+        parameter = source.variable if source.variable and source.variable.stores_grad else None
+        keys = [(id(parameter), -1)] if parameter else []
+        keys += [(id(source.node), source.output)] if source.node and source.node.trains else []
+        if gradient is not None:
+            for key in keys:
+                waiting[key] = waiting[key] + gradient if key in waiting else gradient
+        readers[id(source.variable)] -= 1
+        if parameter and not readers[id(parameter)]:
+            yield parameter
+
+    def hand_out(parameters: list[Variable]) -> Iterator[tuple[V, V]]:
+        for parameter in parameters:
+            gradient = waiting.pop((id(parameter), -1), None) or parameter._value.filled(0)
+            others = (dy, *waiting.values())
+            if not gradient.fills_buffer() or any(x.buffer is gradient.buffer for x in others):
+                gradient = gradient.copy()
+            before, mode.local.between_gradients = mode.local.between_gradients, True
+            try:
+                yield cast(V, parameter), type(y)._wrap(gradient)
+            finally:
+                mode.local.between_gradients = before
+
+    if root.trains:
+        yield from hand_out(list(deliver(root, dy)))
+    for node in nodes:
+        dys = [waiting.pop((id(node), index), None) for index in range(len(node.results))]
+        wanted = [source.trains for source in node.sources]
+        dxs = node.pull(dys, wanted) if any(dys) else [None] * len(wanted)
+        pairs = zip(node.sources, dxs, strict=True)
+        ready = [p for source, dx in pairs if source.trains for p in deliver(source, dx)]
+        del dys, dxs, pairs
+        yield from hand_out(ready)
+
+
+def _nodes_behind(root: Source) -> list[Node]:
+    """The nodes between `root` and a parameter, latest first."""
+    found: dict[int, Node] = {}
+    stack = [root]
+    while stack:
+        node, *_, trains = stack.pop()
+        if trains and isinstance(node, Node) and node.trains and id(node) not in found:
+            found[id(node)] = node
+            stack += node.sources
+    return sorted(found.values(), key=lambda node: -node.serial)

@@ -1,0 +1,36 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from singa import device as singa_device
+from singa._tape import mode
+from support.devices import device_names, open_device
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=25,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _fresh_start():
+    """Each test starts as a program does, but seeded."""
+    mode.training = False
+    singa_device.get_default_device().SetRandSeed(0)
+
+
+@pytest.fixture(params=device_names())
+def dev(request):
+    """Each device present, seeded."""
+    device = open_device(request.param)
+    device.SetRandSeed(0)
+    return device
+
+
+@pytest.fixture(params=[False, True], ids=["eager", "graph"])
+def use_graph(request):
+    return request.param

@@ -1,0 +1,1 @@
+"""What tests share: the devices present, the two modes, and float64 gradient checks."""
