@@ -1,0 +1,30 @@
+"""The `singa` command. A command is a function in a file of its own, listed in `COMMANDS`.
+
+It prints through `output` and raises on failure; `failure` turns that into a message and an exit
+code. It imports what is slow to load inside its body, so that `--help` is quick.
+"""
+
+from collections.abc import Callable, Sequence
+
+import typer
+
+from singa._cli.failure import guarded
+
+COMMANDS: list[Callable[..., None]] = []
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command in `arguments`, by default the process's own. Returns the exit code."""
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    for command in COMMANDS:
+        app.command()(guarded(command))
+    try:
+        app(arguments, prog_name="singa")
+    except SystemExit as end:
+        return int(end.code or 0)
+    return 0
+
+
+def _root() -> None:
+    """Train classifiers of images and table rows, and use them."""

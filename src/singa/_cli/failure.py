@@ -1,0 +1,61 @@
+"""How a command ends when something goes wrong: one message, and an exit code."""
+
+import inspect
+import traceback
+import warnings
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+from singa._cli.output import remark
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+_BAD_INPUT_ERRORS = (
+    ValueError,
+    ImportError,  # of an extra that is not installed
+    FileExistsError,
+    FileNotFoundError,
+    IsADirectoryError,
+    NotADirectoryError,
+    PermissionError,
+)
+_DEBUG = inspect.Parameter(
+    "debug",
+    inspect.Parameter.KEYWORD_ONLY,
+    default=False,
+    annotation=Annotated[bool, typer.Option("--debug", help="Show the traceback of an error.")],
+)
+
+
+def guarded(command: Callable[..., None]) -> Callable[..., None]:
+    """`command` with a `--debug` option, and with plain messages for its errors and warnings."""
+
+    @wraps(command)
+    def run(*, debug: bool, **options: Any) -> None:
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_: remark(f"warning: {message}")
+                command(**options)
+        except (typer.Exit, BrokenPipeError):  # typer ends quietly when the reader has gone
+            raise
+        except KeyboardInterrupt:
+            raise typer.Exit(INTERRUPTED) from None
+        except Exception as error:
+            remark(traceback.format_exc() if debug else f"error: {_explain(error)}")
+            raise typer.Exit(
+                BAD_INPUT if isinstance(error, _BAD_INPUT_ERRORS) else FAILED
+            ) from None
+
+    signature = inspect.signature(command, eval_str=True)
+    parameters = [*signature.parameters.values(), _DEBUG]
+    run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    return run
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename is not None:
+        return f"{error.filename}: {error.strerror}."
+    return str(error) or type(error).__name__
