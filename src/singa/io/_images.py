@@ -1,0 +1,86 @@
+"""The one image decoder: whatever the file, the result is upright, 8-bit, and RGB or grey."""
+
+from __future__ import annotations
+
+import io
+import os
+from typing import TYPE_CHECKING, BinaryIO
+
+import numpy as np
+
+from singa.io._base import FormatError, PathLike
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+MAX_PIXELS = 178_956_970  # also where Pillow gives up, unless a program tells it otherwise
+# Not all that Pillow knows: for EPS, it would run another program on the file.
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
+SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
+    | {".pbm", ".pgm", ".ppm", ".pnm"}
+)
+
+
+def decode_image(
+    source: PathLike | bytes,
+    *,
+    name: str | None = None,
+    grayscale: bool = False,
+    min_side: int | None = None,
+    upright: bool = True,
+) -> Image:
+    """The image in a file or in a file's bytes, with anything transparent laid over white.
+
+    A JPEG is decoded at 1/2, 1/4 or 1/8 scale if both sides then still reach `min_side`. Unless
+    `upright`, the EXIF orientation is not applied. Errors call the image `name`, or by its path.
+    """
+    file: BinaryIO
+    if isinstance(source, bytes):
+        file, name = io.BytesIO(source), name or "The image"
+    else:
+        file, name = open(source, "rb"), name or os.fspath(source)  # noqa: SIM115
+    with file:
+        try:
+            return _decode(file, "L" if grayscale else "RGB", min_side, upright)
+        except MemoryError:
+            raise
+        except Exception as error:  # Pillow's decoders raise a dozen types for damaged data
+            raise FormatError(f"{name} {_explain(error)}") from error
+
+
+def _decode(file: BinaryIO, mode: str, min_side: int | None, upright: bool) -> Image:
+    from PIL import Image, ImageOps
+
+    image: Image.Image = Image.open(file, formats=FORMATS)
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError(f"It is {image.width} x {image.height}.")
+    if min_side:
+        image.draft(None, (min_side, min_side))
+    image.load()
+    if upright:
+        ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith(("I", "F")):
+        image = Image.fromarray(_eight_bit(np.asarray(image)))
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _eight_bit(levels: np.ndarray) -> np.ndarray:
+    """Scale deep grey levels, which Pillow would clip."""
+    white = 1 if levels.dtype.kind == "f" else 65535
+    if not 0 <= levels.min() <= levels.max() <= white:
+        raise ValueError(f"its levels run from {levels.min()} to {levels.max()}, not 0 to {white}")
+    return (levels * np.float32(255 / white) + np.float32(0.5)).astype(np.uint8)
+
+
+def _explain(error: Exception) -> str:
+    from PIL import Image
+
+    if isinstance(error, Image.DecompressionBombError):
+        return f"is past the limit of {MAX_PIXELS:,} pixels. {error} Scale it down first."
+    if isinstance(error, Image.UnidentifiedImageError):
+        return f"is not an image in a known format ({', '.join(FORMATS)}). Convert or remove it."
+    return f"cannot be decoded: {str(error).rstrip('.')}. Replace or remove it."
