@@ -1,0 +1,406 @@
+"""The `Tensor` class."""
+
+from __future__ import annotations
+
+from copy import deepcopy
+from math import prod
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from singa._core.dtypes import FLOAT32, HALVES, Array
+from singa._core.errors import ShapeError
+from singa._core.layout import Order, Shape, inverse
+from singa._ops import Copy, Spec, Value, full
+from singa._runtime import Device
+from singa._runtime.block import block_of, device_of
+from singa._tape import Node
+from singa.tensor import _dlpack, _fills, _norms, _transfer
+from singa.tensor._binary import combined, spread
+from singa.tensor._dtypes import CODES, AnyDType, as_dtype, float32
+from singa.tensor._indexing import Region, repeated
+from singa.tensor._operators import Operators
+from singa.tensor._raw import RawTensor
+from singa.tensor._shapes import Integers, as_axes, as_axis, as_shape, inferred, ranked
+from singa.tensor._taping import compute, is_taped, overwrite, supersede, value_of
+from singa.tensor._transfer import as_array, as_device, moved, uploaded
+
+PICKLE_VERSION = 1
+
+
+class Tensor(Operators):
+    """An array of numbers on a device, filled with zeros unless `data` is given.
+
+    An array or tensor given as `data` is copied and converted to `dtype`; a raw tensor is shared.
+    A tensor with `stores_grad` is a parameter.
+    """
+
+    __module__ = "singa.tensor"  # the name that pickles keep
+
+    name: str | None = None
+    _permutation: Order | None = None  # what `transpose` did to the axes, if anything
+
+    def __init__(
+        self,
+        shape: Integers = (),
+        device: Device | None = None,
+        dtype: AnyDType = float32,
+        data: ArrayLike | RawTensor | None = None,
+        requires_grad: bool = True,
+        stores_grad: bool = False,
+        creator: Node | None = None,
+        name: str | None = None,
+    ) -> None:
+        owner, kind = as_device("Tensor", device), as_dtype("Tensor", dtype)
+        if data is None:
+            self._value = full(owner, Spec(as_shape("Tensor", shape), kind), 0)
+        elif isinstance(data, RawTensor):
+            self._value = data._value if device is None else moved(data._value, owner)
+        elif isinstance(data, Tensor):
+            self._value = Copy(kind, None)(moved(data._value, owner) if device else data._value)
+        else:
+            self._value = uploaded("Tensor", as_array("Tensor", data), kind, owner)
+        self.requires_grad = requires_grad
+        self.stores_grad = stores_grad
+        self.creator = creator
+        self.name = name
+
+    # What it is
+
+    @property
+    def shape(self) -> Shape:
+        return self._value.shape
+
+    @property
+    def device(self) -> Device:
+        return device_of(self._value)
+
+    @property
+    def dtype(self) -> int:
+        return CODES[self._value.dtype]
+
+    @property
+    def data(self) -> RawTensor:
+        """The same memory, without tape or name."""
+        return RawTensor(self._value)
+
+    @data.setter
+    def data(self, raw: RawTensor) -> None:
+        if not isinstance(raw, RawTensor):
+            raise TypeError(
+                f"`data` needs a raw tensor, but got {type(raw).__name__}. Use `copy_from`."
+            )
+        self._value, self._permutation = raw._value, None
+
+    def ndim(self) -> int:
+        return self._value.ndim
+
+    def size(self) -> int:
+        return self.data.Size()
+
+    def memsize(self) -> int:
+        return self.size() * self._value.dtype.itemsize
+
+    def is_empty(self) -> bool:
+        """Whether this is `Tensor()`, which has shape () and stands for "none"."""
+        return not self.shape
+
+    def is_transpose(self) -> bool:
+        """Whether this is a view whose axes `transpose` has permuted."""
+        return self._permutation is not None
+
+    def is_dummy(self) -> bool:
+        """Whether this has no name."""
+        return self.name is None
+
+    def is_contiguous(self) -> bool:
+        """Whether the elements lie row-major with no gaps. A convolution's result does not."""
+        return self._value.lies_in()
+
+    def data_ptr(self) -> int:
+        """The address of the first element, on the tensor's device."""
+        return block_of(self._value).data() + self._value.offset * self._value.dtype.itemsize
+
+    def l1(self) -> float:
+        """`sum(abs(x)) / size`."""
+        return _norms.l1(self._value)
+
+    def l2(self) -> float:
+        """`sqrt(sum(x * x)) / size`."""
+        return _norms.l2(self._value)
+
+    # Views
+
+    def reshape(self, shape: Integers) -> Self:
+        """A view if the strides allow it, else a copy. One length may be -1."""
+        return compute("reshape", lambda x: ranked(x.reshape(inferred(shape, x.size))), self)
+
+    def transpose(self, axes: Integers | None = None) -> Self:
+        """A view with the axes in the order given, by default reversed."""
+        plain = tuple(range(self.ndim()))
+        order = plain[::-1] if axes is None else as_axes("transpose", axes, self.shape)
+        view = compute("transpose", lambda x: x.transpose(order), self)
+        permutation = tuple((self._permutation or plain)[axis] for axis in order)
+        view._permutation = None if permutation == plain else permutation
+        return view
+
+    def T(self) -> Self:
+        return self.transpose()
+
+    def copy(self) -> Self:
+        """A leaf on the same memory. `clone` has memory of its own."""
+        view = self._wrap(self._value)
+        view._permutation = self._permutation
+        return view
+
+    def flat_to_1d(self) -> Self:
+        return self.flat_to_kd(1)
+
+    def flat_to_2d(self) -> Self:
+        return self.flat_to_kd(2)
+
+    def flat_to_3d(self, begin: int, end: int | None = None) -> Self:
+        """Reshape to the axes before `begin`, those from it to `end` inclusive, and the rest."""
+        shape = self.shape
+        first, last = (
+            as_axis("flat_to_3d", a, shape) for a in (begin, begin if end is None else end)
+        )
+        if last < first:
+            raise ShapeError(f"flat_to_3d needs begin <= end, but got axes {first} and {last}.")
+        return self.reshape(map(prod, (shape[:first], shape[first : last + 1], shape[last + 1 :])))
+
+    def flat_to_kd(self, k: int) -> Self:
+        """Reshape to rank `k`, by merging the leading axes or adding leading ones."""
+        if k < 1:
+            raise ShapeError(f"flat_to_kd needs a rank of 1 or more, but got {k}.")
+        shape = (1,) * k + self.shape
+        merged = len(shape) - k + 1
+        return self.reshape((prod(shape[:merged]), *shape[merged:]))
+
+    # Copies
+
+    def clone(self) -> Self:
+        """A leaf with the same elements in memory of its own."""
+        return self._wrap(self._value.copy())
+
+    deepcopy = clone
+
+    def contiguous(self) -> Self:
+        """A row-major copy."""
+        return compute("contiguous", Copy(self._value.dtype, None), self)
+
+    def as_type(self, dtype: AnyDType) -> Self:
+        """A converted copy. Floats become integers by truncation."""
+        return compute("as_type", Copy(as_dtype("as_type", dtype), self._value.order), self)
+
+    def repeat(self, repeats: Integers, axis: int | None) -> Self:
+        return compute("repeat", lambda x: repeated(x, repeats, axis), self)
+
+    def __getitem__(self, key: Any) -> Self:
+        """A copy of part. An integer index keeps its axis, with length 1."""
+        return compute("index", lambda x: x[Region.of(key, x.shape).slices].copy(), self)
+
+    # Changing what it is
+
+    def to_type(self, dtype: AnyDType) -> Self:
+        """Convert in place. Views made earlier keep the old memory."""
+        kind = as_dtype("to_type", dtype)
+        if kind != self._value.dtype and self.shape:
+            self._value = supersede("to_type", self, lambda x: x.cast(kind), self)
+        self._value = self._value.cast(kind)
+        return self
+
+    def to_device(self, device: Device) -> None:
+        self._value = moved(self._value, as_device("to_device", device))
+
+    def to_host(self) -> None:
+        self.to_device(self.device.host())
+
+    def reset_like(self, t: Tensor) -> None:
+        """Become zeros with the shape, dtype and device of `t`."""
+        self._value = value_of("reset_like", t).filled(0)
+        self.creator = self._permutation = None
+
+    # Writes
+
+    def set_value(self, x: float, inplace: bool = True) -> Self:
+        return self._fill(_fills.constant(self._value, x), inplace)
+
+    def uniform(self, low: float, high: float, inplace: bool = True) -> Self:
+        return self._fill(_fills.uniform(self._value, low, high), inplace)
+
+    def gaussian(self, mean: float, std: float, inplace: bool = True) -> Self:
+        return self._fill(_fills.gaussian(self._value, mean, std), inplace)
+
+    def bernoulli(self, p: float, inplace: bool = True) -> Self:
+        """Fill with 1 at the chance `p`, and otherwise 0."""
+        return self._fill(_fills.bernoulli(self._value, p), inplace)
+
+    def _fill(self, source: Value, inplace: bool) -> Self:
+        target = self if inplace else self.clone()
+        self.device.assign(target._value, source)
+        target.creator = None
+        return target
+
+    def copy_from_numpy(self, np_array: ArrayLike, offset: int = 0) -> None:
+        """Overwrite with as many elements of any shape, or with fewer from element `offset` on."""
+        target, array = self._value, as_array("copy_from_numpy", np_array)
+        if offset or array.shape != target.shape or array.dtype != target.dtype:
+            _transfer.check_count("copy_from_numpy", target, array.size, offset)
+            _transfer.check_fits("copy_from_numpy", array, target.dtype)
+        if offset:
+            source = self.device.upload(array.astype(target.dtype, copy=False))
+            _transfer.copy_elements(target, source, offset)
+        else:
+            device_of(target).write(target, array.reshape(target.shape))
+        self.creator = None
+
+    def copy_data(self, t: Tensor) -> None:
+        """Overwrite with a tensor of as many elements, of any shape and dtype, on any device."""
+        self._copy_tensor("copy_data", t, 0)
+
+    def copy_from(self, t: Tensor | ArrayLike, offset: int = 0) -> None:
+        """`copy_from_numpy`, from an array or a tensor."""
+        if isinstance(t, Tensor):
+            self._copy_tensor("copy_from", t, offset)
+        else:
+            self.copy_from_numpy(t, offset)
+
+    def _copy_tensor(self, name: str, t: Tensor, offset: int) -> None:
+        source = value_of(name, t)
+        _transfer.check_count(name, self._value, source.size, offset)
+        _transfer.copy_elements(self._value, source, offset)
+        self.creator = None
+
+    def __setitem__(self, key: Any, data: Tensor | ArrayLike) -> None:
+        whole = value_of("Item assignment", self)
+        region = Region.of(key, whole.shape)
+        if isinstance(data, Tensor):
+            source = data
+        elif _transfer.is_number(data):
+            source = self._wrap(ranked(self._number(data)))
+        else:
+            array = as_array("Item assignment", data)
+            source = self._wrap(uploaded("Item assignment", array, whole.dtype, self.device))
+        if is_taped(self, self, source):
+            overwrite("assign", self, region.replaced, self, source)
+        else:
+            part = whole[region.slices]
+            self.device.assign(part, region.fit(value_of("Item assignment", source), part.shape))
+            self.creator = None
+
+    def _number(self, x: Any) -> Value:
+        one = full(self.device, Spec((), self._value.dtype), 0)
+        self.device.assign(one, _fills.constant(one, x))
+        return one
+
+    def add_row(self, v: Tensor) -> None:
+        self._each("add_row", "add", v, axis=1)
+
+    def mult_row(self, v: Tensor) -> None:
+        self._each("mult_row", "eltwise_mult", v, axis=1)
+
+    def div_row(self, v: Tensor) -> None:
+        self._each("div_row", "div", v, axis=1)
+
+    def add_column(self, v: Tensor) -> None:
+        self._each("add_column", "add", v, axis=0)
+
+    def mult_column(self, v: Tensor) -> None:
+        self._each("mult_column", "eltwise_mult", v, axis=0)
+
+    def div_column(self, v: Tensor) -> None:
+        self._each("div_column", "div", v, axis=0)
+
+    def _each(self, name: str, function: str, v: Tensor, axis: int) -> None:
+        shape = spread(name, v, self, axis)
+        overwrite(name, self, lambda m, x: combined(function, m, x.reshape(shape)), self, v)
+
+    # Python's and NumPy's protocols
+
+    def __len__(self) -> int:
+        return self.shape[0] if self.shape else 0
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("A tensor becomes an array by a copy. `numpy.from_dlpack` shares.")
+        x = self._value
+        array = device_of(x).read(x) if x.shape else np.empty(0, x.dtype)
+        return array if dtype is None else array.astype(dtype, copy=False)
+
+    def __float__(self) -> float:
+        return float(self._item())
+
+    def __int__(self) -> int:
+        return int(self._item())
+
+    def __format__(self, style: str) -> str:
+        return format(self._item(), style) if style else str(self)
+
+    def _item(self) -> float:
+        if self.size() != 1:
+            raise ShapeError(
+                f"Only a tensor of one element is a number, but this has shape {self.shape}."
+            )
+        number: float = self.__array__().item()
+        return number
+
+    def __repr__(self) -> str:
+        if self.is_empty():
+            return "Tensor()"
+        dtype = self._value.dtype
+        array = self.__array__(FLOAT32 if dtype in HALVES else None)
+        parts = [np.array2string(array, separator=", ", prefix="Tensor(")]
+        if not 0 < array.size <= np.get_printoptions()["threshold"]:
+            parts.append(f"shape={self.shape}")
+        parts += [f"dtype={dtype}"] * (dtype != FLOAT32)
+        parts += [f"device={self.device}"] * (self.device is not self.device.host())
+        parts += [f"name={self.name!r}"] * (self.name is not None)
+        return f"Tensor({', '.join(parts)})"
+
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        x = value_of("DLPack", self)
+        return _dlpack.export(x, dl_device, copy, stream=stream, max_version=max_version)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _dlpack.describe(self.device)
+
+    def _attributes(self) -> dict[str, Any]:
+        """What copies and pickles keep besides the elements. They are leaves."""
+        return {k: v for k, v in vars(self).items() if k != "creator" and not k.startswith("_")}
+
+    def __copy__(self) -> Self:
+        twin = self.copy()
+        vars(twin).update(self._attributes())
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = self.clone()
+        vars(twin).update(deepcopy(self._attributes(), memo))
+        return twin
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        x = self._value
+        stored = self.device.read(x.transpose(x.order))
+        return PICKLE_VERSION, stored, x.order, self.device, self._attributes()
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        if state[0] != PICKLE_VERSION:
+            raise ValueError(
+                f"This tensor was pickled in format {state[0]}, but only {PICKLE_VERSION} is "
+                "known here. Upgrade Lionet."
+            )
+        _, stored, order, device, attributes = state
+        self._value = device.upload(stored).transpose(inverse(order))
+        vars(self).update(attributes)
+
+
+PlaceHolder = Tensor
