@@ -1,0 +1,229 @@
+"""Activations, softmax and dropout."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import NamedTuple
+
+from singa._core.dtypes import DType
+from singa._core.layout import resolve_axis
+from singa._ops import (
+    Call,
+    Composite,
+    Gradients,
+    LogSoftmax,
+    Softmax,
+    Value,
+    fused,
+    maximum,
+    minimum,
+    where,
+)
+from singa._ops.base import Values
+from singa._runtime.block import device_of
+from singa._tape import mode
+from singa.autograd._arguments import number, share, whole, wide
+from singa.autograd._define import operator, register
+from singa.autograd._operator import Builtin
+from singa.tensor import Tensor
+from singa.tensor._dtypes import floating, promote
+
+_FAR = 1e18  # every curve has flattened out by here, and its square is still a float32
+
+
+def _clamped(x: Value, low: float = -_FAR, high: float = _FAR) -> Value:
+    return minimum(maximum(x, low), high)
+
+
+def _normal_below(x: Value) -> Value:
+    return 0.5 + 0.5 * (x * math.sqrt(0.5)).map("erf")
+
+
+def _gelu_slope(x: Value) -> Value:
+    x = _clamped(x, -40, 40)
+    return _normal_below(x) + x * (-0.5 * x * x).map("exp") / math.sqrt(2 * math.pi)
+
+
+def _silu_slope(x: Value) -> Value:
+    x = _clamped(x, -800, 800)
+    return x.map("sigmoid") * (1 + x * (-x).map("sigmoid"))
+
+
+class _Curve(NamedTuple):
+    """A function of (x, *settings), and its derivative. The clamps keep inf * 0 out of both."""
+
+    height: Callable[..., Value]
+    slope: Callable[..., Value]
+
+
+_CURVES = {
+    "leakyrelu": _Curve(lambda x, a: where(x > 0, x, x * a), lambda x, a: where(x > 0, 1, a)),
+    "selu": _Curve(
+        lambda x, alpha, gamma: gamma * where(x > 0, x, alpha * x.map("expm1")),
+        lambda x, alpha, gamma: gamma * where(x > 0, 1, alpha * x.map("exp")),
+    ),
+    "softplus": _Curve(
+        lambda x: x.map("relu") + (-x.map("abs")).map("exp").map("log1p"),
+        lambda x: x.map("sigmoid"),
+    ),
+    "softsign": _Curve(
+        lambda x: _clamped(x) / (1 + _clamped(x).map("abs")), lambda x: 1 / (1 + x.map("abs")) ** 2
+    ),
+    "gelu": _Curve(lambda x: maximum(x, -40) * _normal_below(x), _gelu_slope),
+    "silu": _Curve(lambda x: maximum(x, -800) * x.map("sigmoid"), _silu_slope),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class _Activation(Composite):
+    """One pass forward and one back, in eager mode too, keeping nothing but the input."""
+
+    curve: str
+    settings: tuple[float, ...]
+
+    @property
+    def title(self) -> str:
+        return self.curve
+
+    def expand(self, x: Value) -> Values:
+        return (_CURVES[self.curve].height(wide(x), *self.settings).cast(x.dtype),)
+
+    @property
+    def saves(self) -> tuple[bool, bool]:
+        return True, False
+
+    def gradient(self, call: Call, dy: Value) -> Gradients:
+        return fused(_activation_gradient, self).outputs(*call.inputs, dy)
+
+
+def _activation_gradient(op: _Activation, x: Value, dy: Value) -> Values:
+    return ((wide(dy) * _CURVES[op.curve].slope(wide(x), *op.settings)).cast(x.dtype),)
+
+
+def _activate(curve: str, x: Value, *settings: float) -> Value:
+    return _Activation(curve, settings)(floating(x))
+
+
+@operator("ReLU")
+def relu(x: Value) -> Value:
+    """`max(x, 0)`."""
+    return x.map("relu")
+
+
+@operator("LeakyRelu")
+def leakyrelu(x: Value, a: float = 0.01) -> Value:
+    """`x` where it is positive, and `a * x` elsewhere."""
+    return _activate("leakyrelu", x, number("leakyrelu", "a", a))
+
+
+@operator("PRelu")
+def prelu(x: Value, slope: Value) -> Value:
+    """`x` where it is positive, and `slope * x` elsewhere. Both broadcast."""
+    x, slope = promote(x, slope)
+    return where(x > 0, x, x * slope)
+
+
+@operator()
+def elu(x: Value, alpha: float = 1) -> Value:
+    """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
+    return _activate("selu", x, number("elu", "alpha", alpha), 1)
+
+
+@operator("SeLU")
+def selu(x: Value, alpha: float = 1.67326, gamma: float = 1.0507) -> Value:
+    """`gamma * elu(x, alpha)`."""
+    return _activate("selu", x, number("selu", "alpha", alpha), number("selu", "gamma", gamma))
+
+
+@operator("SoftPlus")
+def softplus(x: Value) -> Value:
+    """`log(1 + exp(x))`."""
+    return _activate("softplus", x)
+
+
+@operator("SoftSign")
+def softsign(x: Value) -> Value:
+    """`x / (1 + abs(x))`."""
+    return _activate("softsign", x)
+
+
+@operator()
+def gelu(x: Value) -> Value:
+    """`x` times the standard normal distribution function at `x`: the exact form, by `erf`."""
+    return _activate("gelu", x)
+
+
+@operator()
+def silu(x: Value) -> Value:
+    """`x * sigmoid(x)`."""
+    return _activate("silu", x)
+
+
+@operator("HardSigmoid")
+def hardsigmoid(x: Value, alpha: float = 0.2, gamma: float = 0.5) -> Value:
+    """`clip(alpha * x + gamma, 0, 1)`."""
+    line = floating(x) * number("hardsigmoid", "alpha", alpha) + number(
+        "hardsigmoid", "gamma", gamma
+    )
+    return _clamped(line, 0, 1)
+
+
+@operator()
+def clip(x: Value, min: float | None = None, max: float | None = None) -> Value:
+    """`x` held between the bounds that are given. On a bound, the gradient passes."""
+    if min is not None:
+        x = maximum(floating(x), number("clip", "min", min))
+    return x if max is None else minimum(floating(x), number("clip", "max", max))
+
+
+@operator("SoftMax")
+def softmax(x: Value, axis: int = 1) -> Value:
+    """Over all the axes from `axis` on, together. A vector counts as one row."""
+    return Softmax(_axes_from("softmax", axis, x))(floating(x))
+
+
+@operator()
+def log_softmax(x: Value, axis: int = 1) -> Value:
+    """The logarithm of `softmax(x, axis)`, accurate where that underflows."""
+    return LogSoftmax(_axes_from("log_softmax", axis, x))(floating(x))
+
+
+def _axes_from(who: str, axis: int, x: Value) -> tuple[int, ...]:
+    first = 0 if x.ndim == axis == 1 else resolve_axis(who, whole(who, "axis", axis), x.shape)
+    return tuple(range(first, x.ndim))
+
+
+@register
+class Dropout(Builtin):
+    """`dropout` as an operator."""
+
+    _who = "dropout"
+
+    def __init__(self, seed: float = 0, ratio: float = 0.5) -> None:
+        if not isinstance(seed, Integral):
+            if ratio not in (0.5, seed):
+                raise ValueError(
+                    f"dropout takes a float given second as the ratio, so it got two: {seed} and "
+                    f"{ratio}. Pass only `ratio=`."
+                )
+            seed, ratio = 0, seed
+        self.seed, self.ratio = seed, share("dropout", "ratio", ratio)
+
+    def compute(self, x: Value) -> Value:
+        if not mode.training or not self.ratio:
+            return x
+        x = floating(x)
+        return x * fused(_mask, self.ratio, x.dtype)(device_of(x).uniform(x.shape, x.order))
+
+
+def _mask(ratio: float, dtype: DType, uniform: Value) -> Values:
+    return (((uniform >= ratio) * (1 / (1 - ratio) if ratio < 1 else 0)).cast(dtype),)
+
+
+def dropout(x: Tensor, seed: float = 0, ratio: float = 0.5) -> Tensor:
+    """While training, zero a fresh random share `ratio` of `x` and divide the rest by `1 - ratio`.
+
+    A float given second is the ratio. An integer `seed` has no effect: seed the device instead.
+    """
+    return Dropout(seed, ratio)._one(x)

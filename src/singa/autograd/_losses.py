@@ -1,0 +1,122 @@
+"""Losses. Each has shape (1,), `N` is `x.shape[0]`, and targets get no gradient."""
+
+from singa._core.dtypes import FLOATS, DType, computed_as
+from singa._core.errors import ShapeError
+from singa._ops import CheckIndices, SoftmaxCrossEntropy, Value, fused, one_hot, where
+from singa._ops.base import Values
+from singa.autograd._arguments import Data, conformed, number, operand, share, wide
+from singa.autograd._define import operator, register
+from singa.autograd._operator import Builtin
+from singa.tensor import Tensor
+from singa.tensor._dtypes import floating, promote
+
+_GUARD = 1e-4  # keeps the logarithms of binary cross-entropy finite
+
+
+class _Loss(Builtin):
+    _default_dys = (1.0,)
+
+
+@operator("SoftMaxCrossEntropy", _Loss)
+def softmax_cross_entropy(x: Value, t: Data, *, label_smoothing: float = 0.0) -> Value:
+    """`-sum(q * log(softmax(x))) / N` for logits (N, C).
+
+    `t` holds N class indices, or (N, C) weights, which `q` scales to sum to 1 in each row.
+    `label_smoothing` is the share of each row of `q` that is spread evenly over all classes.
+    """
+    who = "softmax_cross_entropy"
+    if x.ndim != 2:
+        raise ShapeError(
+            f"{who} needs logits of shape (N, C), but got {x.shape}. Reshape to one row a sample."
+        )
+    x, targets, (rows, classes) = floating(x), operand(who, "t", t, x), x.shape
+    if targets.shape in ((rows,), (rows, 1)):
+        remedy = f"The logits have {classes} classes, which are numbered from 0."
+        CheckIndices(0, classes, f"{who} needs labels", remedy).outputs(targets)
+        targets = targets.reshape((rows,))
+    elif targets.shape != x.shape:
+        raise ShapeError(
+            f"{who} needs labels of shape ({rows},) or weights of shape {x.shape}, to go with "
+            f"its logits, but got {targets.shape}."
+        )
+    smoothing = share(who, "label_smoothing", label_smoothing)
+    q = fused(_distribution, classes, smoothing, x.dtype)(targets)
+    return SoftmaxCrossEntropy()(x, q).mean().reshape((1,))
+
+
+def _distribution(classes: int, smoothing: float, dtype: DType, t: Value) -> Values:
+    if t.ndim == 1:
+        q = one_hot(t, classes, computed_as(dtype))
+    else:
+        t = t.cast(computed_as(dtype))
+        q = where(t, t / t.sum((1,)), 0)
+    return ((q + (q.mean((1,)) - q) * smoothing if smoothing else q).cast(dtype),)
+
+
+@operator(base=_Loss)
+def cross_entropy(x: Value, t: Data) -> Value:
+    """`-sum(t * log(x)) / N` for probabilities. A class whose target is 0 adds nothing."""
+    p, q = _paired("cross_entropy", x, t)
+    return _total(q * where(q, p, 1).map("log"), -x.shape[0], x)
+
+
+@operator(base=_Loss)
+def binary_cross_entropy(x: Value, t: Data) -> Value:
+    """`-sum(t * log(x + 1e-4) + (1 - t) * log(1.0001 - x)) / N` for probabilities."""
+    p, q = _paired("binary_cross_entropy", x, t)
+    terms = q * (p + _GUARD).map("log") + (1 - q) * (1 - p + _GUARD).map("log")
+    return _total(terms, -x.shape[0], x)
+
+
+@register
+class MeanSquareError(_Loss):
+    """`mse_loss` as an operator, which also broadcasts `t` to the shape of its input."""
+
+    _who = "mse_loss"
+
+    def __init__(self, t: Data) -> None:
+        self.t = t
+
+    def compute(self, x: Value) -> Value:
+        p = wide(floating(x))
+        errors = p - operand(self._who, "t", self.t, x).cast(p.dtype).broadcast(x.shape)
+        return _total(errors * errors, x.size, x)
+
+
+def mse_loss(x: Tensor, t: Data) -> Tensor:
+    """The mean of `(x - t)²` over all elements. The shapes must be equal."""
+    if isinstance(x, Tensor):
+        targets = operand("mse_loss", "t", t, x._value)
+        _check_same_shape("mse_loss", x._value, targets)
+        t = t if isinstance(t, Tensor) else Tensor._wrap(targets)
+    return MeanSquareError(t)._one(x)
+
+
+@operator(base=_Loss)
+def ranking_loss(pos: Value, neg: Value, M: float = 0.2) -> Value:
+    """`sum(max(0, M - pos + neg)) / N`. Both get gradients."""
+    _check_same_shape("ranking_loss", pos, neg)
+    pos, neg = promote(floating(pos), floating(neg))
+    shortfalls = (wide(neg) - wide(pos) + number("ranking_loss", "M", M)).map("relu")
+    return _total(shortfalls, pos.shape[0], pos)
+
+
+def _paired(who: str, x: Value, t: Data) -> tuple[Value, Value]:
+    """Predictions and targets of one shape and dtype. (N,) targets serve for (N, 1)."""
+    p, targets = wide(floating(x)), operand(who, "t", t, x)
+    targets = conformed(targets, x.shape) or targets
+    _check_same_shape(who, p, targets)
+    return p, targets.cast(p.dtype)
+
+
+def _check_same_shape(who: str, a: Value, b: Value) -> None:
+    if a.shape != b.shape:
+        raise ShapeError(
+            f"{who} needs two tensors of one shape, but got {a.shape} and {b.shape}. Reshape one "
+            "of them, or use softmax_cross_entropy for class indices."
+        )
+
+
+def _total(terms: Value, divisor: int, like: Value) -> Value:
+    loss = (terms.sum() / divisor).reshape((1,))
+    return loss.cast(like.dtype) if like.dtype in FLOATS else loss

@@ -1,0 +1,191 @@
+"""Operators: the tape's nodes as users see them, both their own and the built-in ones."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Sequence
+from copy import copy
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+from singa._core.errors import ShapeError
+from singa._ops import Executor, Gradients, Spec, Value, full
+from singa._runtime.recording import current
+from singa._tape import Node, link, record
+from singa._tape.node import Function
+from singa.autograd._arguments import conformed, unwrapped
+from singa.tensor import Tensor
+from singa.tensor._raw import RawTensor
+from singa.tensor._taping import value_of
+
+# What one call leaves on an operator, as opposed to its settings.
+_CALL_STATE = frozenset(
+    {"sources", "results", "owner", "serial", "trains", "differentiable", "_trace", "_latest"}
+)
+
+
+class Operator(Node):
+    """A differentiable operation. Subclass it, and define `forward` and `backward`.
+
+    Both take raw tensors and return one, or a tuple. Calling the instance on Tensors returns a
+    tuple of Tensors whose `creator` it is. Each call needs a place of its own on the tape, so
+    later calls, and those that graph mode records, are made by shallow copies.
+    """
+
+    _latest: weakref.ref[Operator] | None = None
+
+    def __init_subclass__(cls) -> None:
+        cls.name = cls.__name__
+
+    def __init__(self, name: str | None = None) -> None:
+        if name is not None:
+            self.name = name
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: item for name, item in vars(self).items() if name not in _CALL_STATE}
+
+    def _graph_settings(self) -> dict[str, Any]:
+        return self.__getstate__()
+
+    def __call__(self, *xs: Tensor) -> tuple[Tensor, ...]:
+        node = self._unused()
+        self._latest = weakref.ref(node)
+        return tuple(node._run(xs))
+
+    def forward(self, *xs: Any) -> Any:
+        """The outputs, from the inputs."""
+        raise NotImplementedError(f"{self.name} needs a method `forward(self, *xs)`.")
+
+    def backward(self, *dys: Any) -> Any:
+        """A gradient for each input, from one for each output. None stands for zeros."""
+        raise NotImplementedError(f"{self.name} needs a method `backward(self, *dys)`.")
+
+    def pull(self, dys: Gradients, wanted: Sequence[bool]) -> Gradients:
+        arriving = (dy or self._zeros(y) for dy, y in zip(dys, self.results, strict=True))
+        dxs = _several(self.backward(*map(RawTensor, arriving)))
+        if len(dxs) != len(self.sources):
+            raise ValueError(
+                f"{self.name}.backward needs to return a gradient for each of its "
+                f"{len(self.sources)} inputs, but returned {len(dxs)}. Use None for zeros."
+            )
+        who = f"{self.name}.backward"
+        return [
+            _gradient(who, unwrapped(who, dx), source.spec) if needed and dx is not None else None
+            for dx, source, needed in zip(dxs, self.sources, wanted, strict=True)
+        ]
+
+    def _unused(self) -> Self:
+        # An instance that outlives a recorded step must not keep that step's tensors alive.
+        return self if self._latest is None and current.recording is None else copy(self)
+
+    def _run(self, xs: Sequence[Tensor]) -> list[Tensor]:
+        _check_inputs(self.name, xs)
+        ys = _several(self.forward(*(x.data for x in xs)))
+        return link(self, xs, [unwrapped(f"{self.name}.forward", y) for y in ys])
+
+    def _zeros(self, spec: Spec) -> Value:
+        return full(self.owner, spec, 0)
+
+
+class Builtin(Operator):
+    """An operator that is a function of values, `compute`, differentiated through its primitives.
+
+    Its settings are plain attributes.
+    """
+
+    _who = ""  # what errors call it, if not by its name
+    _default_dys: ClassVar[tuple[float, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if {"forward", "backward"} & vars(cls).keys():  # a user's variation on a built-in
+            cls._run, cls.pull = Operator._run, Operator.pull  # type: ignore[method-assign]
+
+    def compute(self, *xs: Any) -> Value | Sequence[Value]:
+        raise NotImplementedError
+
+    def forward(self, *xs: RawTensor) -> Any:
+        inputs = [Tensor._wrap(unwrapped(self.name, x)) for x in xs]
+        return _bare([y.data for y in Builtin._run(self, inputs)])
+
+    def backward(self, *dys: Any) -> Any:
+        """Raw gradients for all the inputs of the latest call: bare for one, else a tuple."""
+        node = self if self._latest is None else self._latest()
+        if node is None or not node.results:
+            raise RuntimeError(
+                f"{self.name}.backward needs a call whose result is on the tape and still exists. "
+                "Call the operator first, outside `no_grad`, and keep its result."
+            )
+        dys = dys or self._default_dys
+        if len(dys) != len(node.results):
+            raise ValueError(
+                f"{self.name}.backward needs a gradient for each of its {len(node.results)} "
+                f"outputs, but got {len(dys)}."
+            )
+        arriving = [
+            seed(f"{self.name}.backward", dy, node.owner, y)
+            for dy, y in zip(dys, node.results, strict=True)
+        ]
+        dxs = Node.pull(node, arriving, [True] * len(node.sources))
+        return _bare(
+            [
+                RawTensor(dx.copy() if dx else node._zeros(source.spec))
+                for dx, source in zip(dxs, node.sources, strict=True)
+            ]
+        )
+
+    pull = Node.pull
+
+    def _run(self, xs: Sequence[Tensor]) -> list[Tensor]:
+        _check_inputs(self._who or self.name, xs)
+        return record(self, self.compute, *xs)
+
+    def _one(self, *xs: Any) -> Tensor:
+        """Run a new instance, for its only output."""
+        return self._run(xs)[0]
+
+
+class Composed(Builtin):
+    """The creator that `call` leaves."""
+
+
+def call(name: str, function: Function, /, *inputs: Tensor, **settings: object) -> list[Tensor]:
+    """`function` of the values of `inputs`, shown on the tape as one built-in creator.
+
+    `settings` become the creator's attributes, for exporters to read; `function` is not given them.
+    """
+    _check_inputs(name, inputs)
+    node = Composed(name)
+    vars(node).update(settings, compute=function)
+    return record(node, function, *inputs)
+
+
+def seed(who: str, dy: object, owner: Executor, result: Spec) -> Value:
+    """The gradient that a caller gives for `result`: a number, a tensor or a raw tensor."""
+    if isinstance(dy, Real):
+        return full(owner, result, float(dy))
+    return _gradient(who, unwrapped(who, dy), result)
+
+
+def _gradient(who: str, gradient: Value, spec: Spec) -> Value:
+    if (fitted := conformed(gradient, spec.shape)) is None:
+        raise ShapeError(
+            f"{who} needs a gradient of shape {spec.shape}, like the tensor that it belongs to, "
+            f"but got {gradient.shape}."
+        )
+    return fitted.cast(spec.dtype)
+
+
+def _check_inputs(who: str, xs: Sequence[object]) -> None:
+    if not xs:
+        raise ValueError(f"{who} needs at least one Tensor, but got none.")
+    for x in xs:
+        value_of(who, x)
+
+
+def _several(returned: Any) -> Sequence[Any]:
+    return returned if isinstance(returned, tuple | list) else (returned,)
+
+
+def _bare(items: Sequence[Any]) -> Any:
+    return items[0] if len(items) == 1 else tuple(items)
