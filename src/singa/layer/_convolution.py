@@ -1,0 +1,229 @@
+"""Convolution layers: plain, transposed and separable."""
+
+from functools import partial
+from math import prod
+from typing import Any
+
+from singa._core.dtypes import DType
+from singa._core.errors import ShapeError
+from singa._core.layout import FILTERS_LAST, Order
+from singa._ops import Conv, ConvInputGrad, Value, Window
+from singa._ops.windows import Pair
+from singa._runtime import Device
+from singa.autograd._operator import call
+from singa.layer._base import Layer
+from singa.layer._checks import check_channels, choice, float_shape, refuse, title, whole
+from singa.layer._weighted import Blueprint, Weighted, glorot, old_form
+from singa.layer._windows import Sizes, Windowed, as_image, image_size, with_rank
+from singa.tensor import Tensor
+
+_INPUTS = {1: "(N, C, L)", 2: "(N, C, H, W)"}
+_ORDERS: dict[int, Order] = {1: (2, 1, 0), 2: FILTERS_LAST}
+
+
+def convolve(
+    x: Value,
+    w: Value,
+    b: Value | None = None,
+    *,
+    window: Window,
+    groups: int = 1,
+    relu: bool = False,
+) -> Value:
+    """(N, C, H, W) by (K, C / groups, kh, kw), or both with no height. `b` is (K,)."""
+    y = _with_bias(Conv(window, groups)(as_image(x), as_image(w)), b)
+    return with_rank(y.map("relu") if relu else y, x.ndim)
+
+
+def convolve_transposed(
+    x: Value, w: Value, b: Value | None = None, *, window: Window, image: Pair, groups: int = 1
+) -> Value:
+    """The adjoint of `convolve` on images of size `image`: `w` is (C, K / groups, kh, kw)."""
+    y = ConvInputGrad(window, groups, image)(as_image(x), as_image(w))
+    return with_rank(_with_bias(y, b), x.ndim)
+
+
+def _with_bias(y: Value, b: Value | None) -> Value:
+    return y if b is None else y + b.reshape((1, b.size, 1, 1))
+
+
+class _Convolution(Weighted, Windowed):
+    _parameter_names = ("W", "b")
+    W: Tensor
+    b: Tensor | None
+
+    def __init__(self, nb_kernels: int, group: int, bias: bool) -> None:
+        super().__init__()
+        self.nb_kernels = whole(self, "nb_kernels", nb_kernels)
+        self.group = whole(self, "group", group)
+        self.bias = bool(bias)
+        self._per_group(self.nb_kernels, "kernels")
+
+    def _per_group(self, count: int, what: str) -> int:
+        if count % self.group:
+            raise ShapeError(
+                f"{title(self)} cannot share {count} {what} equally among {self.group} groups. "
+                "Choose a `group` that divides both the input channels and `nb_kernels`."
+            )
+        return count // self.group
+
+    def _input_size(self, x: Tensor) -> int:
+        return float_shape(self, x, _INPUTS[self._axes], (self._axes + 2,))[1]
+
+    def _filters(self, channels: int) -> Pair:
+        """The first two lengths of `W`."""
+        return self.nb_kernels, channels // self.group
+
+    def _blueprints(self, size: int) -> dict[str, Blueprint | None]:
+        kernel = self.kernel_size[-self._axes :]
+        fans = self._per_group(size, "input channels") * prod(kernel) + self.nb_kernels
+        return {
+            "W": Blueprint((*self._filters(size), *kernel), glorot(fans), _ORDERS[self._axes]),
+            "b": Blueprint((self.nb_kernels,)) if self.bias else None,
+        }
+
+
+class Conv2d(_Convolution):
+    """(N, C, H, W) to (N, `nb_kernels`, H', W'). `W` is (`nb_kernels`, C / `group`, kh, kw).
+
+    `cudnn_prefer` and `workspace_MB_limit` are hints that change no result.
+    """
+
+    @old_form("in_channels out_channels kernel_size", "stride padding dilation group bias")
+    def __init__(
+        self,
+        nb_kernels: int,
+        kernel_size: Sizes,
+        *,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        group: int = 1,
+        bias: bool = True,
+        pad_mode: str = "NOTSET",
+        activation: str = "NOTSET",
+        cudnn_prefer: str = "fastest",
+        workspace_MB_limit: int = 1024,
+    ) -> None:
+        super().__init__(nb_kernels, group, bias)
+        self._set_window(kernel_size, stride, padding, dilation, pad_mode)
+        self.activation = choice(self, "activation", activation, ("NOTSET", "RELU"))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _convolved(self, x, relu=self.activation == "RELU")
+
+
+class Conv1d(_Convolution):
+    """(N, C, L) to (N, `nb_kernels`, L'). `padding` may be (before, after)."""
+
+    _axes = 1
+
+    def __init__(
+        self,
+        nb_kernels: int,
+        kernel_size: Sizes,
+        *,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        group: int = 1,
+        bias: bool = True,
+        pad_mode: str = "NOTSET",
+    ) -> None:
+        super().__init__(nb_kernels, group, bias)
+        self._set_window(kernel_size, stride, padding, dilation, pad_mode)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _convolved(self, x, relu=False)
+
+
+def _convolved(layer: _Convolution, x: Tensor, *, relu: bool) -> Tensor:
+    layer._input_size(x)
+    check_channels(layer, x, layer.W.shape[1] * layer.group)
+    settings: dict[str, Any] = {"window": layer._window_over(x), "groups": layer.group}
+    function = partial(convolve, relu=relu, **settings)
+    inputs = x, *layer._parameters_for(x)
+    return call(f"Conv{layer._axes}d", function, *inputs, relu=relu, **settings)[0]
+
+
+class ConvTranspose2d(_Convolution):
+    """The transpose of a `Conv2d` with these settings. `W` is (C, `nb_kernels` / `group`, kh, kw).
+
+    With a stride, inputs of several sizes convolve to one. `output_padding`, which is below the
+    stride, says how much larger than the smallest of those the output is.
+    """
+
+    def __init__(
+        self,
+        nb_kernels: int,
+        kernel_size: Sizes,
+        *,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        dilation: Sizes = 1,
+        group: int = 1,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(nb_kernels, group, bias)
+        self._set_window(kernel_size, stride, padding, dilation, "NOTSET")
+        self.output_padding = self._pair("output_padding", output_padding, 0)
+        if any(extra >= step for extra, step in zip(self.output_padding, self.stride, strict=True)):
+            raise ShapeError(
+                f"{title(self)} needs output_padding below the stride, {stride}, "
+                f"but got {output_padding}."
+            )
+
+    def _filters(self, channels: int) -> Pair:
+        return channels, self.nb_kernels // self.group
+
+    def forward(self, x: Tensor) -> Tensor:
+        self._input_size(x)
+        check_channels(self, x, self.W.shape[0])
+        pads = self.padding[:2], self.padding[2:]
+        window = Window(self.kernel_size, self.stride, pads, self.dilation)
+        axes = zip(image_size(x), self.stride, window.span, pads, self.output_padding, strict=True)
+        h, w = ((n - 1) * step + span - sum(pad) + extra for n, step, span, pad, extra in axes)
+        if min(h, w, *image_size(x)) < 1:
+            needs = "an input whose result outlasts the cropping that `padding` does"
+            refuse(self, needs, x, "Use larger inputs or less padding.")
+        settings: dict[str, Any] = {"window": window, "image": (h, w), "groups": self.group}
+        function, inputs = partial(convolve_transposed, **settings), self._parameters_for(x)
+        return call(f"ConvTranspose{self._axes}d", function, x, *inputs, **settings)[0]
+
+
+class ConvTranspose1d(ConvTranspose2d):
+    """`ConvTranspose2d` for (N, C, L). `W` is (C, `nb_kernels` / `group`, k)."""
+
+    _axes = 1
+
+
+class SeparableConv2d(Layer):
+    """`depthwise_conv`, which filters each channel alone, then the 1 x 1 `point_conv`."""
+
+    @old_form("in_channels out_channels kernel_size", "stride padding bias")
+    def __init__(
+        self,
+        nb_kernels: int,
+        kernel_size: Sizes,
+        *,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        bias: bool = False,
+    ) -> None:
+        super().__init__()
+        self.depthwise_conv = Conv2d(1, kernel_size, stride=stride, padding=padding, bias=bias)
+        self.point_conv = Conv2d(nb_kernels, 1, bias=bias)
+
+    def initialize(self, x: Tensor) -> None:
+        self._build(float_shape(self, x, _INPUTS[2], (4,))[1], x.device, x._value.dtype)
+
+    def _build(self, channels: int, device: Device, dtype: DType) -> None:
+        self.depthwise_conv.nb_kernels = self.depthwise_conv.group = channels
+        self.depthwise_conv._build(channels, device, dtype)
+        self.point_conv._build(channels, device, dtype)
+
+    def forward(self, x: Tensor) -> Tensor:
+        float_shape(self, x, _INPUTS[2], (4,))
+        check_channels(self, x, self.depthwise_conv.group)
+        return self.point_conv.forward(self.depthwise_conv.forward(x))

@@ -1,0 +1,119 @@
+"""What the built-in layers with parameters share: making them, and SINGA 2.0's constructors."""
+
+from collections.abc import Callable
+from functools import wraps
+from math import sqrt
+from typing import Any, NamedTuple, TypeAlias
+
+from singa._core.dtypes import FLOAT32, DType, computed_as
+from singa._core.errors import ShapeError
+from singa._core.layout import Order, Shape
+from singa._ops import Spec, full
+from singa._runtime import Device, unrecorded
+from singa._runtime.block import block_of
+from singa.device import get_default_device
+from singa.layer._base import Layer
+from singa.layer._checks import title, whole
+from singa.tensor import Tensor
+
+ANY_RANK = 65  # one more than NumPy allows
+
+Fill: TypeAlias = Callable[[Tensor], object]
+Constructor: TypeAlias = Callable[..., None]
+
+
+class Blueprint(NamedTuple):
+    """A tensor that a layer will own. `start` is every element's value, or fills it."""
+
+    shape: Shape
+    start: float | Fill = 0
+    order: Order | None = None
+
+
+def glorot(fans: int) -> Fill:
+    """Normal numbers whose variance is 2 over `fans`, the sum of both."""
+    return lambda t: t.gaussian(0, sqrt(2 / fans))
+
+
+class Weighted(Layer):
+    """A layer whose tensors follow from its settings and one size, which its input gives."""
+
+    __slots__ = ("_versions",)
+    _versions: dict[str, int]  # of each tensor's block, when it was made
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._versions = {}
+
+    def _input_size(self, x: Tensor) -> Any:
+        """Check the rank and dtype of `x`, and return its size, such as the channel count."""
+        raise NotImplementedError
+
+    def _blueprints(self, size: Any) -> dict[str, Blueprint | None]:
+        """The tensors for inputs of `size`, by attribute."""
+        raise NotImplementedError
+
+    def initialize(self, x: Tensor) -> None:
+        """Make the tensors that `x` calls for. Those that have the right shape already stay."""
+        self._build(self._input_size(x), x.device, x._value.dtype)
+
+    def _build(self, size: Any, device: Device, dtype: DType) -> None:
+        for name, blueprint in self._blueprints(size).items():
+            present = getattr(self, name, None)
+            if blueprint is None:
+                setattr(self, name, None)
+            elif not isinstance(present, Tensor):
+                self._create(name, blueprint, device, dtype)
+            elif present.shape != blueprint.shape:
+                written = block_of(present._value).version > self._versions.get(name, -1)
+                if written and not self._initialized:
+                    raise ShapeError(
+                        f"{title(self)} was given {name} of shape {present.shape}, but its input "
+                        f"needs {blueprint.shape}. Correct the input or the weights."
+                    )
+                self._create(name, blueprint, device, dtype)
+
+    def _create(self, name: str, blueprint: Blueprint, device: Device, dtype: DType) -> None:
+        shape, start, order = blueprint
+        is_statistic = name in self._statistic_names
+        spec = Spec(shape, computed_as(dtype) if is_statistic else dtype, order)
+        with unrecorded():
+            created = Tensor._wrap(full(device, spec, 0 if callable(start) else start))
+            if callable(start):
+                start(created)
+        created.requires_grad = created.stores_grad = not is_statistic
+        self._versions[name] = block_of(created._value).version
+        setattr(self, name, created)
+
+    def _parameters_for(self, x: Tensor) -> list[Tensor]:
+        """The parameters that exist, moved and converted to match `x`."""
+        found = [p for name in self._parameter_names if (p := getattr(self, name)) is not None]
+        dtype, owner = x._value.dtype, x._value.buffer.owner
+        for parameter in found:
+            if parameter._value.dtype != dtype or parameter._value.buffer.owner is not owner:
+                self.device_check(x, parameter)
+                self.dtype_check(x, parameter)
+        return found
+
+
+def old_form(required: str, optional: str = "") -> Callable[[Constructor], Constructor]:
+    """Let a constructor also take SINGA 2.0's arguments, whose names are given in order.
+
+    The first is the input size, so such a call makes the parameters at once. The other required
+    ones are the constructor's positional arguments.
+    """
+    needed, names = required.split(), f"{required} {optional}".split()
+
+    def widen(construct: Constructor) -> Constructor:
+        @wraps(construct)
+        def either(self: Any, *args: Any, **kwargs: Any) -> None:
+            given = dict(zip(names, args, strict=False)) | kwargs
+            if len(given) < len(args) + len(kwargs) or not given.keys() >= set(needed):
+                return construct(self, *args, **kwargs)
+            size, *positional = map(given.pop, needed)
+            construct(self, *positional, **given)
+            return self._build(whole(self, needed[0], size), get_default_device(), FLOAT32)
+
+        return either
+
+    return widen
