@@ -105,7 +105,7 @@ class Writer(_Store):
     def write(self, key: bytes | str, value: bytes | str) -> bool:
         """Add a record, and tell whether the format kept it. A `str` is written as UTF-8."""
         self._check_open()
-        return self._write(_as_bytes(key, "key"), _as_bytes(value, "value"))
+        return self._write(as_bytes(key, "key"), as_bytes(value, "value"))
 
     def flush(self) -> None:
         """Put every record so far in the file, where it outlives this process."""
@@ -119,7 +119,7 @@ class Writer(_Store):
     def _flush(self) -> None: ...
 
 
-def _as_bytes(data: bytes | str, role: str) -> bytes:
+def as_bytes(data: bytes | str, role: str) -> bytes:
     if isinstance(data, bytes | bytearray | memoryview):
         return bytes(data)
     if isinstance(data, str):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from singa.io._base import FormatError
-from singa.io._images import decode_image
+from singa.io._images import decode_image, image_size
 from singa.proto import io_pb2
 
 if TYPE_CHECKING:
@@ -44,6 +44,10 @@ class ImageRecord(NamedTuple):
     def is_raw(self) -> bool:
         is_jpeg = self.pixel.startswith(_JPEG_START) and self.pixel.endswith(_JPEG_END)
         return len(self.shape) in (2, 3) and prod(self.shape) == len(self.pixel) and not is_jpeg
+
+    def size(self) -> tuple[int, int]:
+        """Width and height, without decoding a JPEG."""
+        return self.image().size if self.is_raw else image_size(self.pixel, name=self.name)
 
     def image(self, *, grayscale: bool = False, min_side: int | None = None) -> Image:
         """The picture in its true colours, as `decode_image` gives it."""

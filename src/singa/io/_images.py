@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import io
 import os
-from typing import TYPE_CHECKING, BinaryIO
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from singa._core.dtypes import Array
 from singa.io._base import FormatError, PathLike
 
 if TYPE_CHECKING:
@@ -35,26 +38,36 @@ def decode_image(
     A JPEG is decoded at 1/2, 1/4 or 1/8 scale if both sides then still reach `min_side`. Unless
     `upright`, the EXIF orientation is not applied. Errors call the image `name`, or by its path.
     """
-    file: BinaryIO
-    if isinstance(source, bytes):
-        file, name = io.BytesIO(source), name or "The image"
-    else:
-        file, name = open(source, "rb"), name or os.fspath(source)  # noqa: SIM115
-    with file:
+    with _opened(source, name) as image:
+        return _decode(image, "L" if grayscale else "RGB", min_side, upright)
+
+
+def image_size(source: PathLike | bytes, *, name: str | None = None) -> tuple[int, int]:
+    """Width and height from the header alone, before any EXIF orientation is applied."""
+    with _opened(source, name) as image:
+        return image.size
+
+
+@contextmanager
+def _opened(source: PathLike | bytes, name: str | None) -> Iterator[Image]:
+    from PIL import Image
+
+    name = name or ("The image" if isinstance(source, bytes) else os.fspath(source))
+    with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
         try:
-            return _decode(file, "L" if grayscale else "RGB", min_side, upright)
+            image = Image.open(file, formats=FORMATS)
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError(f"It is {image.width} x {image.height}.")
+            yield image
         except MemoryError:
             raise
         except Exception as error:  # Pillow's decoders raise a dozen types for damaged data
             raise FormatError(f"{name} {_explain(error)}") from error
 
 
-def _decode(file: BinaryIO, mode: str, min_side: int | None, upright: bool) -> Image:
+def _decode(image: Image, mode: str, min_side: int | None, upright: bool) -> Image:
     from PIL import Image, ImageOps
 
-    image: Image.Image = Image.open(file, formats=FORMATS)
-    if image.width * image.height > MAX_PIXELS:
-        raise Image.DecompressionBombError(f"It is {image.width} x {image.height}.")
     if min_side:
         image.draft(None, (min_side, min_side))
     image.load()
@@ -68,19 +81,19 @@ def _decode(file: BinaryIO, mode: str, min_side: int | None, upright: bool) -> I
     return image if image.mode == mode else image.convert(mode)
 
 
-def _eight_bit(levels: np.ndarray) -> np.ndarray:
+def _eight_bit(levels: Array) -> Array:
     """Scale deep grey levels, which Pillow would clip."""
     white = 1 if levels.dtype.kind == "f" else 65535
     if not 0 <= levels.min() <= levels.max() <= white:
         raise ValueError(f"its levels run from {levels.min()} to {levels.max()}, not 0 to {white}")
-    return (levels * np.float32(255 / white) + np.float32(0.5)).astype(np.uint8)
+    return np.asarray(levels * np.float32(255 / white) + np.float32(0.5), np.uint8)
 
 
 def _explain(error: Exception) -> str:
-    from PIL import Image
+    from PIL import Image, UnidentifiedImageError
 
     if isinstance(error, Image.DecompressionBombError):
         return f"is past the limit of {MAX_PIXELS:,} pixels. {error} Scale it down first."
-    if isinstance(error, Image.UnidentifiedImageError):
+    if isinstance(error, UnidentifiedImageError):
         return f"is not an image in a known format ({', '.join(FORMATS)}). Convert or remove it."
     return f"cannot be decoded: {str(error).rstrip('.')}. Replace or remove it."
