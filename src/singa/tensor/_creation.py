@@ -11,7 +11,7 @@ from singa.tensor import _dlpack
 from singa.tensor._dtypes import AnyDType, as_dtype
 from singa.tensor._raw import RawTensor
 from singa.tensor._shapes import Integers
-from singa.tensor._taping import value_of
+from singa.tensor._taping import rewritten, value_of
 from singa.tensor._tensor import Tensor
 from singa.tensor._transfer import (
     as_array,
@@ -112,4 +112,4 @@ def copy_data_to_from(
     check_span(name, source, size, src_offset)
     elements = source.reshape((source.size,))[src_offset : src_offset + size]
     copy_elements(target, elements, dst_offset)
-    dst.creator = None
+    rewritten(dst)

@@ -1,23 +1,17 @@
-"""What the fills write. Random numbers are drawn row-major, however the target lies in memory."""
+"""What the random fills write. It is drawn row-major, however the target lies in memory."""
 
-import numpy as np
+from math import inf
 
 from singa._core.dtypes import FLOAT64
-from singa._ops import Value, fused, scalar
+from singa._ops import Value, fused
 from singa._ops.random import normal_quantile
 from singa._runtime.block import device_of
-from singa.tensor._transfer import as_number, check_fits
-
-
-def constant(like: Value, x: float) -> Value:
-    number = as_number("set_value", x)
-    check_fits("set_value", np.array(number), like.dtype)
-    return scalar(number, like.dtype)
+from singa.tensor._transfer import as_number
 
 
 def uniform(like: Value, low: float, high: float) -> Value:
     low, high = as_number("uniform", low), as_number("uniform", high)
-    if not -np.inf < low <= high < np.inf:
+    if not -inf < low <= high < inf:
         raise ValueError(f"uniform needs finite bounds with low <= high, but got {low} and {high}.")
     return _rescaled(device_of(like).uniform(like.shape), like, high - low, low)
 

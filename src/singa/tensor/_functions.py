@@ -158,11 +158,10 @@ def _reduced(name: str, reduce: Callable[..., Value], x: Value, axis: Integers |
 
 def sum(t: Tensor, axis: Integers | None = None, out: Tensor | None = None) -> Tensor:
     """The sum over `axis`, or over all axes. With no axis left, the shape is (1, 1)."""
-    single = isinstance(out, Tensor) and out.size() == 1
 
     def total(x: Value) -> Value:
         y = _reduced("sum", _total, x, axis)
-        return y.reshape(out.shape) if out and single and y.size == 1 else y
+        return y.reshape(out.shape) if out is not None and out.size() == y.size == 1 else y
 
     return deliver("sum", out, total, t)
 

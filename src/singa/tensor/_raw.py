@@ -5,6 +5,7 @@ from singa._ops import Value
 from singa._runtime import Device
 from singa._runtime.block import device_of
 from singa.tensor._dtypes import CODES
+from singa.tensor._shapes import count
 
 
 class RawTensor:
@@ -22,7 +23,7 @@ class RawTensor:
         return self._value.shape
 
     def Size(self) -> int:
-        return self._value.size if self._value.shape else 0
+        return count(self._value)
 
     def nDim(self) -> int:
         return self._value.ndim

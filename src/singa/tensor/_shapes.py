@@ -57,6 +57,11 @@ def ranked(x: Value) -> Value:
     return x if x.shape else x.reshape((1,))
 
 
+def count(x: Value) -> int:
+    """The number of elements that users see: the empty `Tensor()`, of rank 0, has none."""
+    return x.size if x.shape else 0
+
+
 def product(shape: Integers) -> int:
     """The number of elements in `shape`."""
     return prod(as_shape("product", shape))

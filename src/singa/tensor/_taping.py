@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from singa._core.errors import ShapeError
-from singa._ops import Value
+from singa._ops import Buffer, Value
 from singa._runtime.block import device_of
-from singa._tape import Variable, apply, mode
-from singa._tape.node import V
+from singa._tape import Node, Variable, apply, mode
+from singa._tape.node import V, _serials
+
+# When a result on the tape last had its memory overwritten, in the serial numbers of nodes.
+_rewrites: WeakKeyDictionary[Buffer, int] = WeakKeyDictionary()
 
 
 def value_of(name: str, t: Any) -> Value:
@@ -38,35 +42,48 @@ def is_taped(target: Variable, *inputs: Variable) -> bool:
     return taping and not target.stores_grad and any(x._trains for x in inputs)
 
 
-def supersede(name: str, target: V, function: Callable[..., Value], *inputs: V) -> Value:
-    """Compute the next value of `target`, and give `target` that value's place on the tape."""
+def successor(
+    name: str, target: V, function: Callable[..., Value], *inputs: V
+) -> tuple[Value, Node | None]:
+    """The next value of `target`, and the node that made it if it is on the tape."""
     if not is_taped(target, *inputs):
-        y = function(*(value_of(name, x) for x in inputs))
-        target.creator = None
-        return y
+        return function(*(value_of(name, x) for x in inputs)), None
     # A node holds the leaves it reads, so with `target` itself it would be part of a cycle.
     past = target._wrap(target._value) if target.creator is None else target
     result = compute(name, function, *(past if x is target else x for x in inputs))
-    target.creator, target._output, target.requires_grad = result.creator, 0, True
-    return result._value
+    return result._value, result.creator
+
+
+def rewritten(target: Variable, creator: Node | None = None) -> None:
+    """Note that the memory of `target` now holds the result of `creator`, or plain data."""
+    if creator is not None:
+        _rewrites[target._value.buffer] = creator.serial
+        target.requires_grad = True
+    elif target.creator is not None and target.creator.trains:
+        _rewrites[target._value.buffer] = next(_serials)
+    target.creator, target._output = creator, 0
+
+
+def check_current(x: Variable) -> None:
+    """Refuse a result whose `creator` no longer explains its elements."""
+    if _rewrites and x.creator and 0 <= x.creator.serial < _rewrites.get(x._value.buffer, 0):
+        raise RuntimeError(
+            f"This result of {x.creator.name} was overwritten through another view of its memory, "
+            "so its gradient would be wrong. Write `y = y + z` for `y += z`, or make the view "
+            "after the write."
+        )
 
 
 def overwrite(name: str, target: V, function: Callable[..., Value], *inputs: V) -> V:
     """Write `function` of the inputs' values to `target`, which keeps its shape and dtype."""
     place = value_of(name, target)
-
-    def written(*values: Value) -> Value:
-        y = function(*values)
-        if y.shape != place.shape:
-            raise ShapeError(
-                f"{name} cannot write a result of shape {y.shape} to a tensor of shape "
-                f"{place.shape}."
-            )
-        y = y.cast(place.dtype)
-        device_of(place).assign(place, y)
-        return y
-
-    supersede(name, target, written, *inputs)
+    y, creator = successor(name, target, lambda *xs: function(*xs).cast(place.dtype), *inputs)
+    if y.shape != place.shape:
+        raise ShapeError(
+            f"{name} cannot write a result of shape {y.shape} to a tensor of shape {place.shape}."
+        )
+    device_of(place).assign(place, y)
+    rewritten(target, creator)
     return target
 
 

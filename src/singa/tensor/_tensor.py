@@ -2,34 +2,38 @@
 
 from __future__ import annotations
 
-from copy import deepcopy
 from math import prod
 from typing import Any, Self
 
-import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
-from singa._core.dtypes import FLOAT32, HALVES, Array
 from singa._core.errors import ShapeError
-from singa._core.layout import Order, Shape, inverse
-from singa._ops import Copy, Spec, Value, full
+from singa._core.layout import Order, Shape
+from singa._ops import Copy, Spec, Value, full, scalar
 from singa._runtime import Device
 from singa._runtime.block import block_of, device_of
 from singa._tape import Node
-from singa.tensor import _dlpack, _fills, _norms, _transfer
+from singa.tensor import _fills, _norms, _transfer
 from singa.tensor._binary import combined, spread
 from singa.tensor._dtypes import CODES, AnyDType, as_dtype, float32
 from singa.tensor._indexing import Region, repeated
 from singa.tensor._operators import Operators
+from singa.tensor._protocols import Protocols
 from singa.tensor._raw import RawTensor
-from singa.tensor._shapes import Integers, as_axes, as_axis, as_shape, inferred, ranked
-from singa.tensor._taping import compute, is_taped, overwrite, supersede, value_of
+from singa.tensor._shapes import Integers, as_axes, as_axis, as_shape, count, inferred, ranked
+from singa.tensor._taping import (
+    check_current,
+    compute,
+    is_taped,
+    overwrite,
+    rewritten,
+    successor,
+    value_of,
+)
 from singa.tensor._transfer import as_array, as_device, moved, uploaded
 
-PICKLE_VERSION = 1
 
-
-class Tensor(Operators):
+class Tensor(Operators, Protocols):
     """An array of numbers on a device, filled with zeros unless `data` is given.
 
     An array or tensor given as `data` is copied and converted to `dtype`; a raw tensor is shared.
@@ -38,7 +42,6 @@ class Tensor(Operators):
 
     __module__ = "singa.tensor"  # the name that pickles keep
 
-    name: str | None = None
     _permutation: Order | None = None  # what `transpose` did to the axes, if anything
 
     def __init__(
@@ -65,6 +68,13 @@ class Tensor(Operators):
         self.stores_grad = stores_grad
         self.creator = creator
         self.name = name
+
+    @property
+    def _trains(self) -> bool:
+        trains = super()._trains
+        if trains:
+            check_current(self)
+        return trains
 
     # What it is
 
@@ -97,7 +107,7 @@ class Tensor(Operators):
         return self._value.ndim
 
     def size(self) -> int:
-        return self.data.Size()
+        return count(self._value)
 
     def memsize(self) -> int:
         return self.size() * self._value.dtype.itemsize
@@ -160,14 +170,13 @@ class Tensor(Operators):
     def flat_to_2d(self) -> Self:
         return self.flat_to_kd(2)
 
-    def flat_to_3d(self, begin: int, end: int | None = None) -> Self:
-        """Reshape to the axes before `begin`, those from it to `end` inclusive, and the rest."""
+    def flat_to_3d(self, axis: int, end: int | None = None) -> Self:
+        """Reshape to the axes before `axis`, those from it to `end` inclusive, and the rest."""
         shape = self.shape
-        first, last = (
-            as_axis("flat_to_3d", a, shape) for a in (begin, begin if end is None else end)
-        )
+        first = as_axis("flat_to_3d", axis, shape)
+        last = first if end is None else as_axis("flat_to_3d", end, shape)
         if last < first:
-            raise ShapeError(f"flat_to_3d needs begin <= end, but got axes {first} and {last}.")
+            raise ShapeError(f"flat_to_3d needs axes in order, but got {first} and {last}.")
         return self.reshape(map(prod, (shape[:first], shape[first : last + 1], shape[last + 1 :])))
 
     def flat_to_kd(self, k: int) -> Self:
@@ -206,9 +215,9 @@ class Tensor(Operators):
     def to_type(self, dtype: AnyDType) -> Self:
         """Convert in place. Views made earlier keep the old memory."""
         kind = as_dtype("to_type", dtype)
-        if kind != self._value.dtype and self.shape:
-            self._value = supersede("to_type", self, lambda x: x.cast(kind), self)
-        self._value = self._value.cast(kind)
+        if kind != self._value.dtype:
+            self._value, creator = successor("to_type", self, lambda x: x.cast(kind), self)
+            self.creator, self._output = creator, 0
         return self
 
     def to_device(self, device: Device) -> None:
@@ -225,7 +234,8 @@ class Tensor(Operators):
     # Writes
 
     def set_value(self, x: float, inplace: bool = True) -> Self:
-        return self._fill(_fills.constant(self._value, x), inplace)
+        dtype = self._value.dtype
+        return self._fill(scalar(_transfer.storable("set_value", x, dtype), dtype), inplace)
 
     def uniform(self, low: float, high: float, inplace: bool = True) -> Self:
         return self._fill(_fills.uniform(self._value, low, high), inplace)
@@ -240,7 +250,7 @@ class Tensor(Operators):
     def _fill(self, source: Value, inplace: bool) -> Self:
         target = self if inplace else self.clone()
         self.device.assign(target._value, source)
-        target.creator = None
+        rewritten(target)
         return target
 
     def copy_from_numpy(self, np_array: ArrayLike, offset: int = 0) -> None:
@@ -254,7 +264,7 @@ class Tensor(Operators):
             _transfer.copy_elements(target, source, offset)
         else:
             device_of(target).write(target, array.reshape(target.shape))
-        self.creator = None
+        rewritten(self)
 
     def copy_data(self, t: Tensor) -> None:
         """Overwrite with a tensor of as many elements, of any shape and dtype, on any device."""
@@ -271,29 +281,25 @@ class Tensor(Operators):
         source = value_of(name, t)
         _transfer.check_count(name, self._value, source.size, offset)
         _transfer.copy_elements(self._value, source, offset)
-        self.creator = None
+        rewritten(self)
 
     def __setitem__(self, key: Any, data: Tensor | ArrayLike) -> None:
-        whole = value_of("Item assignment", self)
+        name = "Item assignment"
+        whole = value_of(name, self)
         region = Region.of(key, whole.shape)
         if isinstance(data, Tensor):
             source = data
         elif _transfer.is_number(data):
-            source = self._wrap(ranked(self._number(data)))
+            number = _transfer.storable(name, data, whole.dtype)
+            source = self._wrap(full(self.device, Spec((1,), whole.dtype), number))
         else:
-            array = as_array("Item assignment", data)
-            source = self._wrap(uploaded("Item assignment", array, whole.dtype, self.device))
+            source = self._wrap(uploaded(name, as_array(name, data), whole.dtype, self.device))
         if is_taped(self, self, source):
-            overwrite("assign", self, region.replaced, self, source)
+            overwrite(name, self, region.replaced, self, source)
         else:
             part = whole[region.slices]
-            self.device.assign(part, region.fit(value_of("Item assignment", source), part.shape))
-            self.creator = None
-
-    def _number(self, x: Any) -> Value:
-        one = full(self.device, Spec((), self._value.dtype), 0)
-        self.device.assign(one, _fills.constant(one, x))
-        return one
+            self.device.assign(part, region.fit(value_of(name, source), part.shape))
+            rewritten(self)
 
     def add_row(self, v: Tensor) -> None:
         self._each("add_row", "add", v, axis=1)
@@ -316,91 +322,6 @@ class Tensor(Operators):
     def _each(self, name: str, function: str, v: Tensor, axis: int) -> None:
         shape = spread(name, v, self, axis)
         overwrite(name, self, lambda m, x: combined(function, m, x.reshape(shape)), self, v)
-
-    # Python's and NumPy's protocols
-
-    def __len__(self) -> int:
-        return self.shape[0] if self.shape else 0
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        if copy is False:
-            raise ValueError("A tensor becomes an array by a copy. `numpy.from_dlpack` shares.")
-        x = self._value
-        array = device_of(x).read(x) if x.shape else np.empty(0, x.dtype)
-        return array if dtype is None else array.astype(dtype, copy=False)
-
-    def __float__(self) -> float:
-        return float(self._item())
-
-    def __int__(self) -> int:
-        return int(self._item())
-
-    def __format__(self, style: str) -> str:
-        return format(self._item(), style) if style else str(self)
-
-    def _item(self) -> float:
-        if self.size() != 1:
-            raise ShapeError(
-                f"Only a tensor of one element is a number, but this has shape {self.shape}."
-            )
-        number: float = self.__array__().item()
-        return number
-
-    def __repr__(self) -> str:
-        if self.is_empty():
-            return "Tensor()"
-        dtype = self._value.dtype
-        array = self.__array__(FLOAT32 if dtype in HALVES else None)
-        parts = [np.array2string(array, separator=", ", prefix="Tensor(")]
-        if not 0 < array.size <= np.get_printoptions()["threshold"]:
-            parts.append(f"shape={self.shape}")
-        parts += [f"dtype={dtype}"] * (dtype != FLOAT32)
-        parts += [f"device={self.device}"] * (self.device is not self.device.host())
-        parts += [f"name={self.name!r}"] * (self.name is not None)
-        return f"Tensor({', '.join(parts)})"
-
-    def __dlpack__(
-        self,
-        *,
-        stream: Any = None,
-        max_version: tuple[int, int] | None = None,
-        dl_device: tuple[int, int] | None = None,
-        copy: bool | None = None,
-    ) -> Any:
-        x = value_of("DLPack", self)
-        return _dlpack.export(x, dl_device, copy, stream=stream, max_version=max_version)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return _dlpack.describe(self.device)
-
-    def _attributes(self) -> dict[str, Any]:
-        """What copies and pickles keep besides the elements. They are leaves."""
-        return {k: v for k, v in vars(self).items() if k != "creator" and not k.startswith("_")}
-
-    def __copy__(self) -> Self:
-        twin = self.copy()
-        vars(twin).update(self._attributes())
-        return twin
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        twin = memo[id(self)] = self.clone()
-        vars(twin).update(deepcopy(self._attributes(), memo))
-        return twin
-
-    def __getstate__(self) -> tuple[Any, ...]:
-        x = self._value
-        stored = self.device.read(x.transpose(x.order))
-        return PICKLE_VERSION, stored, x.order, self.device, self._attributes()
-
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        if state[0] != PICKLE_VERSION:
-            raise ValueError(
-                f"This tensor was pickled in format {state[0]}, but only {PICKLE_VERSION} is "
-                "known here. Upgrade Lionet."
-            )
-        _, stored, order, device, attributes = state
-        self._value = device.upload(stored).transpose(inverse(order))
-        vars(self).update(attributes)
 
 
 PlaceHolder = Tensor

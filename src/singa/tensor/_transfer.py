@@ -13,6 +13,7 @@ from singa._runtime import Device
 from singa._runtime.block import device_of
 from singa.device import default_device
 from singa.tensor._dtypes import CODES
+from singa.tensor._shapes import count
 
 
 def as_device(name: str, device: Device | None) -> Device:
@@ -71,6 +72,12 @@ def check_fits(name: str, array: Array, dtype: DType) -> None:
             )
 
 
+def storable(name: str, x: Any, dtype: DType) -> float:
+    number = as_number(name, x)
+    check_fits(name, np.array(number), dtype)
+    return number
+
+
 def uploaded(name: str, array: Array, dtype: DType, device: Device) -> Value:
     check_fits(name, array, dtype)
     return device.upload(np.atleast_1d(array).astype(dtype, copy=False))
@@ -85,20 +92,19 @@ def moved(x: Value, device: Device) -> Value:
     return there
 
 
-def check_count(name: str, target: Value, count: int, offset: int) -> None:
+def check_count(name: str, target: Value, size: int, offset: int) -> None:
     """The source must fill `target` or, from an offset, end within it."""
-    size = target.size if target.shape else 0
-    if not offset and count != size:
+    if not offset and size != count(target):
         raise ShapeError(
-            f"{name} needs {size} elements to fill shape {target.shape}, but got {count}."
+            f"{name} needs {count(target)} elements to fill shape {target.shape}, but got {size}."
         )
-    check_span(name, target, count, offset)
+    check_span(name, target, size, offset)
 
 
-def check_span(name: str, x: Value, count: int, offset: int) -> None:
-    if not 0 <= offset <= offset + count <= (x.size if x.shape else 0):
+def check_span(name: str, x: Value, size: int, offset: int) -> None:
+    if not 0 <= offset <= offset + size <= count(x):
         raise ShapeError(
-            f"{name} cannot reach {count} elements from offset {offset} in shape {x.shape}."
+            f"{name} cannot reach {size} elements from offset {offset} in shape {x.shape}."
         )
 
 
