@@ -7,7 +7,17 @@ from importlib import import_module
 from types import ModuleType
 
 __version__ = "0.1.0"
-__all__ = ["autograd", "device", "initializer", "layer", "model", "opt", "tensor"]
+__all__ = [
+    "autograd",
+    "device",
+    "initializer",
+    "layer",
+    "model",
+    "opt",
+    "singa_wrap",
+    "tensor",
+    "utils",
+]
 
 
 def __getattr__(name: str) -> ModuleType:
