@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -75,7 +75,7 @@ class Plan:
         self.labels: list[str] = []  # for each step, the op that it serves
         self._backend = backend
         self._constants = dict(graph.constants)
-        self._tables: dict[int, tuple[Array, Value]] = {}
+        self._tables: dict[Hashable, Value] = {}
 
         taken = {*inputs, *graph.constants}
         results = [_own(graph, buffer, taken) for buffer in results]
@@ -105,13 +105,14 @@ class Plan:
         """Arena space, from the first step that uses it to the last."""
         return Slot.value(None, spec)
 
-    def table(self, array: Array) -> Value:
-        """A constant. Passing the same array object again stores it once."""
-        if id(array) not in self._tables:
-            value = Slot.value(None, Spec(array.shape, array.dtype))
-            self._tables[id(array)] = array, value
+    def table(self, make: Callable[..., Array], *arguments: Hashable) -> Value:
+        """The constant `make(*arguments)`, stored once however often it is asked for."""
+        key = (make, *arguments)
+        if key not in self._tables:
+            array = make(*arguments)
+            value = self._tables[key] = Slot.value(None, Spec(array.shape, array.dtype))
             self._constants[value.buffer] = np.ascontiguousarray(array).reshape(-1).view(UINT8)
-        return self._tables[id(array)][1]
+        return self._tables[key]
 
     def place(self, value: Value) -> Place:
         """Where the first element of `value` lies."""

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from singa._compiler.graph import Graph, Slot
 from singa._compiler.plan import Plan
+from singa._core import settings
 from singa._ops import Buffer, Op, Scalar, Value
 from singa._ops.base import Values
+from singa._ops.convolution import Convolution
 from singa._runtime.block import Block, block_of
 from singa._runtime.program import Program
 from singa._runtime.recording import overwritten
@@ -36,7 +38,12 @@ class EagerPrograms:
     def run(self, op: Op, inputs: Values, targets: Values = ()) -> Values:
         """Apply `op`. Its first outputs are written to `targets`, and the rest are returned."""
         blocks: dict[Block, int] = {}
-        key = (op, len(inputs), *(_describe(x, blocks) for x in inputs + targets))
+        key = (
+            op,
+            len(inputs),
+            isinstance(op, Convolution) and settings.winograd(),
+            *(_describe(x, blocks) for x in inputs + targets),
+        )
         with self._device.lock:
             entry = self._entries.pop(key, None) or self._compile(op, inputs, targets, list(blocks))
             self._entries[key] = entry

@@ -24,7 +24,7 @@ from singa._runtime.block import Block, Pool, block_of
 from singa._runtime.eager import EagerPrograms
 from singa._runtime.profile import Profile
 from singa._runtime.program import Program, Runner
-from singa._runtime.recording import Recording, current, unrecorded
+from singa._runtime.recording import Recording, aside_if_paused, current, unrecorded
 
 _engines: WeakSet[Engine] = WeakSet()
 
@@ -237,7 +237,7 @@ class Engine(ABC):
 
     def uniform(self, shape: Shape, order: Order | None = None) -> Value:
         """Fresh float32 numbers in [0, 1), which fill memory in the same sequence in any order."""
-        with self.lock:
+        with self.lock, aside_if_paused():
             seed, draws = self.random_state
             numbers = Uniform(ceil_div(prod(shape), 4))(seed, draws)
             self.assign(draws, draws + 1)

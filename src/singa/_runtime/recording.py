@@ -61,6 +61,19 @@ def unrecorded() -> Iterator[None]:
         current.paused = before
 
 
+@contextmanager
+def aside_if_paused() -> Iterator[None]:
+    """Within `unrecorded`, use blocks as they are now, whatever the recording will do to them."""
+    if not current.paused:
+        yield
+        return
+    recording, current.recording = current.recording, None
+    try:
+        yield
+    finally:
+        current.recording = recording
+
+
 class Replay(NamedTuple):
     """A program, the blocks it was recorded on, and those it writes: (index, preserve)."""
 

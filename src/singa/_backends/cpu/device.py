@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from time import perf_counter
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
 from singa._backends.cpu.backend import CpuBackend
 from singa._backends.cpu.resources import usable_cores, usable_memory
+from singa._backends.cpu.threads import MOST_THREADS, LaunchTable
+from singa._compiler.launch import Launch
 from singa._compiler.plan import Plan, Step, label
 from singa._core import settings
 from singa._core.dtypes import UINT8, Array
@@ -41,7 +43,9 @@ class CppCPU(Device):
         if cls._instance is None:
             device = super().__new__(cls)
             Device.__init__(device)
-            device.backend = CpuBackend(settings.thread_count() or usable_cores())
+            device.backend = CpuBackend(
+                min(settings.thread_count() or usable_cores(), MOST_THREADS)
+            )
             cls._instance = device
         return cls._instance
 
@@ -67,7 +71,12 @@ class CppCPU(Device):
         """Work on the host is done by the time the call that submits it returns."""
 
     def link(self, steps: Sequence[Step], plan: Plan) -> Runner:
-        raise NotImplementedError
+        table = LaunchTable(cast("Sequence[Launch]", steps), plan, self.backend.jit)
+
+        def run(blocks: Sequence[Block]) -> None:
+            table.run([self.memory_of(blocks[i]).address for i in table.used], self.backend.threads)
+
+        return run
 
     def borrow(self, data: Array) -> Block:
         """A shared block on a vector of bytes that someone else owns."""

@@ -1,0 +1,88 @@
+"""The `Builder` of CPU kernels: tasks, scratch memory and vectors."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from singa._backends.cpu.polynomials import POLYNOMIALS
+from singa._compiler.ir import Builder, Index, Number, Reg, Type
+from singa._compiler.kernels.lanes import Lanes
+from singa._compiler.launch import Kernel
+from singa._core.dtypes import FLOAT32, INT32, INT64, DType
+
+SCRATCH_FLOATS = 1 << 17  # what each thread has to itself
+
+
+class Vectors(NamedTuple):
+    """The float32 lanes in a vector register, and the number of those registers."""
+
+    lanes: int
+    registers: int
+
+
+class CpuBuilder(Builder):
+    """A kernel runs once for each `task`, on any thread, with that thread's `scratch`."""
+
+    def __init__(self, kernel: Kernel, vectors: Vectors) -> None:
+        super().__init__()
+        self.lanes = vectors.lanes
+        slots = Reg(self, Type(INT64, pointer=True))
+        self.task = Reg(self, Type(INT64))
+        self.scratch = Reg(self, Type(FLOAT32, pointer=True))
+        self.parameters = slots, self.task, self.scratch
+        kernel.build(self, [self._argument(slots + i, t) for i, t in enumerate(kernel.types)])
+
+    def _argument(self, slot: Reg, type: Type) -> Reg:
+        return (
+            self.address(slot.load(), type.dtype) if type.pointer else slot.bitcast(type.dtype)[0]
+        )
+
+    def native(self, type: Type, text: str, *arguments: Number, declare: str = "") -> Reg:
+        """One LLVM instruction, with `{0}`, `{1}`... for the arguments."""
+        return self.emit("native", type, *map(self.index, arguments), detail=(text, declare))
+
+    def native_effect(self, text: str, *arguments: Number, declare: str = "") -> None:
+        self.do("native", *map(self.index, arguments), detail=(text, declare))
+
+    def address(self, number: Reg, dtype: DType) -> Reg:
+        return self.native(Type(dtype, pointer=True), "inttoptr i64 {0} to ptr", number)
+
+    def prefetch(self, pointer: Reg) -> None:
+        """Ask for a cache line. Any address will do."""
+        self.native_effect(
+            "call void @llvm.prefetch.p0(ptr {0}, i32 0, i32 3, i32 1)",
+            pointer,
+            declare="declare void @llvm.prefetch.p0(ptr, i32, i32, i32)",
+        )
+
+    def math(self, name: str, *arguments: Number) -> Reg:
+        if name in POLYNOMIALS:
+            return POLYNOMIALS[name](self, *self.alike(*arguments))
+        return super().math(name, *arguments)
+
+    def first_lanes(self, count: Reg, lanes: int | None = None) -> Reg:
+        """A mask of the first `count` lanes."""
+        lanes = lanes or self.lanes
+        return self.lane_numbers(lanes, INT32) < self.min(count, lanes).cast(INT32)
+
+    def vectors(self, start: Index, stop: Reg) -> Iterator[Lanes]:
+        """Loop over a range a vector at a time. The body is built again for the ragged end."""
+        whole = stop - ((stop - start) & (self.lanes - 1))
+        for first in self.range(start, whole, self.lanes):
+            yield Lanes(first, self.lanes)
+        with self.when(whole < stop):
+            yield Lanes(whole, self.lanes, self.first_lanes(stop - whole))
+
+    def share(self, index: Reg, each: Reg, total: Reg) -> tuple[Reg, Reg]:
+        """The start and stop of part `index`, when `total` is cut into parts of `each`."""
+        return index * each, self.min(index * each + each, total)
+
+    def transposed(self, rows: Sequence[Reg]) -> list[Reg]:
+        """The columns of a square of vectors, by swapping ever smaller blocks."""
+        rows, n = list(rows), len(rows)
+        for size in (n >> shift for shift in range(1, n.bit_length())):
+            low = [lane + n - size if lane & size else lane for lane in range(n)]
+            high = [lane + n if lane & size else lane + size for lane in range(n)]
+            for i in (i for i in range(n) if not i & size):
+                a, b = rows[i], rows[i + size]
+                rows[i], rows[i + size] = self.shuffle(a, b, low), self.shuffle(a, b, high)
+        return rows

@@ -1,0 +1,151 @@
+"""The thread pool, and tables of launches for it to run.
+
+Threads and locks come from CPython's stable C API, so there is no code for each system.
+"""
+
+import ctypes
+import os
+from collections.abc import Callable, Sequence
+from functools import cache
+from time import perf_counter
+
+import numpy as np
+
+from singa._backends.cpu.builder import SCRATCH_FLOATS
+from singa._backends.cpu.jit import Jit, host_jit
+from singa._backends.cpu.kernels import scheduler as native
+from singa._compiler.launch import Launch, launch
+from singa._compiler.plan import Plan
+from singa._core.dtypes import FLOAT32, INT64, Array, DType
+from singa._ops import Value
+
+MOST_THREADS = 1024
+SPIN_SECONDS = 200e-6  # how long an idle worker waits for more before it sleeps
+SLICE_SECONDS = 0.05  # how long native code runs before Python may see a signal
+
+_KernelCall = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
+_pointer, _int = ctypes.c_void_p, ctypes.c_int
+_new_lock = ctypes.PYFUNCTYPE(_pointer)(("PyThread_allocate_lock", ctypes.pythonapi))
+_acquire = ctypes.PYFUNCTYPE(_int, _pointer, _int)(("PyThread_acquire_lock", ctypes.pythonapi))
+_release = ctypes.PYFUNCTYPE(None, _pointer)(("PyThread_release_lock", ctypes.pythonapi))
+_start = ctypes.PYFUNCTYPE(ctypes.c_long, _pointer, _pointer)(
+    ("PyThread_start_new_thread", ctypes.pythonapi)
+)
+
+
+def _immortal(length: int, dtype: DType) -> Array:
+    """Zeros that start on a page and are never freed: a worker may still read them at exit."""
+    raw = np.zeros(length + 4096 // dtype.itemsize, dtype)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(raw))
+    return raw[-raw.ctypes.data % 4096 // dtype.itemsize :][:length]
+
+
+def _address_of(function: Callable[..., object]) -> int:
+    return ctypes.cast(function, _pointer).value or 0  # type: ignore[arg-type]
+
+
+class ThreadPool:
+    """Takes one caller at a time, which is also thread 0."""
+
+    def __init__(self, jit: Jit) -> None:
+        triple = jit.triple
+        architecture = (
+            "x86"
+            if triple.startswith("x86")
+            else "arm"
+            if triple.startswith(("aarch64", "arm64"))
+            else ""
+        )
+        self._state = _immortal(native.FIRST_THREAD + MOST_THREADS * native.THREAD_WORDS, INT64)
+        self.address: int = self._state.ctypes.data
+        self._started = 0
+
+        def compiled(function: Callable[..., None], structure: Sequence[str], *names: str) -> int:
+            return jit.address(launch(function, structure, (), dict.fromkeys(names, 0)).kernel)
+
+        self._walk = _KernelCall(compiled(native.walk, [architecture], "state", "table", "count"))
+        self._work = compiled(native.work, [architecture], "state", "me")
+        rate = self._tick_rate(_KernelCall(compiled(native.clock, [], "state")))
+        self._state[native.SPIN_TICKS] = rate * SPIN_SECONDS
+        self._state[native.SLICE_TICKS] = rate * SLICE_SECONDS
+        self._state[native.ACQUIRE] = _address_of(_acquire)
+        self._state[native.RELEASE] = _address_of(_release)
+
+    def run(self, header: int, count: int, threads: int) -> None:
+        """Run a table, given the address of `walk`'s arguments."""
+        state, done = self._state, 0
+        while self._started < threads:
+            self._add_thread()
+        state[native.THREADS] = threads
+        while done < count:
+            self._walk(header, done, None)
+            done = state.item(native.PROGRESS)
+
+    def _add_thread(self) -> None:
+        me = self._started
+        own = self._state[native.FIRST_THREAD + me * native.THREAD_WORDS :]
+        own[native.SCRATCH] = _immortal(SCRATCH_FLOATS, FLOAT32).ctypes.data
+        if me:
+            own[native.LOCK] = lock = _new_lock()
+            _acquire(lock, 1)
+            arguments = _immortal(2, INT64)
+            arguments[:] = self.address, me
+        self._started += 1  # first, so that Ctrl-C here can never leave two workers with one seat
+        if me and _start(self._work, arguments.ctypes.data) == -1:
+            self._started -= 1
+            raise RuntimeError(f"Cannot start thread {me + 1}. Set SINGA_NUM_THREADS to {me}.")
+
+    def _tick_rate(self, clock: Callable[..., None]) -> float:
+        arguments = np.array([self.address])
+
+        def now() -> tuple[float, int]:
+            clock(arguments.ctypes.data, 0, None)
+            return perf_counter(), self._state.item(native.PROGRESS)
+
+        start = end = now()
+        while end[0] - start[0] < 1e-3:
+            end = now()
+        return (end[1] - start[1]) / (end[0] - start[0])
+
+
+@cache
+def thread_pool() -> ThreadPool:
+    return ThreadPool(host_jit())
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=thread_pool.cache_clear)
+
+
+class LaunchTable:
+    """Launches as the words that `walk` reads: its arguments, the table, each kernel's arguments."""
+
+    def __init__(self, launches: Sequence[Launch], plan: Plan, jit: Jit) -> None:
+        self._count = len(launches)
+        table, slots = 3, 3 + native.LAUNCH_WORDS * len(launches)
+        words = self._words = np.zeros(slots + sum(len(x.arguments) for x in launches), INT64)
+        self._address = base = words.ctypes.data
+        words[1:3] = base + 8 * table, len(launches)
+        pointers = []
+        for kernel, (tasks,), arguments in launches:
+            words[table : table + 3] = jit.address(kernel), tasks, base + 8 * slots
+            table += native.LAUNCH_WORDS
+            for x in arguments:
+                if isinstance(x, Value):
+                    pointers.append((slots, *plan.place(x)))
+                else:
+                    words[slots] = (
+                        x
+                        if x.dtype == INT64
+                        else int.from_bytes(x.tobytes(), "little", signed=True)
+                    )
+                slots += 1
+        self._slots, blocks, self._offsets = np.array(pointers, INT64).T.copy()
+        used, self._blocks = np.unique(blocks, return_inverse=True)
+        self.used: list[int] = used.tolist()  # the blocks whose addresses `run` needs
+
+    def run(self, addresses: list[int], threads: int) -> None:
+        pool = thread_pool()
+        self._words[0] = pool.address
+        self._words[self._slots] = np.array(addresses)[self._blocks] + self._offsets
+        pool.run(self._address, self._count, threads)

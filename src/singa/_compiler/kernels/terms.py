@@ -1,0 +1,75 @@
+"""The body of a `Loop`: each element-wise function and reduction, as instructions."""
+
+from collections.abc import Callable, Sequence
+
+from singa._compiler.ir import Builder, Reg
+from singa._compiler.kernels.lanes import rounded
+from singa._compiler.loop import Term
+from singa._core.dtypes import FLOATS, UINT8
+
+
+def _maximum(k: Builder, a: Reg, b: Reg) -> Reg:
+    return k.select(a.ne(a), a, k.max(a, b)) if a.dtype in FLOATS else k.max(a, b)
+
+
+def _minimum(k: Builder, a: Reg, b: Reg) -> Reg:
+    return k.select(a.ne(a), a, k.min(a, b)) if a.dtype in FLOATS else k.min(a, b)
+
+
+def _divide(k: Builder, a: Reg, b: Reg) -> Reg:
+    if a.dtype in FLOATS:
+        return a / b
+    traps = b.eq(0) if a.dtype == UINT8 else b.eq(0) | b.eq(-1)
+    return k.select(traps, a * b, a / k.select(traps, 1, b))
+
+
+def _sign(k: Builder, x: Reg) -> Reg:
+    return k.select(x > 0, 1, x if x.dtype == UINT8 else k.select(x < 0, -1, x))
+
+
+# A function that is not here is the C library's of that name.
+_FUNCTIONS: dict[str, Callable[..., Reg]] = {
+    "negative": lambda k, x: -x,
+    "abs": lambda k, x: k.math("fabs", x) if x.dtype in FLOATS else k.select(x < 0, -x, x),
+    "relu": lambda k, x: k.max(0, x),
+    "sign": _sign,
+    "sigmoid": lambda k, x: 1 / (k.math("exp", -x) + 1),
+    "add": lambda k, a, b: a + b,
+    "subtract": lambda k, a, b: a - b,
+    "multiply": lambda k, a, b: a * b,
+    "divide": _divide,
+    "power": lambda k, a, b: k.math("pow", a, b),
+    "maximum": _maximum,
+    "minimum": _minimum,
+}
+_COMPARISONS = {"less": Reg.__lt__, "less_equal": Reg.__le__, "equal": Reg.eq}
+_REDUCTIONS = {"sum": "add", "max": "maximum", "min": "minimum"}
+
+
+def evaluate(k: Builder, terms: Sequence[Term], load: Callable[[int], Reg]) -> list[Reg]:
+    """Every term's value, given a way to `load` each input."""
+    values: list[Reg] = []
+    truths: dict[int, Reg] = {}  # comparisons, before they are turned into 0 and 1
+    for name, dtype, arguments in terms:
+        operands = [] if name == "load" else [values[index] for index in arguments]
+        if name == "load":
+            value = load(arguments[0])
+        elif name == "cast":
+            value = rounded(operands[0], dtype)
+        elif name == "where":
+            truth = truths[arguments[0]] if arguments[0] in truths else operands[0].ne(0)
+            value = k.select(truth, operands[1], operands[2])
+        elif name in _COMPARISONS:
+            truth = truths[len(values)] = _COMPARISONS[name](*operands)
+            value = k.select(truth, k.constant(1, operands[0].dtype), 0)
+        else:
+            value = (
+                _FUNCTIONS[name](k, *operands) if name in _FUNCTIONS else k.math(name, *operands)
+            )
+        values.append(value)
+    return values
+
+
+def reduce(reduction: str, a: Reg, b: Reg) -> Reg:
+    """One step of a "sum", "max" or "min"."""
+    return _FUNCTIONS[_REDUCTIONS[reduction]](a.k, a, b)
