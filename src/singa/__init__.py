@@ -4,7 +4,7 @@ Importing this package loads nothing else; each module is imported on first use.
 """
 
 from importlib import import_module
-from types import ModuleType
+from typing import Any
 
 __version__ = "0.1.0"
 __all__ = [
@@ -12,15 +12,19 @@ __all__ = [
     "device",
     "initializer",
     "layer",
+    "load_run",
     "model",
     "opt",
     "singa_wrap",
     "tensor",
     "utils",
+    "zoo",
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
+    if name == "load_run":
+        return import_module("singa._run").load_run
     if name in __all__:
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -8,9 +8,15 @@ from collections.abc import Callable, Sequence
 
 import typer
 
+from singa._cli import evaluate, predict, resume, train
 from singa._cli.failure import guarded
 
-COMMANDS: list[Callable[..., None]] = []
+COMMANDS: list[Callable[..., None]] = [
+    train.train,
+    resume.resume,
+    evaluate.evaluate,
+    predict.predict,
+]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,5 +1,78 @@
-"""`fit`, `evaluate` and `predict`: whole loops over data, for any model."""
+"""`fit`, `evaluate` and `predict`: whole loops over data, for any model.
+
+The loops are in `singa.model._training`, which is imported on first use.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from contextlib import closing
+from typing import TYPE_CHECKING, Any, cast
+
+if TYPE_CHECKING:
+    from singa.model._model import Model
+    from singa.model._training.losses import Loss
 
 
 class Fitting:
-    """The part of `Model` that loops over data."""
+    """The part of `Model` that loops over data.
+
+    Data is arrays `x` and `y`, used as given and cut into batches of `batch_size` (64). Or `x`
+    alone is a `data.Dataset`, a `data.Loader`, or any iterable of `(x, y)` batches.
+    """
+
+    __slots__ = ()
+
+    def fit(
+        self,
+        x: Any,
+        y: Any = None,
+        *,
+        epochs: int = 5,
+        batch_size: int | None = None,
+        val: Any = "auto",
+        seed: int = 0,
+        lr: float | None = None,
+        loss: Loss | None = None,
+        out: str | os.PathLike[str] | None = None,
+        resume: bool = False,
+        on_epoch: Callable[[dict[str, float]], object] | None = None,
+    ) -> list[dict[str, float]]:
+        """Train, and return a record of each epoch. `on_epoch(record)` may return true to stop.
+
+        A model with its own `train_one_batch` is trained by that. Any other gets Adam, with a rate
+        that rises to `lr` (0.003) and falls to 0. `loss(output, y)` is by default cross-entropy
+        for integer `y`, else the mean squared error; it also gives `val_loss`.
+
+        `val` is the share of samples to set aside, a pair `(x, y)`, batches, or None; by default
+        it is 0.2 of samples and nothing of batches. `out` names a run folder to write. With
+        `resume`, a run that is already there goes on, up to `epochs` in all.
+        """
+        from singa.model._training import fit
+
+        return fit.fit(
+            fit.choose_step(cast("Model", self), lr, loss),
+            fit.divide(x, y, val, batch_size, seed),
+            epochs=epochs,
+            seed=seed,
+            out=out,
+            resume=resume,
+            on_epoch=on_epoch,
+        )
+
+    def evaluate(
+        self, x: Any, y: Any = None, *, batch_size: int | None = None, loss: Loss | None = None
+    ) -> dict[str, float]:
+        """The mean `"loss"` in evaluation mode and, if `y` holds classes, the `"accuracy"`."""
+        from singa.model._training import batches, losses, network
+
+        with closing(batches.as_batches(x, y, batch_size).epoch(0)) as data:
+            return network.measure(cast("Model", self), data, loss or losses.usual_loss)[0]
+
+    def predict(self, x: Any, *, batch_size: int | None = None) -> Any:
+        """What `forward` gives in evaluation mode, as an array or a tuple of arrays."""
+        from singa.model._training import batches, network
+
+        with closing(batches.as_batches(x, None, batch_size).epoch(0)) as data:
+            return network.predict(cast("Model", self), data)

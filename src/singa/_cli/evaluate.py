@@ -1,0 +1,72 @@
+"""`singa evaluate`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from singa._cli.options import (
+    DeviceName,
+    Encoding,
+    RunPath,
+    SkipBad,
+    Threads,
+    TrainOptions,
+    open_device,
+)
+from singa._cli.output import say, say_table
+
+if TYPE_CHECKING:
+    from singa.data import Dataset
+
+
+def evaluate(
+    run: RunPath,
+    data: Annotated[
+        str | None,
+        Option(
+            metavar="NAME|PATH",
+            show_default="the run's validation data",
+            help="Labelled data of the run's kind.",
+        ),
+    ] = None,
+    encoding: Encoding = None,
+    skip_bad: SkipBad = False,
+    threads: Threads = None,
+    device: DeviceName = "cpu",
+) -> None:
+    """Print a run's accuracy, and the precision and recall of each class."""
+    from singa._cli.progress import Bar
+    from singa._cli.summary import accuracy_line
+    from singa._run import load_run
+    from singa.data import Loader, load_labelled
+    from singa.model._training.network import measure
+    from singa.model._training.scores import figure
+
+    if data is None and (encoding or skip_bad):
+        raise ValueError("--encoding and --skip-bad say how to read --data. Give that too.")
+    loaded = load_run(run, open_device(device, threads))
+    if data is None:
+        samples = _validation_data(run)
+    else:
+        with Bar() as bar:
+            samples = load_labelled(
+                data, loaded.recipe, encoding=encoding, skip_bad=skip_bad, progress=bar
+            )
+    _, scores = measure(loaded.model, Loader(samples, shuffle=False))
+    assert scores is not None
+    say(accuracy_line("Accuracy", scores, loaded.classes))
+    shares = map(figure, scores.precision), map(figure, scores.recall)
+    rows = zip(loaded.classes, *shares, scores.support, strict=True)
+    say_table([("class", "precision", "recall", "samples"), *rows])
+
+
+def _validation_data(run: Path) -> "Dataset":
+    from singa._cli.job import reload
+    from singa.model._training.folder import RunFolder
+
+    folder = RunFolder(run)
+    samples = reload(TrainOptions.of(folder), folder).val
+    if not len(samples):
+        raise ValueError(f"{run} was trained without validation data. Name some with --data.")
+    return samples

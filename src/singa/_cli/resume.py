@@ -1,0 +1,37 @@
+"""`singa resume`."""
+
+from dataclasses import replace
+from typing import Annotated
+
+from typer import Option
+
+from singa._cli.options import DEVICE_HELP, RunPath, TrainOptions
+
+_SAME = "the run's"
+
+
+def resume(
+    run: RunPath,
+    epochs: Annotated[
+        int | None, Option(min=1, metavar="N", show_default=_SAME, help="Epochs in all.")
+    ] = None,
+    threads: Annotated[
+        int | None, Option(min=1, metavar="N", show_default=_SAME, help="CPU threads.")
+    ] = None,
+    device: Annotated[
+        str | None, Option(metavar="NAME", show_default=_SAME, help=DEVICE_HELP)
+    ] = None,
+) -> None:
+    """Continue a run exactly where it stopped, or extend it."""
+    from singa._cli.job import carry_on
+    from singa.model._training.folder import RunFolder
+
+    folder = RunFolder(run)
+    then = TrainOptions.of(folder)
+    now = replace(
+        then,
+        epochs=epochs or then.epochs,
+        threads=threads or then.threads,
+        device=device or then.device,
+    )
+    carry_on(now, folder)

@@ -1,0 +1,88 @@
+"""`singa train`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from singa._cli.options import (
+    DeviceName,
+    Encoding,
+    SkipBad,
+    Threads,
+    TrainOptions,
+    fraction_or_path,
+)
+
+
+def train(
+    model: Annotated[
+        str | None, Argument(metavar="MODEL", show_default="cnn; mlp for a CSV", help="cnn or mlp.")
+    ] = None,
+    data: Annotated[
+        str | None,
+        Option(
+            metavar="NAME|PATH",
+            show_default="a sample of Fashion-MNIST",
+            help="A name such as fashion-mnist, a folder of images, a CSV, or image records.",
+        ),
+    ] = None,
+    val: Annotated[
+        str | None,
+        Option(
+            metavar="FRACTION|PATH",
+            show_default="the data's own split, or 0.2",
+            help="Validation data.",
+        ),
+    ] = None,
+    label: Annotated[
+        str | None, Option(metavar="COLUMN", show_default="the last", help="The CSV's classes.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="A column to leave out; may be repeated.")
+    ] = None,
+    encoding: Encoding = None,
+    epochs: Annotated[int, Option(min=1, metavar="N", help="Passes over the data.")] = 5,
+    batch_size: Annotated[int, Option(min=1, metavar="N", help="Samples in a step.")] = 64,
+    lr: Annotated[float, Option(metavar="X", help="The peak learning rate.")] = 0.003,
+    seed: Annotated[int, Option(min=0, metavar="N", help="Decides every random draw.")] = 0,
+    size: Annotated[
+        int | None,
+        Option(
+            min=1, metavar="N", show_default="median short side, at most 64", help="Image side."
+        ),
+    ] = None,
+    augment: Annotated[bool, Option("--augment", help="Shift and mirror at random.")] = False,
+    balance: Annotated[bool, Option("--balance", help="Weigh classes equally.")] = False,
+    skip_bad: SkipBad = False,
+    threads: Threads = None,
+    device: DeviceName = "cpu",
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", show_default="the next free runs/N", help="A new or empty folder."),
+    ] = None,
+) -> None:
+    """Train a classifier into a new run folder."""
+    from singa._cli.job import begin
+    from singa.data import NAMES
+
+    options = TrainOptions(
+        model=model,
+        data=data if data is None or data in NAMES else os.path.abspath(data),
+        val=fraction_or_path(val),
+        label=label,
+        ignore=ignore or [],
+        encoding=encoding,
+        size=size,
+        skip_bad=skip_bad,
+        epochs=epochs,
+        batch_size=batch_size,
+        lr=lr,
+        seed=seed,
+        augment=augment,
+        balance=balance,
+        device=device,
+        threads=threads,
+    )
+    begin(options, out)

@@ -1,0 +1,119 @@
+"""Saving and restoring everything that decides how a run goes on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from singa import autograd, opt, tensor
+from singa._core.dtypes import INT64, Array
+from singa._runtime import Device
+from singa._tape.replay import dry_run
+from singa.model import Model
+from singa.model._training.folder import damaged, read_arrays, write_arrays
+from singa.model._training.network import Tally, home_of, training
+from singa.tensor import Tensor
+
+Record: TypeAlias = dict[str, float]
+Optimizers: TypeAlias = Mapping[str, opt.Optimizer]
+
+
+@dataclass
+class Position:
+    """How far a run has come. The last three fields are about the unfinished epoch."""
+
+    cycles: list[int]  # the epochs that end each rise and fall of the rate
+    history: list[Record] = field(default_factory=list)
+    step: int = 0
+    tally: Tally = field(default_factory=Tally)
+    seconds: float = 0.0
+
+
+def save_checkpoint(path: Path, net: Model, optimizers: Optimizers, position: Position) -> None:
+    """Arrays are named `model/NAME` and `optimizer/HOLDER/BUFFER/NAME`; the rest is in notes."""
+    arrays = {f"model/{name}": array for name, array in weights_of(net).items()}
+    numbers: dict[str, dict[str, float]] = {holder: {} for holder in optimizers}
+    for holder, optimizer in optimizers.items():
+        for key, state in optimizer.get_states().items():
+            if isinstance(state, Mapping):
+                prefix = f"optimizer/{holder}/{key}/"
+                arrays |= {prefix + name: tensor.to_numpy(x) for name, x in state.items()}
+            else:
+                numbers[holder][key] = np.asarray(state).item()
+    random = read_random_state(home_of(net))
+    write_arrays(
+        path, arrays, {"position": asdict(position), "optimizers": numbers, "random": random}
+    )
+
+
+def load_checkpoint(path: Path, net: Model, optimizers: Optimizers) -> Position:
+    """Nothing changes unless the file is whole and fits the model."""
+    arrays, notes = read_arrays(path)
+    device, weights = home_of(net), {}
+    try:
+        position = Position(**notes["position"] | {"tally": Tally(**notes["position"]["tally"])})
+        states: dict[str, dict[str, Any]] = notes["optimizers"]
+        seed, draws = notes["random"]
+        for key, array in arrays.items():
+            if key.startswith("model/"):
+                weights[key.removeprefix("model/")] = array
+            else:
+                _, holder, buffer, name = key.split("/", 3)
+                states[holder].setdefault(buffer, {})[name] = Tensor._wrap(device.upload(array))
+    except (KeyError, TypeError, ValueError) as error:
+        raise damaged(path, error) from error
+    if states.keys() != optimizers.keys():
+        raise ValueError(
+            f"{path} was saved with the optimizers {sorted(states)}, but the model now has "
+            f"{sorted(optimizers)}. Set the model up as it was when the run began."
+        )
+    load_weights(path, net, weights)
+    for holder, optimizer in optimizers.items():
+        optimizer.set_states(states[holder])
+    write_random_state(device, (seed, draws))
+    return position
+
+
+def weights_of(net: Model) -> dict[str, Array]:
+    return {name: tensor.to_numpy(x) for name, x in net.get_states().items()}
+
+
+def load_weights(path: Path, net: Model, weights: Mapping[str, Array]) -> None:
+    """`set_states`, but only if `weights`, which came from `path`, are exactly the model's."""
+    wanted = {name: x.shape for name, x in net.get_states().items()}
+    found = {name: array.shape for name, array in weights.items()}
+    for name in wanted | found:
+        if wanted.get(name) != found.get(name):
+            raise ValueError(
+                f"{path} is of another model: {name} is {found.get(name, 'absent')} there, and "
+                f"{wanted.get(name, 'absent')} in this one. Use the model that the run began with."
+            )
+    net.set_states(weights)
+
+
+def check_all_parameters_are_named(net: Model, x: Tensor) -> None:
+    """A layer that is kept only in a list trains, but would be missing from the saved files."""
+
+    def check() -> None:
+        out, named = net.forward(x), {id(state) for state in net.get_states().values()}
+        for y in out if isinstance(out, tuple | list) else [out]:
+            total = autograd.reduce_sum(y, keepdims=0)
+            if not named.issuperset(autograd.gradients(total)):
+                raise ValueError(
+                    f"{type(net).__name__} trains parameters that `get_states` does not list, so "
+                    "they could not be saved. Pass layers that are in a list to `register_layers`."
+                )
+
+    with training(net):
+        dry_run(x.device, check)
+
+
+def read_random_state(device: Device) -> list[int]:
+    return [int(device.read(part).item()) for part in device.random_state]
+
+
+def write_random_state(device: Device, numbers: Sequence[int]) -> None:
+    for part, number in zip(device.random_state, numbers, strict=True):
+        device.write(part, np.array([number], INT64))

@@ -1,0 +1,115 @@
+"""From the arguments of `Model.fit` to a `Trainer`."""
+
+import os
+from collections.abc import Callable, Mapping
+from numbers import Real
+from typing import Any
+
+from singa.data import DataError, Loader
+from singa.model import Model
+from singa.model._training.batches import Batches, as_batches, as_dataset, is_array
+from singa.model._training.checkpoint import Record
+from singa.model._training.folder import RunFolder
+from singa.model._training.losses import Loss, usual_loss
+from singa.model._training.network import home_of
+from singa.model._training.steps import OwnStep, RecipeStep, Step
+from singa.model._training.trainer import Trainer
+
+_PEAK_RATE, _VALIDATION_SHARE = 0.003, 0.2
+
+
+def fit(
+    step: Step,
+    data: tuple[Batches, Batches | None],
+    *,
+    epochs: int,
+    seed: int,
+    out: str | os.PathLike[str] | None,
+    resume: bool,
+    on_epoch: Callable[[Record], object] | None,
+) -> list[Record]:
+    if resume and out is None:
+        raise ValueError("resume=True needs `out`, the folder of the run to continue.")
+    trainer = Trainer(step, *data, epochs=epochs, seed=seed, device=home_of(step.net))
+    if out is not None:
+        folder, description = RunFolder(out), _describe(trainer, step, seed)
+        if resume and folder.description.exists():
+            trainer.resume_from(folder, _same_run(folder, description))
+        else:
+            trainer.start_in(folder, description)
+    return trainer.run(on_epoch)
+
+
+def choose_step(net: Model, lr: float | None, loss: Loss | None) -> Step:
+    if getattr(net.train_one_batch, "__func__", None) is Model.train_one_batch:
+        return RecipeStep(net, _PEAK_RATE if lr is None else float(lr), loss or usual_loss)
+    if lr is not None:
+        raise ValueError(
+            f"{type(net).__name__} has its own train_one_batch, so `lr` has no say. Set the rate "
+            "on the model's optimizer."
+        )
+    return OwnStep(net, loss or usual_loss)
+
+
+def divide(
+    x: Any, y: Any, val: Any, batch_size: int | None, seed: int
+) -> tuple[Batches, Batches | None]:
+    """The training batches and the validation batches."""
+    samples = as_dataset(x, y)
+    if isinstance(val, str) and val == "auto":
+        val = None if samples is None else _VALIDATION_SHARE
+    if isinstance(val, Real):
+        if not val:
+            val = None
+        elif samples is None:
+            raise DataError(
+                f"Cannot set {val} of the samples aside, because x is in batches. Pass other "
+                "batches as `val`, or None."
+            )
+        else:
+            (x, val), y = samples.split(float(val), seed), None
+    train = as_batches(x, y, batch_size, shuffle_seed=seed)
+    if val is None:
+        return train, None
+    is_pair = isinstance(val, tuple | list) and len(val) == 2 and is_array(val[0])
+    val_x, val_y = val if is_pair else (val, None)
+    if isinstance(train, Loader) and (dataset := as_dataset(val_x, val_y)) is not None:
+        return train, as_batches(dataset, batch_size=train.batch_size)
+    return train, as_batches(val_x, val_y)
+
+
+def _describe(trainer: Trainer, step: Step, seed: int) -> dict[str, Any]:
+    train = trainer.train
+    options = {
+        "model": type(trainer.net).__name__,
+        "epochs": trainer.epochs,
+        "batch_size": int(train.batch_size) if isinstance(train, Loader) else None,
+        "lr": step.peak if isinstance(step, RecipeStep) else None,
+        "seed": int(seed),
+    }
+    fingerprint = f"{_fingerprint(train)}; {_fingerprint(trainer.val)}"
+    return {"options": options, "fingerprint": fingerprint}
+
+
+def _fingerprint(batches: Batches | None) -> str:
+    """The user's own batches may differ on every pass, so only their number is known."""
+    if isinstance(batches, Loader):
+        return f"{batches.dataset.fingerprint()}, seed {batches.seed}"
+    return "none" if batches is None else f"{len(batches)} batches"
+
+
+def _same_run(folder: RunFolder, now: Mapping[str, Any]) -> dict[str, Any]:
+    """The folder's description, if it agrees with `now` in all but the number of epochs."""
+    then = folder.read_description()
+    for name, value in now["options"].items():
+        if name != "epochs" and then["options"].get(name) != value:
+            raise ValueError(
+                f"{folder.path} began with {name} {then['options'].get(name)}, so it cannot resume "
+                f"with {value}. Keep the setting, or start a new run."
+            )
+    if then["fingerprint"] != now["fingerprint"]:
+        raise DataError(
+            f"The data, or its split, is not what {folder.path} began with. Pass the same x, y "
+            "and val, or start a new run."
+        )
+    return then

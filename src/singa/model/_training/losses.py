@@ -1,0 +1,41 @@
+"""The losses that training chooses when the user names none."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from singa import autograd, tensor
+from singa._core.dtypes import Array
+from singa._ops import SoftmaxCrossEntropy, Value, one_hot
+from singa._runtime import Device
+from singa._tape import apply
+from singa.tensor import Tensor
+
+Loss: TypeAlias = Callable[[Tensor, Tensor], Tensor]  # of outputs and targets
+
+
+def usual_loss(out: Tensor, y: Tensor) -> Tensor:
+    """Cross-entropy for integer targets, else the mean squared error."""
+    if not isinstance(out, Tensor):
+        raise TypeError(
+            "The usual losses need `forward` to return one tensor, but it returned a "
+            f"{type(out).__name__}. Pass `loss=`, a function of the output and the targets."
+        )
+    if y.dtype == tensor.int32:
+        return autograd.softmax_cross_entropy(out, y)
+    return autograd.mse_loss(out, y.reshape(out.shape) if out.shape == (*y.shape, 1) else y)
+
+
+def balanced_loss(labels: Array, class_count: int, device: Device) -> Loss:
+    """Cross-entropy in which each class of `labels` weighs the same, and a sample 1 on average."""
+    counts = np.bincount(labels, minlength=class_count)
+    shares = counts * np.count_nonzero(counts) / len(labels)
+    weights = np.divide(1, shares, out=np.ones(class_count), where=counts > 0)
+    on_device = tensor.from_numpy(weights, device)
+
+    def weighted(logits: Value, classes: Value, weights: Value) -> Value:
+        targets = one_hot(classes, class_count, weights.dtype) * weights
+        return SoftmaxCrossEntropy()(logits, targets).mean().reshape((1,))
+
+    return lambda out, y: apply("balanced_loss", weighted, out, y, on_device)[0]

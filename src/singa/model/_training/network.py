@@ -1,0 +1,132 @@
+"""Running a model over batches in evaluation mode, and counting what it gets right."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from singa import autograd, tensor
+from singa._core.dtypes import Array
+from singa._runtime import Device
+from singa._tape import mode
+from singa.data import DataError
+from singa.device import get_default_device
+from singa.model import Model
+from singa.model._training.batches import Batch
+from singa.model._training.losses import Loss, usual_loss
+from singa.model._training.scores import Scores
+from singa.tensor import Tensor
+
+
+@dataclass
+class Tally:
+    """Sums over the batches so far. Only classified samples are `judged`."""
+
+    samples: int = 0
+    loss: float = 0.0
+    judged: int = 0
+    hits: int = 0
+
+    def add(self, loss: float, out: Array | None, y: Array) -> tuple[Array, Array] | None:
+        """Count a batch. Returns the true and the predicted classes, if it is about classes."""
+        self.samples += len(y)
+        self.loss += loss * len(y)
+        if out is None or y.dtype.kind not in "biu" or out.ndim != 2 or out.shape[1] < 2:
+            return None
+        labels = y.argmax(axis=1) if y.shape == out.shape else y.reshape(-1).astype(np.intp)
+        if len(labels) != len(out):
+            return None
+        guesses = out.argmax(axis=1)
+        self.judged += len(labels)
+        self.hits += int(np.count_nonzero(labels == guesses))
+        return labels, guesses
+
+    def means(self) -> dict[str, float]:
+        accuracy = {"accuracy": self.hits / self.judged} if self.judged else {}
+        return {"loss": self.loss / self.samples, **accuracy}
+
+
+def home_of(net: Model) -> Device:
+    """The device of the model's parameters, or the host if it has none yet."""
+    return next((x.device for x in net.get_states().values()), get_default_device())
+
+
+def upload(batch: Batch, device: Device) -> tuple[Tensor, Tensor]:
+    """A labelled batch as tensors. Targets that are whole numbers become int32."""
+    x, y = batch
+    if y is None:
+        raise DataError("This needs targets, but got only inputs. Pass y, or batches of (x, y).")
+    if y.shape[:1] != x.shape[:1] or not len(x):
+        raise DataError(
+            f"A batch has inputs of shape {x.shape} and targets of shape {y.shape}. It needs one "
+            "or more samples, and a target for each."
+        )
+    kind = tensor.int32 if y.dtype.kind in "biu" else None
+    return tensor.from_numpy(x, device), tensor.from_numpy(y, device, dtype=kind)
+
+
+@contextmanager
+def training(net: Model) -> Iterator[None]:
+    """Training mode, until the block ends."""
+    with mode.overriding(training=True):
+        before, net.training = net.training, True
+        try:
+            yield
+        finally:
+            net.training = before
+
+
+def infer(net: Model, x: Tensor) -> Any:
+    """`forward` in evaluation mode. No other thread sees the mode change."""
+    with mode.overriding(training=False), mode.untaped():
+        return net(x)
+
+
+def probabilities(logits: Tensor) -> Array:
+    return tensor.to_numpy(autograd.softmax(logits))
+
+
+def predict(net: Model, batches: Iterable[Batch]) -> Any:
+    """All the outputs as an array, or as a tuple of arrays if `forward` returns several."""
+    device, parts = home_of(net), []
+    for x, _ in batches:
+        out = infer(net, tensor.from_numpy(x, device))
+        several = isinstance(out, tuple | list)
+        parts.append([tensor.to_numpy(y) for y in (out if several else [out])])
+    if not parts:
+        raise DataError("There is nothing to predict: the data has no samples.")
+    joined = tuple(map(np.concatenate, zip(*parts, strict=True)))
+    return joined if several else joined[0]
+
+
+def measure(
+    net: Model, batches: Iterable[Batch], loss: Loss = usual_loss
+) -> tuple[dict[str, float], Scores | None]:
+    """The mean loss and, for a classifier, its accuracy and its scores."""
+    device, tally, parts = home_of(net), Tally(), []
+    for batch in batches:
+        x, y = upload(batch, device)
+        out = infer(net, x)
+        with mode.overriding(training=False):
+            value = number(loss(out, y))
+        logits = tensor.to_numpy(out) if isinstance(out, Tensor) else None
+        if classes := tally.add(value, logits, batch[1]):
+            parts.append((*classes, probabilities(out).max(axis=1)))
+    if not tally.samples:
+        raise DataError("There is nothing to evaluate: the data has no samples.")
+    if not parts:
+        return tally.means(), None
+    labels, guesses, confidence = map(np.concatenate, zip(*parts, strict=True))
+    return tally.means(), Scores(labels, guesses, confidence, out.shape[1])
+
+
+def number(loss: object) -> float:
+    if not isinstance(loss, Tensor) or loss.size() != 1:
+        got = f"shape {loss.shape}" if isinstance(loss, Tensor) else f"a {type(loss).__name__}"
+        raise TypeError(
+            f"A loss must be a tensor of one element, but got {got}. Return the batch's mean "
+            "from `loss`, and `(output, loss)` or the loss alone from `train_one_batch`."
+        )
+    return float(tensor.to_numpy(loss).item())

@@ -1,0 +1,83 @@
+"""One step of training: the model's own, or the standard recipe around its `forward`."""
+
+import math
+from typing import Any
+
+from singa import opt
+from singa._tape.replay import Replayer
+from singa.model import Model
+from singa.model._training.losses import Loss
+from singa.tensor import Tensor
+
+
+class RiseAndFall(opt.DecayScheduler):
+    """From step `first` on: up to `peak` over a fifth of `count` steps, then down to 0."""
+
+    def __init__(self, peak: float, first: int, count: int) -> None:
+        super().__init__(peak)
+        rising = count // 5
+        self.first, self.cycle = first, opt.WarmUp(opt.LinearDecay(peak, count - rising), rising)
+
+    def call(self, step: Tensor) -> Tensor:
+        return self.cycle(step - self.first)
+
+
+class OwnStep:
+    """Calls `train_one_batch`, which uses the optimizers that the model holds. `loss` validates."""
+
+    def __init__(self, net: Model, loss: Loss) -> None:
+        self.net, self.loss = net, loss
+
+    @property
+    def optimizers(self) -> dict[str, opt.Optimizer]:
+        """By the attribute that holds each, alone, in a list or inside a wrapper."""
+        found = {}
+        for name, value in vars(self.net).items():
+            for place, item in enumerate(value if isinstance(value, list | tuple) else [value]):
+                inner = item if isinstance(item, opt.Optimizer) else getattr(item, "opt", None)
+                if isinstance(inner, opt.Optimizer):
+                    found[f"{name}.{place}" if place else name] = inner
+        return found
+
+    def plan_rate(self, first: int, count: int) -> None:
+        """The model's optimizers keep their own schedules."""
+
+    def __call__(self, x: Tensor, y: Tensor) -> tuple[Any, Any]:
+        """The output, if the step gives one, and the loss."""
+        result = self.net(x, y)
+        is_pair = isinstance(result, tuple | list) and len(result) >= 2
+        return (result[0], result[1]) if is_pair else (None, result)
+
+
+class RecipeStep:
+    """Adam on a loss of the model's output, with a rate that rises and falls."""
+
+    def __init__(self, net: Model, peak: float, loss: Loss) -> None:
+        if not 0 < peak < math.inf:
+            raise ValueError(f"The learning rate must be a number above 0, but is {peak}.")
+        self.net, self.peak, self.loss = net, peak, loss
+        self._adam, self._replayer = opt.Adam(peak), Replayer()
+        self._cycle: tuple[int, int] | None = None
+
+    @property
+    def optimizers(self) -> dict[str, opt.Optimizer]:
+        return {"adam": self._adam}
+
+    def plan_rate(self, first: int, count: int) -> None:
+        """Spread one rise and fall over `count` steps, from step `first`."""
+        if self._cycle != (first, count):
+            self._cycle, self._adam.lr = (first, count), RiseAndFall(self.peak, first, count)
+
+    def __call__(self, x: Tensor, y: Tensor) -> tuple[Any, Any]:
+        if not self.net.graph_mode:
+            return self._step(x, y)
+        return self._replayer(x.device, (self.net, self._adam, self.loss), self._step, x, y)
+
+    def _step(self, x: Tensor, y: Tensor) -> tuple[Any, Any]:
+        out = self.net.forward(x)
+        loss = self.loss(out, y)
+        self._adam(loss)
+        return out, loss
+
+
+Step = OwnStep | RecipeStep

@@ -1,0 +1,198 @@
+"""The training loop."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, nullcontext
+from typing import Any
+
+from singa import tensor
+from singa._runtime import Device
+from singa.data import DataError
+from singa.model._training import checkpoint
+from singa.model._training.batches import Batch, Batches
+from singa.model._training.checkpoint import Position, Record
+from singa.model._training.folder import RunFolder
+from singa.model._training.interrupts import deferred_interrupt
+from singa.model._training.network import Tally, measure, number, training, upload
+from singa.model._training.results import write_results
+from singa.model._training.scores import Scores
+from singa.model._training.steps import Step
+
+SAVE_EVERY = 300.0  # seconds
+
+
+class _Pause(Exception):
+    """Ctrl-C was pressed, and the loop is between two steps."""
+
+
+class Trainer:
+    """Sets a model up for `train`, and takes it through the epochs.
+
+    After `start_in` or `resume_from` it keeps a run folder up to date.
+    """
+
+    def __init__(
+        self,
+        step: Step,
+        train: Batches,
+        val: Batches | None,
+        *,
+        epochs: int,
+        seed: int,
+        device: Device,
+    ) -> None:
+        if isinstance(epochs, bool) or not hasattr(epochs, "__index__") or epochs < 1:
+            raise ValueError(f"epochs must be a whole number from 1 up, but is {epochs!r}.")
+        for name, batches in (("training", train), ("validation", val)):
+            if batches is not None and not len(batches):
+                raise DataError(f"The {name} data has no samples.")
+        self.net, self.train, self.val = step.net, train, val
+        self.position = Position([int(epochs)])
+        self._step, self._device = step, device
+        self._folder: RunFolder | None = None
+        self._options: Mapping[str, Any] = {}
+        self._pressed = threading.Event()
+        self._scores: Scores | None = None
+        self._save_at = self._clock = 0.0
+
+        with closing(train.epoch(0)) as first:
+            self._example, _ = upload(next(first), device)
+        device.SetRandSeed(seed)
+        with training(self.net):
+            self.net.compile([self._example], True, self.net.graph_mode, self.net.sequential)
+
+    @property
+    def epochs(self) -> int:
+        return self.position.cycles[-1]
+
+    def start_in(self, folder: RunFolder, description: Mapping[str, Any]) -> None:
+        folder.check_unused()
+        checkpoint.check_all_parameters_are_named(self.net, self._example)
+        folder.path.mkdir(parents=True, exist_ok=True)
+        self._adopt(folder, description)
+
+    def resume_from(self, folder: RunFolder, description: Mapping[str, Any]) -> None:
+        """Take up the saved position. Epochs beyond the run's own get a new cycle of the rate."""
+        wanted, planned = self.epochs, description["options"]["epochs"]
+        if wanted < planned:
+            raise ValueError(
+                f"{folder.path} is a run of {planned} epochs, which cannot shrink to {wanted}. "
+                f"The number is a total: give {planned} to finish the run, or more to extend it."
+            )
+        optimizers = self._step.optimizers
+        self.position = checkpoint.load_checkpoint(folder.checkpoint, self.net, optimizers)
+        if wanted > self.epochs:
+            self.position.cycles.append(wanted)
+        self._adopt(folder, description)
+
+    def run(
+        self,
+        on_epoch: Callable[[Record], object] | None = None,
+        on_step: Callable[[], object] | None = None,
+    ) -> list[Record]:
+        """Train until the last epoch, or until `on_epoch` returns true."""
+        with deferred_interrupt(self._pressed) if self._folder else nullcontext():
+            try:
+                while len(self.position.history) < self.epochs:
+                    self._clock = time.perf_counter() - self.position.seconds
+                    self._train_epoch(on_step)
+                    record = self._finish_epoch()
+                    if on_epoch and on_epoch(dict(record)):
+                        break
+            except _Pause:
+                self._save_midway()
+        if self._pressed.is_set():
+            raise KeyboardInterrupt
+        return self.position.history
+
+    def scores(self) -> Scores | None:
+        """Of a classifier, on the validation data, after `run`."""
+        if self._scores is None:
+            self._validate()
+        return self._scores
+
+    def _train_epoch(self, on_step: Callable[[], object] | None) -> None:
+        position, steps = self.position, len(self.train)
+        epoch = len(position.history)
+        first = max(end for end in (0, *position.cycles) if end <= epoch)
+        last = min(end for end in position.cycles if end > epoch)
+        self._step.plan_rate(first * steps, (last - first) * steps)
+        with closing(self.train.epoch(epoch, position.step)) as batches, training(self.net):
+            for batch in self._until_pressed(batches):
+                self._take_step(batch)
+                if on_step:
+                    on_step()
+                if self._folder and time.monotonic() >= self._save_at:
+                    self._save_midway()
+        if position.step != steps:
+            raise DataError(
+                f"Epoch {epoch + 1} had {position.step} batches, not {steps}. The data must give "
+                "the same number on each pass."
+            )
+
+    def _take_step(self, batch: Batch) -> None:
+        out, loss = self._step(*upload(batch, self._device))
+        value = self._finite(number(loss), f"loss at step {self.position.step + 1}")
+        outputs = tensor.to_numpy(out) if isinstance(out, tensor.Tensor) else None
+        self.position.tally.add(value, outputs, batch[1])
+        self.position.step += 1
+
+    def _finish_epoch(self) -> Record:
+        position = self.position
+        record = {"epoch": len(position.history) + 1, **position.tally.means(), **self._validate()}
+        if optimizers := list(self._step.optimizers.values()):
+            record["lr"] = number(optimizers[0].lr_value)
+        record["seconds"] = round(time.perf_counter() - self._clock, 3)
+        position.history.append(record)
+        position.step, position.tally, position.seconds = 0, Tally(), 0.0
+        if self._folder:
+            # The checkpoint goes last: if the process dies before it, resuming rewrites the rest.
+            history, scores = position.history, self._scores
+            write_results(self._folder, self.net, self._options, history, scores, self.val)
+            self._save()
+        return record
+
+    def _validate(self) -> Record:
+        """Leaves the random stream where it was, so that it can be cut short and begun again."""
+        if self.val is None:
+            return {}
+        random_state = checkpoint.read_random_state(self._device)
+        try:
+            with closing(self.val.epoch(0)) as source:
+                batches = self._until_pressed(source)
+                means, self._scores = measure(self.net, batches, self._step.loss)
+        finally:
+            checkpoint.write_random_state(self._device, random_state)
+        self._finite(means["loss"], "validation loss")
+        return {f"val_{name}": mean for name, mean in means.items()}
+
+    def _until_pressed(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        for batch in batches:
+            if self._pressed.is_set():
+                raise _Pause
+            yield batch
+
+    def _finite(self, loss: float, name: str) -> float:
+        if math.isfinite(loss):
+            return loss
+        raise FloatingPointError(
+            f"In epoch {len(self.position.history) + 1}, the {name} is {loss}. Train again with a "
+            "lower learning rate, and check that the data holds no NaN or infinity."
+        )
+
+    def _adopt(self, folder: RunFolder, description: Mapping[str, Any]) -> None:
+        self._folder, self._options = folder, {**description["options"], "epochs": self.epochs}
+        self._save()
+        folder.describe({**description, "options": self._options})
+
+    def _save_midway(self) -> None:
+        self.position.seconds = time.perf_counter() - self._clock
+        self._save()
+
+    def _save(self) -> None:
+        assert self._folder is not None
+        path, optimizers = self._folder.checkpoint, self._step.optimizers
+        checkpoint.save_checkpoint(path, self.net, optimizers, self.position)
+        self._save_at = time.monotonic() + SAVE_EVERY
