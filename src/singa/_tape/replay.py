@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import gc
+import os
+import threading
 import warnings
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
-from copy import copy
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any, TypeVar
+from weakref import WeakSet
 
 from singa._core import settings
 from singa._core.errors import GraphWarning
-from singa._ops import Buffer, Value
 from singa._runtime import Block, Device
-from singa._runtime.block import block_of
 from singa._runtime.recording import Line, Pending, Recording, Replay, current, users_line
-from singa._tape.keys import Key
+from singa._tape.keys import MOST_ITEMS, Key, noted
 from singa._tape.mode import mode
-from singa._tape.node import Variable
+from singa._tape.results import build, take_apart
+from singa._tape.surroundings import Surroundings
 
 T = TypeVar("T")
 
@@ -26,132 +29,209 @@ MOST_GRAPHS = 16
 MOST_UNSETTLED = 3  # recordings in a row that may still be making state, before we give up
 MOST_MISSES = 8  # new keys in a row; after that, only a key that comes back is recorded
 
-
-@dataclass(frozen=True)
-class _Output:
-    """A tensor in a step's result: a view of the program's result, or input, at `index`."""
-
-    kind: type[Variable]
-    view: Value
-    index: int
-    is_new: bool
+_clock = count()
+_replayers: WeakSet[Replayer] = WeakSet()
 
 
-class _Graph(NamedTuple):
+@dataclass(slots=True)
+class _Graph:
     replay: Replay
     sources: list[Block | int]  # for each input, a block or the position of an argument's
     captured: frozenset[Block]
-    result: Any  # with an `_Output` in the place of each tensor
+    result: Any  # a template
+    phases: tuple[Hashable, ...]  # as the step leaves them
     held: list[object]
+    last_used: int = field(default_factory=lambda: next(_clock))
 
-    def run(self, arguments: Sequence[Block]) -> Any:
+    def run(self, key: Key) -> Any:
+        self.last_used = next(_clock)
+        arguments = list(key.arguments)
         inputs = [arguments[s] if isinstance(s, int) else s for s in self.sources]
         results = self.replay.program.new_results()
         self.replay.run(inputs, results)
-        return _build(self.result, inputs, results)
+        _set_phases(key, self.phases)
+        return build(self.result, inputs, results)
+
+
+@dataclass(slots=True)
+class _Attempts:
+    """What is known of a key that has no graph."""
+
+    unsettled: int = 0
+    uploads: list[int] | None = None  # hashes of the data that its last recording brought in
 
 
 class Replayer:
     """The graphs of one method of one model. Copies and pickles of it start empty."""
 
     def __init__(self) -> None:
-        self._graphs: OrderedDict[Hashable, _Graph] = OrderedDict()
-        self._met: OrderedDict[int, None] = OrderedDict()
-        self._uploads: dict[int, list[tuple[bytes, Line]]] = {}
+        self._lock = threading.RLock()
+        self._graphs: dict[Hashable, _Graph] = {}
+        self._met: OrderedDict[int, _Attempts] = OrderedDict()
+        self._surroundings = Surroundings()
+        self._most_items = MOST_ITEMS
         self._misses = self._unsettled = 0
-        self._gave_up = False
+        self._gave_up = self._warned = False
+        _replayers.add(self)
 
     def __reduce__(self) -> tuple[type[Replayer], tuple[()]]:
         return Replayer, ()
 
     def __call__(
-        self, device: Device, owner: object, step: Callable[..., T], *args: Any, **kwargs: Any
+        self, device: Device, owner: object, step: Callable[..., T], /, *args: Any, **kwargs: Any
     ) -> T:
-        """`step(*args, **kwargs)`, where `owner` holds all the other settings that it reads."""
-        if current.recording is not None:
+        """`step(*args, **kwargs)`, where `owner` holds the other settings that it reads."""
+        if current.recording is not None or current.paused:
             return step(*args, **kwargs)
-        with device.lock, device.timing_pass():
-            key = None if self._gave_up else _key(owner, args, kwargs)
-            if key is None or not key.replayable:
-                return step(*args, **kwargs)
-            graph = self._graphs.get(key.value)
-            if graph is not None and graph.captured.isdisjoint(key.arguments):
-                self._graphs.move_to_end(key.value)
-                self._misses = 0
-                return graph.run(list(key.arguments))  # type: ignore[no-any-return]
-            if graph is not None or not self._worth_recording(key):
-                return step(*args, **kwargs)
-            return self._record(
-                device, key, lambda: _key(owner, args, kwargs), lambda: step(*args, **kwargs)
-            )
+
+        def key_now() -> Key:
+            local = mode.local
+            switches = mode.training, local.taping, local.between_gradients, settings.winograd()
+            seen = self._surroundings.values(), switches, owner
+            return Key(seen, (args, kwargs), self._most_items)
+
+        with device.timing_pass():
+            with self._lock:
+                key = None if self._gave_up else key_now()
+                if key is not None and self._can_replay(key):
+                    graph = self._graphs.get(key.value)
+                    if graph is None and self._worth_recording(key):
+                        if self._surroundings.survey(step, key):
+                            key = key_now()
+                        return self._record(device, key, key_now, lambda: step(*args, **kwargs))
+                    if graph is not None and graph.captured.isdisjoint(key.arguments):
+                        self._misses = self._unsettled = 0
+                        return graph.run(key)  # type: ignore[no-any-return]
+            del key
+            return step(*args, **kwargs)
+
+    def _can_replay(self, key: Key) -> bool:
+        if key.opaque:
+            reason = f"takes a {key.opaque.__name__}, whose changes a graph cannot see"
+            self._warn(reason, users_line())
+        return key.replayable and not key.opaque
 
     def _worth_recording(self, key: Key) -> bool:
         self._misses += 1
-        met = hash(key.value) in self._met
-        self._met[hash(key.value)] = None
+        is_new = hash(key.value) not in self._met
+        attempts = self._attempts(key)
+        return self._misses <= MOST_MISSES if is_new else attempts.unsettled <= MOST_UNSETTLED
+
+    def _attempts(self, key: Key) -> _Attempts:
+        attempts = self._met.setdefault(hash(key.value), _Attempts())
         if len(self._met) > MOST_GRAPHS:
             self._met.popitem(last=False)
-        return met or self._misses <= MOST_MISSES
+        return attempts
 
     def _record(
         self, device: Device, key: Key, key_now: Callable[[], Key], step: Callable[[], T]
     ) -> T:
-        recording = current.recording = Recording(device)
+        surroundings = self._surroundings
+        outside, random_states = surroundings.snapshot(), surroundings.random_states()
+        recording = Recording(device)
         try:
-            returned = step()
-        finally:
-            recording.stop()
+            with _recording_into(recording) as dependencies:
+                returned = step()
+            if recording.interruption is None:
+                template, buffers = take_apart(returned, recording)
+        except BaseException:
+            if recording.interruption is None:
+                _set_phases(key, key.value[1])
+                _salvage(device, recording, key_now().blocks)
+            raise
         if recording.interruption:
             self._give_up(*recording.interruption)
             return returned
-        template, buffers = _take_apart(returned, recording)
         del returned
         if recording.pending:
             gc.collect()
-        kept = list(recording.pending.values())
-        replay, results = recording.finish(buffers)
-        replay.program.run(replay.inputs, results)
-        if self._is_settled(key, key_now(), recording, kept):
-            sources = [key.arguments.get(block, block) for block in replay.inputs]
-            captured = frozenset(s for s in sources if isinstance(s, Block))
-            replay_any = replay._replace(inputs=[])
-            self._graphs[key.value] = _Graph(replay_any, sources, captured, template, key.held)
-            if len(self._graphs) > MOST_GRAPHS:
-                self._graphs.popitem(last=False)
-        return _build(template, replay.inputs, results)  # type: ignore[no-any-return]
+        kept, kept_blocks = list(recording.pending.values()), dict(recording.pending)
+        try:
+            replay, results = recording.finish(buffers)
+            replay.program.run(replay.inputs, results)
+        except BaseException:
+            _set_phases(key, key.value[1])
+            recording.pending.update(kept_blocks)
+            _salvage(device, recording, key_now().blocks)
+            raise
+        if surroundings.random_line and surroundings.random_states() != random_states:
+            self._unsettle(key, "draws random numbers in Python", surroundings.random_line)
+        elif not self._widen(key, recording, dependencies, outside):
+            after = key_now()
+            if self._is_settled(key, after, kept) and self._trusts_uploads(key, recording):
+                self._keep(key, replay, template, after.value[1])
+        return build(template, replay.inputs, results)  # type: ignore[no-any-return]
 
-    def _is_settled(self, key: Key, after: Key, recording: Recording, kept: list[Pending]) -> bool:
+    def _widen(
+        self,
+        key: Key,
+        recording: Recording,
+        dependencies: dict[int, object],
+        outside: dict[Hashable, Key],
+    ) -> bool:
+        """Learn from a recording what keys have to see. Returns whether that has changed."""
+        unseen = {number: item for number, item in dependencies.items() if not key.sees(item)}
+        self._surroundings.dependencies |= unseen
+        # A list or array that is uploaded is a setting, however long it is.
+        longest = max((len(data) for data, _ in recording.uploads), default=0)
+        is_longer, self._most_items = longest > self._most_items, max(longest, self._most_items)
+        changed = self._surroundings.drop_logs(outside) or bool(unseen) or is_longer
+        if changed and unseen:
+            self._unsettle(key, "makes a new optimizer every time", users_line())
+        return changed
+
+    def _is_settled(self, key: Key, after: Key, kept: list[Pending]) -> bool:
         """Whether replaying the recording would do all that calling the step again would."""
-        escaped = [pending.line for pending in kept if not pending.is_state]
-        if escaped:
+        if escaped := [pending.line for pending in kept if not pending.is_state]:
             self._give_up("keeps a new tensor outside its result", escaped[-1])
             return False
-        if kept or after.value != key.value:
-            self._unsettled += 1
-            if self._unsettled > MOST_UNSETTLED:
-                line = kept[-1].line if kept else users_line()
-                self._give_up("makes new state or changes the model's attributes every time", line)
+        if kept or after.settings != key.settings or after.arguments != key.arguments:
+            reason = "makes new state, or changes the model's attributes or its arguments,"
+            self._unsettle(key, f"{reason} every time", kept[-1].line if kept else users_line())
             return False
         self._unsettled = 0
-        if recording.uploads:  # trusted once two recordings have brought in the same data
-            before = self._uploads.pop(hash(key.value), None)
-            if before is None:
-                self._uploads[hash(key.value)] = recording.uploads
-                return False
-            for old, (data, line) in zip(before, recording.uploads, strict=False):
-                if old[0] != data:
-                    self._give_up("brings in different data from Python each time", line)
-                    return False
         return True
+
+    def _unsettle(self, key: Key, reason: str, line: Line) -> None:
+        self._unsettled += 1
+        self._attempts(key).unsettled += 1
+        if self._unsettled > MOST_UNSETTLED:
+            self._give_up(reason, line)
+
+    def _trusts_uploads(self, key: Key, recording: Recording) -> bool:
+        """Data from Python is taken as constant once two recordings have brought in the same."""
+        if not recording.uploads:
+            return True
+        attempts, hashes = self._attempts(key), [hash(data) for data, _ in recording.uploads]
+        before, attempts.uploads = attempts.uploads, hashes
+        if before is not None and before != hashes:
+            changed = (i for i, (a, b) in enumerate(zip(before, hashes, strict=False)) if a != b)
+            _, line = recording.uploads[next(changed, -1)]
+            self._give_up("brings in different data from Python each time", line)
+        return before == hashes
+
+    def _keep(self, key: Key, replay: Replay, template: Any, phases: tuple[Hashable, ...]) -> None:
+        sources = [key.arguments.get(block, block) for block in replay.inputs]
+        captured = frozenset(s for s in sources if isinstance(s, Block))
+        replay = replay._replace(inputs=[])
+        self._graphs[key.value] = _Graph(replay, sources, captured, template, phases, key.held)
+        if len(self._graphs) > MOST_GRAPHS:
+            del self._graphs[min(self._graphs.items(), key=lambda pair: pair[1].last_used)[0]]
 
     def _give_up(self, reason: str, line: Line) -> None:
         self._gave_up = True
         self._graphs.clear()
-        message = (
-            f"This step {reason} ({line.file}, line {line.number}), so it runs eagerly, which is "
-            "slower. Move that out of the step, or pass `use_graph=False`."
-        )
-        warnings.warn_explicit(message, GraphWarning, line.file, line.number)
+        self._surroundings = Surroundings()
+        self._warn(reason, line)
+
+    def _warn(self, reason: str, line: Line) -> None:
+        if not self._warned:
+            self._warned = True
+            message = (
+                f"This step {reason} ({line.file}, line {line.number}), so it runs eagerly, which "
+                "is slower. Move that out of the step, or pass `use_graph=False`."
+            )
+            warnings.warn_explicit(message, GraphWarning, line.file, line.number)
 
 
 def dry_run(device: Device, step: Callable[[], object]) -> None:
@@ -159,53 +239,53 @@ def dry_run(device: Device, step: Callable[[], object]) -> None:
     if current.recording is not None:
         step()
         return
-    recording = current.recording = Recording(device)
-    try:
+    recording = Recording(device)
+    with _recording_into(recording):
         step()
-    finally:
-        recording.stop()
     if recording.pending:
         gc.collect()
+    _compute_pending(recording)
+
+
+@contextmanager
+def _recording_into(recording: Recording) -> Iterator[dict[int, object]]:
+    """Yields the objects that the step passes to `depend_on`."""
+    current.recording = recording
+    noted.dependencies = dependencies = {}
+    try:
+        yield dependencies
+    finally:
+        noted.dependencies = None
+        recording.stop()
+
+
+def _salvage(device: Device, recording: Recording, wanted: set[Block]) -> None:
+    """After a failed step, give values to the new tensors that the model has kept, and no other."""
+    for block in list(recording.pending):
+        device.FreeBlock(block)
+        if block not in wanted:
+            del recording.pending[block]
+    _compute_pending(recording)
+
+
+def _compute_pending(recording: Recording) -> None:
     if recording.pending:
+        recording.graph.nodes = [
+            node for node in recording.graph.nodes if node.outputs
+        ]  # no checks
         replay, results = recording.finish(write=False)
         replay.program.run(replay.inputs, results)
 
 
-def _key(owner: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Key:
-    switches = mode.training, mode.local.taping, mode.local.between_gradients, settings.winograd()
-    return Key((owner, switches), (args, kwargs))
+def _set_phases(key: Key, values: Sequence[Hashable]) -> None:
+    for phase, value in zip(key.phases, values, strict=True):
+        phase.value = value
 
 
-def _take_apart(returned: Any, recording: Recording) -> tuple[Any, list[Buffer]]:
-    """`returned` with `_Output`s for its tensors, and the graph's buffers that are new in it."""
-    results: dict[Block, int] = {}
-
-    def describe(x: Variable) -> _Output:
-        block, view = block_of(x._value), x._value.on(Buffer(None, 0))
-        if block in recording.pending:
-            return _Output(type(x), view, results.setdefault(block, len(results)), is_new=True)
-        return _Output(type(x), view, recording.input_index(x._value), is_new=False)
-
-    template = _map(returned, Variable, describe)
-    return template, [recording.pending[block].buffer for block in results]
+def _after_fork() -> None:
+    for replayer in _replayers:
+        replayer._lock = threading.RLock()
 
 
-def _build(template: Any, inputs: Sequence[Block], results: Sequence[Block]) -> Any:
-    def tensor(y: _Output) -> Variable:
-        return y.kind._wrap(y.view.on((results if y.is_new else inputs)[y.index]))
-
-    return _map(template, _Output, tensor)
-
-
-def _map(tree: Any, kind: type[T], function: Callable[[T], Any]) -> Any:
-    """`tree`, of tuples, lists and dicts, with `function` applied to the leaves of type `kind`."""
-    if isinstance(tree, kind):
-        return function(tree)
-    if isinstance(tree, dict):
-        mapped = copy(tree)
-        mapped.update((name, _map(item, kind, function)) for name, item in tree.items())
-        return mapped
-    if isinstance(tree, list | tuple):
-        items = [_map(item, kind, function) for item in tree]
-        return tree._make(items) if hasattr(tree, "_make") else type(tree)(items)
-    return tree
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

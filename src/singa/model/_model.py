@@ -1,0 +1,194 @@
+"""`Model`: the two modes, and the way from a call to a recorded graph."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from types import MethodType
+from typing import Any, Self
+
+from singa._runtime import Device
+from singa._tape import mode as autograd_mode
+from singa._tape.replay import Replayer, dry_run
+from singa.device import get_default_device
+from singa.layer import Layer
+from singa.model._fit import Fitting
+from singa.tensor import Tensor
+
+Path = str | os.PathLike[str]
+
+
+class _Thread(threading.local):
+    in_step = False  # a model that is called by another's step is part of that step
+
+
+_thread = _Thread()
+
+
+class Model(Fitting, Layer):
+    """A subclass defines `forward` and `train_one_batch`: forward, the loss, the optimizer.
+
+    Calling the model runs `train_one_batch` in training mode and `forward` otherwise. In graph
+    mode each is recorded once for every situation that it meets, and then replayed.
+    """
+
+    graph_mode = True
+    sequential = False
+
+    __training = True
+    __steps: Replayer
+    __evaluations: Replayer
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        model = super().__new__(cls, *args, **kwargs)
+        model.__steps, model.__evaluations = Replayer(), Replayer()
+        return model
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        step = cls.train_one_batch
+        if step is not Model.train_one_batch and not _is_wrapped(step):
+
+            @wraps(step)
+            def train_one_batch(self: Model, /, *args: Any, **kwargs: Any) -> Any:
+                return self.__train(MethodType(step, self), args, kwargs)
+
+            vars(train_one_batch)["_wrapper"] = train_one_batch
+            cls.train_one_batch = train_one_batch  # type: ignore[method-assign]
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self.training:
+            step = self.train_one_batch
+            return step(*args, **kwargs) if _is_wrapped(step) else self.__train(step, args, kwargs)
+        if autograd_mode.differentiating:  # the caller may want gradients, which need a tape
+            return self.forward(*args, **kwargs)
+        return self.__run(self.__evaluations, self.forward, args, kwargs)
+
+    def train_one_batch(self, *args: Any, **kwargs: Any) -> Any:
+        """One step of training. It may take and return anything, usually `(out, loss)`."""
+        raise NotImplementedError(
+            f"{type(self).__name__} is in training mode, where a call runs `train_one_batch`, but "
+            "defines none. Define it, or call `eval()` first to run `forward`."
+        )
+
+    def __train(
+        self, step: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        with autograd_mode.overriding(training=self.training or autograd_mode.training):
+            return self.__run(self.__steps, step, args, kwargs)
+
+    def __run(
+        self,
+        replayer: Replayer,
+        method: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> Any:
+        if _thread.in_step:
+            return method(*args, **kwargs)
+        device = _device_among([*args, *kwargs.values()]) or self.__device()
+        _thread.in_step = True
+        try:
+            if self.graph_mode:
+                return replayer(device, self, method, *args, **kwargs)
+            with device.timing_pass():
+                return method(*args, **kwargs)
+        finally:
+            _thread.in_step = False
+
+    def __device(self) -> Device:
+        tensors = (item for _, _, item in self._walk() if isinstance(item, Tensor))
+        return next((x.device for x in tensors), get_default_device())
+
+    # Modes
+
+    @property
+    def training(self) -> bool:
+        """Whether a call trains. It reads False in a thread that is evaluating or predicting."""
+        return self.__training and autograd_mode.local.training is not False
+
+    @training.setter
+    def training(self, training: bool) -> None:
+        self.__training = bool(training)
+
+    def compile(
+        self,
+        inputs: Sequence[Any],
+        is_train: bool = True,
+        use_graph: bool = False,
+        sequential: bool = False,
+    ) -> None:
+        """Create the parameters for `inputs`, which stand for `forward`'s arguments; set the modes.
+
+        Only the shapes, dtypes and devices of the inputs matter.
+        """
+        if not isinstance(inputs, list | tuple):
+            raise TypeError(
+                f"compile needs a list of `forward`'s arguments, but got {type(inputs).__name__}. "
+                "Write `compile([x])`."
+            )
+        with autograd_mode.untaped():
+            dry_run(_device_among(inputs) or self.__device(), lambda: self.forward(*inputs))
+        Model.train(self, is_train)
+        Model.graph(self, use_graph, sequential)
+
+    def train(self, mode: bool = True) -> None:
+        """Set `training`, and `autograd.training` with it."""
+        self.training = autograd_mode.training = mode
+
+    def eval(self) -> None:
+        """`train(False)`."""
+        self.train(False)
+
+    def graph(self, mode: bool = True, sequential: bool = False) -> None:
+        """Turn graph mode on or off. Graphs always run in an order that `sequential` allows."""
+        self.graph_mode, self.sequential = bool(mode), bool(sequential)
+
+    # Files
+
+    def save_states(self, fpath: Path, aux_states: Mapping[str, Tensor] = {}) -> None:
+        """Write the states, and any other tensors by name, as SINGA's zip file."""
+        from singa.model import _states, _zip
+
+        _zip.write(fpath, _states.to_save(self), _states.auxiliary(aux_states))
+
+    def load_states(self, fpath: Path) -> dict[str, Tensor]:
+        """Set all states from `save_states`' file, or none. Returns the auxiliary tensors."""
+        from singa.model import _zip
+
+        return _zip.load(fpath, self)
+
+    def save_safetensors(self, fpath: Path, metadata: Mapping[str, str] | None = None) -> None:
+        """Write the states, and any notes as text, as a safetensors file."""
+        from singa.model import _safetensors, _states
+
+        _safetensors.write(fpath, _states.to_save(self), metadata or {})
+
+    def load_safetensors(self, fpath: Path) -> dict[str, str]:
+        """Set all states from a safetensors file, or none. Returns its notes."""
+        from singa.model import _safetensors
+
+        return _safetensors.load(fpath, self)
+
+    def summary(self) -> str:
+        """A table of the layers, with the shapes and counts of their parameters."""
+        from singa.model._summary import summary
+
+        return summary(self)
+
+
+def _is_wrapped(step: Any) -> bool:
+    """Whether `step` is our wrapper itself: decorators copy the attributes of what they wrap."""
+    return getattr(step, "_wrapper", None) is getattr(step, "__func__", step)
+
+
+def _device_among(arguments: Sequence[Any]) -> Device | None:
+    for argument in arguments:
+        if isinstance(argument, Tensor):
+            return argument.device
+        items = list(argument.values()) if isinstance(argument, dict) else argument
+        if isinstance(items, list | tuple) and (device := _device_among(items[:8])):
+            return device
+    return None

@@ -1,0 +1,308 @@
+"""What all optimizers share: the step count, settings, accumulation, clipping and states."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from singa import autograd, tensor
+from singa._core.dtypes import FLOAT32, FLOAT64, FLOATS, INT64, Array
+from singa._core.errors import DTypeError, ShapeError
+from singa._ops import Value, fused, scalar
+from singa._ops.base import executor_of
+from singa._runtime import Device, unrecorded
+from singa._runtime.block import device_of
+from singa._tape.keys import Phase, depend_on
+from singa.device import get_default_device
+from singa.opt import _rules
+from singa.opt._buffers import Buffers, Entry
+from singa.opt._schedules import DecayScheduler
+from singa.opt._settings import FINITE, POSITIVE, Scheduled, Setting
+from singa.tensor import Tensor
+
+Number = DecayScheduler | float
+Pairs = Iterable[tuple[Tensor, Tensor]]
+
+_SUM = "accumulated"  # the kind of buffer that holds a sum of gradients
+
+
+class Optimizer:
+    """Counts steps and keeps `lr_value` on schedule. A subclass defines `apply`.
+
+    `optimizer(loss)` first limits each element of the gradients to ±`clip_value`, then scales
+    them all so that their joint Euclidean norm is at most `clip_norm`. `dtype` is the
+    parameters': settings are kept as float64 for float64, and as float32 otherwise.
+    """
+
+    lr = Scheduled(FINITE)
+    clip_norm = Scheduled(POSITIVE, optional=True)
+    clip_value = Scheduled(POSITIVE, optional=True)
+
+    _buffer_kinds: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(
+        self,
+        lr: Number,
+        dtype: int = tensor.float32,
+        *,
+        clip_norm: Number | None = None,
+        clip_value: Number | None = None,
+    ) -> None:
+        if dtype not in (tensor.float16, tensor.bfloat16, tensor.float32, tensor.float64):
+            raise DTypeError(
+                f"{type(self).__name__} needs a float `dtype` such as `tensor.float32`, but got "
+                f"{dtype!r}."
+            )
+        self.dtype = dtype
+        self._settings: dict[str, Setting] = {}
+        self._buffers = Buffers()
+        self._summed: Phase[tuple[int, ...]] = Phase(())  # positions among the buffers' entries
+        self._in_call = False
+        with unrecorded():
+            self._counter, self._remainder, self._losses = (
+                Tensor._wrap(get_default_device().upload(np.zeros(1, kind)))
+                for kind in (FLOAT32, INT64, FLOAT32)
+            )
+        self._counter.requires_grad = False
+        self.lr, self.clip_norm, self.clip_value = lr, clip_norm, clip_value
+
+    @property
+    def step_counter(self) -> Tensor:
+        """The number of steps taken, as float32 of shape (1,)."""
+        return self._counter
+
+    @step_counter.setter
+    def step_counter(self, count: Tensor) -> None:
+        self._counter.copy_data(count)
+
+    @property
+    def lr_value(self) -> Tensor:
+        """The rate for the next update, of shape (1,)."""
+        depend_on(self)
+        self._settings["lr"].catch_up()
+        return self._settings["lr"].tensor
+
+    @lr_value.setter
+    def lr_value(self, rate: Tensor) -> None:
+        self.lr_value.copy_data(rate)
+
+    # Updates
+
+    def __call__(self, loss: Tensor) -> None:
+        """Update every parameter behind `loss`, and count a step."""
+        self.call(loss)
+        self.step()
+
+    def backward_and_update(self, loss: Tensor) -> None:
+        """The same as `optimizer(loss)`."""
+        self(loss)
+
+    def call(self, loss: Tensor) -> None:
+        """Update every parameter behind `loss`, without counting a step."""
+        pairs: Pairs = self._gradients(loss)
+        if self._summed.value:
+            self._add_up(pairs)
+            pairs = self._means()
+        self._in_call = True
+        try:
+            for parameter, gradient in self._clipped(pairs):
+                self.apply(parameter.name, parameter, gradient)
+        finally:
+            self._in_call = False
+
+    def accumulate(self, loss: Tensor) -> None:
+        """Keep the gradients of `loss`, and change no parameter.
+
+        The next `optimizer(last_loss)` updates with the gradient of the mean of all those losses.
+        """
+        self._add_up(self._gradients(loss))
+
+    def apply(self, param_name: str | None, param_value: Tensor, param_grad: Tensor) -> None:
+        """Update one tensor in place, without counting a step. `param_grad` is left alone."""
+        raise NotImplementedError(
+            f"{type(self).__name__} has no update rule. Define `apply`, or use `SGD` or `Adam`."
+        )
+
+    def update(self, param: Tensor, grad: Tensor) -> None:
+        """`apply`, under the parameter's own name."""
+        self._move_to(device_of(param._value))
+        self.apply(param.name, param, grad)
+
+    def step(self) -> None:
+        """Count a step, and move every scheduled setting on."""
+        depend_on(self)
+        count = self._counter._value, self._remainder._value
+        device_of(count[0]).update(fused(_rules.count_step), count, count)
+        for setting in self._all_settings():
+            setting.advance()
+
+    # States
+
+    def get_states(self) -> dict[str, Any]:
+        """`step_counter`, an int, and for each kind of buffer the live tensors by name."""
+        buffers = {kind: self._buffers.by_name(kind) for kind in self._buffer_kinds}
+        return {"step_counter": self._count(), **buffers}
+
+    def set_states(self, states: Mapping[str, Any]) -> None:
+        """Copy in what `get_states` gave, before or after the first step. Buffers may be absent.
+
+        Gradients that were being accumulated are dropped.
+        """
+        known = ["step_counter", *self._buffer_kinds]
+        # A subclass with states of its own may pass them all on to this method.
+        extended = type(self).get_states is not Optimizer.get_states
+        if "step_counter" not in states or not (extended or set(states) <= set(known)):
+            raise ValueError(
+                f"{type(self).__name__}.set_states needs {', '.join(known)} (buffers may be left "
+                f"out), but got {', '.join(map(str, states)) or 'nothing'}. Use the states of an "
+                "optimizer of the same kind."
+            )
+        count = self._as_count(states["step_counter"])
+        arrays = {
+            kind: {name: _as_array(x) for name, x in states[kind].items()}
+            for kind in self._buffer_kinds
+            if kind in states
+        }
+        for kind, named in arrays.items():
+            self._buffers.check(kind, named)
+        for kind, named in arrays.items():
+            self._buffers.replace(kind, named)
+        self._summed.value = ()
+        self._set_count(count)
+
+    def _count(self) -> int:
+        return sum(int(_as_array(x)[0]) for x in (self._counter, self._remainder))
+
+    def _as_count(self, given: Any) -> int:
+        array = _as_array(given)
+        count = array.item() if array.size == 1 and array.dtype.kind in "iuf" else -1
+        if not 0 <= count < 2**62 or count != int(count):
+            raise ValueError(
+                f"{type(self).__name__} needs a step count that is a whole number from 0 up, but "
+                f"got {given!r}."
+            )
+        return int(count)
+
+    def _set_count(self, count: int) -> None:
+        rounded = int(np.float32(count))
+        for target, number in (self._counter, rounded), (self._remainder, count - rounded):
+            device_of(target._value).write(target._value, np.array([number]))
+        for setting in self._all_settings():
+            setting.advance()
+
+    # For the built-in rules
+
+    def _entry(self, parameter: Tensor, gradient: Tensor) -> Entry:
+        """Check the arguments of `apply`, and get ready for them."""
+        name = f"{type(self).__name__}.apply"
+        if not (isinstance(parameter, Tensor) and isinstance(gradient, Tensor)):
+            got = f"{type(parameter).__name__} and {type(gradient).__name__}"
+            raise TypeError(f"{name} needs a parameter and a gradient as tensors, but got {got}.")
+        w, g = parameter._value, gradient._value
+        if w.dtype not in FLOATS:
+            raise DTypeError(f"{name} needs a float parameter, but got {w.dtype}. Use `to_type`.")
+        if g.shape != w.shape:
+            raise ShapeError(
+                f"{name} needs a gradient of the parameter's shape, {w.shape}, but got {g.shape}."
+            )
+        if not self._in_call and {"clip_norm", "clip_value"} & self._settings.keys():
+            raise ValueError(
+                f"{name} does not clip gradients, but clipping is set. Call `optimizer(loss)`, or "
+                "set `clip_norm` and `clip_value` to None."
+            )
+        executor_of((w, g))
+        self._move_to(device_of(w))
+        return self._buffers.entry(parameter)
+
+    def _setting_of(self, entry: Entry, name: str) -> Setting:
+        return entry.settings.get(name) or self._settings[name]
+
+    def _run(
+        self,
+        rule: _rules.Rule,
+        flags: tuple[Hashable, ...],
+        entry: Entry,
+        gradient: Tensor,
+        buffers: Sequence[Value],
+        *names: str,
+    ) -> None:
+        """Run a rule, whose settings are the rate, the weight decay and then those in `names`."""
+        settings = [
+            self._counter._value if name == "step" else self._setting_of(entry, name).value
+            for name in ("lr", "weight_decay", *names)
+        ]
+        flags = not self._setting_of(entry, "weight_decay").is_zero, *flags
+        _rules.run(rule, flags, entry.parameter._value, gradient._value, buffers, settings)
+
+    # Gradients on their way to `apply`
+
+    def _gradients(self, loss: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        pairs = autograd.backward(loss)
+        self._move_to(device_of(loss._value))
+        return pairs
+
+    def _add_up(self, pairs: Pairs) -> None:
+        entries = self._buffers.entries
+        before = {entries[position] for position in self._summed.value}
+        now = set()
+        for parameter, gradient in pairs:
+            entry, g = self._buffers.entry(parameter), gradient._value
+            (total,) = self._buffers.values(entry, parameter.name, [_SUM])
+            if entry in before:
+                device_of(total).update(fused(_rules.summed), (total, g), (total,))
+            else:
+                device_of(total).assign(total, g)
+            now.add(entry)
+        losses = self._losses._value
+        device_of(losses).assign(losses, losses + 1 if before else scalar(1, FLOAT32))
+        now |= before
+        self._summed.value = tuple(i for i, entry in enumerate(entries) if entry in now)
+
+    def _means(self) -> Iterator[tuple[Tensor, Tensor]]:
+        positions, self._summed.value = self._summed.value, ()
+        share = 1 / self._losses._value
+        for entry in map(self._buffers.entries.__getitem__, positions):
+            (total,) = self._buffers.values(entry, None, [_SUM])
+            yield entry.parameter, Tensor._wrap(fused(_rules.scaled)(total, share))
+
+    def _clipped(self, pairs: Pairs) -> Pairs:
+        if limit := self._settings.get("clip_value"):
+            pairs = _mapped(_rules.clamped, pairs, limit.value)
+        if (limit := self._settings.get("clip_norm")) and (pairs := list(pairs)):
+            squares = [fused(_rules.squared_norm)(g._value) for _, g in pairs]
+            pairs = _mapped(_rules.scaled, pairs, fused(_rules.shrinkage)(limit.value, *squares))
+        return pairs
+
+    # Settings
+
+    def _setting(self, scheduler: DecayScheduler) -> Setting:
+        with unrecorded():
+            dtype = FLOAT64 if self.dtype == tensor.float64 else FLOAT32
+            return Setting(scheduler, self._counter, dtype)
+
+    def _all_settings(self) -> list[Setting]:
+        special = (s for entry in self._buffers.entries for s in entry.settings.values())
+        return [*self._settings.values(), *special]
+
+    def _move_to(self, device: Device) -> None:
+        """Optimizers are built before they meet their parameters' device."""
+        depend_on(self)
+        if self._remainder._value.buffer.owner is not device:
+            scalars = [self._counter, self._remainder, self._losses]
+            with unrecorded():
+                for x in scalars + [setting.tensor for setting in self._all_settings()]:
+                    x.to_device(device)
+
+    def _graph_settings(self) -> dict[str, Any]:
+        return vars(self)
+
+
+def _mapped(rule: _rules.Rule, pairs: Pairs, setting: Value) -> Pairs:
+    for parameter, gradient in pairs:
+        yield parameter, Tensor._wrap(fused(rule)(gradient._value, setting))
+
+
+def _as_array(x: Any) -> Array:
+    return device_of(x._value).read(x._value) if isinstance(x, Tensor) else np.asarray(x)

@@ -1,0 +1,197 @@
+"""The built-in optimizers: which rule each runs, with which buffers and settings."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar
+
+from singa import tensor
+from singa.opt import _rules
+from singa.opt._optimizer import Number, Optimizer
+from singa.opt._settings import BELOW_ONE, FINITE, NOT_NEGATIVE, SHARE, Scheduled, is_zero
+from singa.tensor import Tensor
+
+
+class SGD(Optimizer):
+    """`b = momentum*b + (1 - dampening)*g`, from the first step on, and `w -= lr*b`.
+
+    With `nesterov`, `w -= lr*(g + momentum*b)`. Here and in the other optimizers, `g` is the
+    gradient plus `weight_decay*w`.
+    """
+
+    momentum = Scheduled(NOT_NEGATIVE)
+    dampening = Scheduled(FINITE)
+    weight_decay = Scheduled(NOT_NEGATIVE)
+
+    _buffer_kinds = ("moments",)
+
+    def __init__(
+        self,
+        lr: Number = 0.1,
+        momentum: Number = 0,
+        dampening: Number = 0,
+        weight_decay: Number = 0,
+        nesterov: bool = False,
+        dtype: int = tensor.float32,
+        *,
+        clip_norm: Number | None = None,
+        clip_value: Number | None = None,
+    ) -> None:
+        super().__init__(lr, dtype, clip_norm=clip_norm, clip_value=clip_value)
+        self.momentum, self.dampening, self.weight_decay = momentum, dampening, weight_decay
+        self.nesterov = nesterov
+        _check_nesterov(nesterov, self.momentum, self.dampening)
+
+    @property
+    def iter(self) -> int:
+        """The number of steps taken."""
+        return self._count()
+
+    @iter.setter
+    def iter(self, count: int) -> None:
+        self._set_count(self._as_count(count))
+
+    def register(self, params: Iterable[Tensor], config: Mapping[str, Any]) -> None:
+        """Give `params` their own values for the constructor arguments in `config`."""
+        names = ["lr", "momentum", "dampening", "weight_decay", "nesterov"]
+        if unknown := [repr(name) for name in config if name not in names]:
+            raise ValueError(f"SGD.register takes {', '.join(names)}, not {', '.join(unknown)}.")
+        params = [params] if isinstance(params, Tensor) else list(params)
+        if others := [type(x).__name__ for x in params if not isinstance(x, Tensor)]:
+            raise TypeError(f"SGD.register needs a list of tensors, but got {others[0]} in it.")
+        numbers = {name: value for name, value in config.items() if name != "nesterov"}
+        schedulers = {name: getattr(SGD, name).scheduler(self, x) for name, x in numbers.items()}
+        _check_nesterov(
+            config.get("nesterov", self.nesterov),
+            schedulers.get("momentum", self.momentum),
+            schedulers.get("dampening", self.dampening),
+        )
+        settings = {name: self._setting(scheduler) for name, scheduler in schedulers.items()}
+        for entry in map(self._buffers.entry, params):
+            entry.settings = settings
+            entry.nesterov = bool(config["nesterov"]) if "nesterov" in config else None
+
+    def apply(self, param_name: str | None, param_value: Tensor, param_grad: Tensor) -> None:
+        entry = self._entry(param_value, param_grad)
+        if self._setting_of(entry, "momentum").is_zero:
+            self._buffers.values(entry, param_name, ())
+            self._run(_rules.descent, (), entry, param_grad, ())
+            return
+        nesterov = bool(self.nesterov) if entry.nesterov is None else entry.nesterov
+        flags = not self._setting_of(entry, "dampening").is_zero, nesterov
+        buffers = self._buffers.values(entry, param_name, self._buffer_kinds)
+        self._run(_rules.momentum, flags, entry, param_grad, buffers, "momentum", "dampening")
+
+
+def _check_nesterov(nesterov: bool, momentum: Any, dampening: Any) -> None:
+    if nesterov and (is_zero(momentum) or not is_zero(dampening)):
+        raise ValueError(
+            "SGD with `nesterov` needs a momentum above 0 and no dampening, but got momentum "
+            f"{momentum.init_value} and dampening {dampening.init_value}."
+        )
+
+
+class RMSProp(Optimizer):
+    """`r = rho*r + (1 - rho)*g*g` and `w -= lr*g / sqrt(r + epsilon)`."""
+
+    rho = Scheduled(SHARE)
+    epsilon = Scheduled(NOT_NEGATIVE)
+    weight_decay = Scheduled(NOT_NEGATIVE)
+
+    _buffer_kinds = ("running_average",)
+
+    def __init__(
+        self,
+        lr: Number = 0.1,
+        rho: Number = 0.9,
+        epsilon: Number = 1e-8,
+        weight_decay: Number = 0,
+        *,
+        clip_norm: Number | None = None,
+        clip_value: Number | None = None,
+    ) -> None:
+        super().__init__(lr, clip_norm=clip_norm, clip_value=clip_value)
+        self.rho, self.epsilon, self.weight_decay = rho, epsilon, weight_decay
+
+    def apply(self, param_name: str | None, param_value: Tensor, param_grad: Tensor) -> None:
+        entry = self._entry(param_value, param_grad)
+        buffers = self._buffers.values(entry, param_name, self._buffer_kinds)
+        self._run(_rules.rmsprop, (), entry, param_grad, buffers, "rho", "epsilon")
+
+
+class AdaGrad(Optimizer):
+    """`h += g*g` and `w -= lr*g / sqrt(h + epsilon)`."""
+
+    epsilon = Scheduled(NOT_NEGATIVE)
+    weight_decay = Scheduled(NOT_NEGATIVE)
+
+    _buffer_kinds = ("history",)
+
+    def __init__(
+        self,
+        lr: Number = 0.1,
+        epsilon: Number = 1e-8,
+        weight_decay: Number = 0,
+        *,
+        clip_norm: Number | None = None,
+        clip_value: Number | None = None,
+    ) -> None:
+        super().__init__(lr, clip_norm=clip_norm, clip_value=clip_value)
+        self.epsilon, self.weight_decay = epsilon, weight_decay
+
+    def apply(self, param_name: str | None, param_value: Tensor, param_grad: Tensor) -> None:
+        entry = self._entry(param_value, param_grad)
+        buffers = self._buffers.values(entry, param_name, self._buffer_kinds)
+        self._run(_rules.adagrad, (), entry, param_grad, buffers, "epsilon")
+
+
+class Adam(Optimizer):
+    """`w -= lr*m / (sqrt(v) + epsilon)`, for bias-corrected moving averages of `g` and `g*g`."""
+
+    beta_1 = Scheduled(BELOW_ONE)
+    beta_2 = Scheduled(BELOW_ONE)
+    epsilon = Scheduled(NOT_NEGATIVE)
+    weight_decay = Scheduled(NOT_NEGATIVE)
+
+    _buffer_kinds = ("m", "v")
+    _decoupled: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        lr: Number = 0.1,
+        beta_1: Number = 0.9,
+        beta_2: Number = 0.999,
+        epsilon: Number = 1e-8,
+        weight_decay: Number = 0,
+        *,
+        clip_norm: Number | None = None,
+        clip_value: Number | None = None,
+    ) -> None:
+        super().__init__(lr, clip_norm=clip_norm, clip_value=clip_value)
+        self.beta_1, self.beta_2 = beta_1, beta_2
+        self.epsilon, self.weight_decay = epsilon, weight_decay
+
+    def apply(self, param_name: str | None, param_value: Tensor, param_grad: Tensor) -> None:
+        entry = self._entry(param_value, param_grad)
+        buffers = self._buffers.values(entry, param_name, self._buffer_kinds)
+        names = "beta_1", "beta_2", "epsilon", "step"
+        self._run(_rules.adam, (self._decoupled,), entry, param_grad, buffers, *names)
+
+
+class AdamW(Adam):
+    """Adam whose weight decay, `w -= lr*weight_decay*w`, stays out of the moving averages."""
+
+    _decoupled = True
+
+    def __init__(
+        self,
+        lr: Number = 0.001,
+        beta_1: Number = 0.9,
+        beta_2: Number = 0.999,
+        epsilon: Number = 1e-8,
+        weight_decay: Number = 0.01,
+        *,
+        clip_norm: Number | None = None,
+        clip_value: Number | None = None,
+    ) -> None:
+        super().__init__(
+            lr, beta_1, beta_2, epsilon, weight_decay, clip_norm=clip_norm, clip_value=clip_value
+        )
