@@ -8,17 +8,15 @@ from functools import wraps
 from itertools import count
 from typing import Any, ClassVar, Self, TypeAlias
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from singa._core.errors import ShapeError
 from singa._runtime import Device, unrecorded
 from singa._tape import mode
 from singa.device import get_default_device
+from singa.layer._loading import States, copy_all, matched, unknown_name
 from singa.layer._paths import PathName, Place
 from singa.tensor import Tensor
 
-States: TypeAlias = Mapping[str, Tensor | ArrayLike]
 Method: TypeAlias = Callable[..., Any]
 
 
@@ -82,30 +80,11 @@ class Layer:
             value._place.parent, value._place.key = self._place, name
             if value._place.holds_tensors:
                 self._place.note_tensor()
-                value._rename()
+                _rename(value)
 
     def register_layers(self, *layers: Layer | OrderedDict[str, Layer]) -> None:
         """Add sublayers named `<Class>_<position>`, or by the keys of one `OrderedDict`."""
-        self._register(layers)
-
-    def _register(self, layers: Sequence[Any], start: int = 0) -> list[str]:
-        """Returns the attribute that each layer went to. Positions count from `start`."""
-        is_named = len(layers) == 1 and isinstance(layers[0], Mapping)
-        parts = dict(layers[0] if is_named else enumerate(layers, start))
-        names = []
-        for key, part in parts.items():
-            if not isinstance(part, Layer):
-                raise TypeError(
-                    f"{type(self).__name__} needs layers, or one OrderedDict of them, but got "
-                    f"{part!r}. Call a layer's class to make one; unpack a list with `*`."
-                )
-            choices = [key] if is_named else (f"{type(part).__name__}_{n}" for n in count(key))
-            name = next((n for n in choices if getattr(self, n, part) is part), None)
-            if name is None:
-                raise ValueError(f"{type(self).__name__} already has a {key!r}. Use another name.")
-            setattr(self, name, part)
-            names.append(name)
-        return names
+        register(self, layers)
 
     def _walk(
         self, enters: Callable[[Layer], bool] = lambda _: True
@@ -129,27 +108,16 @@ class Layer:
             else:
                 stack.pop()
 
-    def _rename(self) -> None:
-        """Name all tensors by their first path through this layer, whoever else holds them."""
-        outside, named = set(self._place.outwards()), set()
-        for holder, name, item in self._walk(lambda layer: layer._place not in outside):
-            if isinstance(item, Layer):
-                if item._place not in outside:
-                    item._place.parent, item._place.key = holder._place, name
-            elif id(item) not in named and (item.is_dummy() or isinstance(item.name, PathName)):
-                named.add(id(item))
-                item.name = PathName(holder._place.prefix + name)
-
     # Parameters and states
 
     def get_params(self) -> dict[str, Tensor]:
         """The live parameters of this layer and all within it, by name."""
-        own, delegates = self._saved("get_params")
+        own, delegates = _saved(self, "get_params")
         return own | {k: v for layer in delegates for k, v in layer.get_params().items()}
 
     def get_states(self) -> dict[str, Tensor]:
         """The parameters, then the running statistics."""
-        own, delegates = self._saved("get_states")
+        own, delegates = _saved(self, "get_states")
         theirs = {k: v for layer in delegates for k, v in layer.get_states().items()}
         return self.get_params() | own | theirs
 
@@ -159,64 +127,30 @@ class Layer:
         A keyword is a path from this layer, as in `set_params(W=array)`, and must exist.
         """
         given = {**(parameters or {})}
-        own, delegates = self._saved("set_params")
+        own, delegates = _saved(self, "set_params")
+        known = self.get_params() if named else {}
         for name, source in named.items():
-            known, path = self.get_params(), self._place.prefix + name
+            path = self._place.prefix + name
             if path not in known and name not in known:
-                raise self._unknown(name)
+                raise unknown_name(type(self).__name__, name, list(known))
             given[path if path in known else name] = source
-        if type(self).set_params is Layer.set_params:
-            self._check_some_name_fits(given)
-        _copy_all(_fitting(own, given))
+        # A sublayer, or an override's `super()`, may well be given only the names of others.
+        if given and self._place.parent is None and type(self).set_params is Layer.set_params:
+            states = self.get_states()
+            if states.keys().isdisjoint(given) and (states or not self._initialized):
+                raise unknown_name(type(self).__name__, next(iter(given)), list(states))
+        copy_all(matched(own, given))
         for layer in delegates:
             layer.set_params(given)
 
     def set_states(self, states: States) -> None:
         """`set_params`, for the running statistics too."""
-        own, delegates = self._saved("set_states")
-        statistics = _fitting(own, states)
-        if type(self).set_states is Layer.set_states or states.keys() & self.get_params().keys():
-            self.set_params(states)
-        _copy_all(statistics)
+        own, delegates = _saved(self, "set_states")
+        statistics = matched(own, states)
+        self.set_params(states)
+        copy_all(statistics)
         for layer in delegates:
             layer.set_states(states)
-
-    def _saved(self, method: str) -> tuple[dict[str, Tensor], list[Layer]]:
-        """The tensors that `method` deals with itself, and the sublayers that override it."""
-
-        def is_plain(layer: Layer) -> bool:
-            return not layer._initialized or getattr(type(layer), method) is getattr(Layer, method)
-
-        self._rename()
-        tensors, delegates = {}, []
-        for holder, name, item in self._walk(is_plain):
-            if isinstance(item, Layer):
-                delegates += [] if is_plain(item) else [item]
-            elif (
-                name in holder._statistic_names
-                if method.endswith("states")
-                else item.stores_grad or name in holder._parameter_names
-            ) and tensors.setdefault(str(item.name), item) is not item:
-                raise ValueError(
-                    f"{type(self).__name__} holds two tensors named {item.name!r}, so one would be "
-                    "lost. Give them different names, or none."
-                )
-        return tensors, delegates
-
-    def _check_some_name_fits(self, given: States) -> None:
-        if given and self._place.parent is None:
-            known = self.get_states()
-            if known.keys().isdisjoint(given) and (known or not self._initialized):
-                raise self._unknown(next(iter(given)))
-
-    def _unknown(self, name: str) -> ValueError:
-        known = list(self.get_params())
-        remedy = (
-            f"Its names are {', '.join(known[:8])}{', ...' if known[8:] else '.'}"
-            if known
-            else "It has none yet; call it, or compile the model, first."
-        )
-        return ValueError(f"{type(self).__name__} has no parameter named {name!r}. {remedy}")
 
     # Placement
 
@@ -233,6 +167,72 @@ class Layer:
             if other is not None and other.dtype != tensors[0].dtype:
                 with unrecorded():
                     other.to_type(tensors[0].dtype)
+
+
+def register(parent: Layer, layers: Sequence[Any], start: int = 0) -> list[str]:
+    """`register_layers`, counting positions from `start`. Returns each layer's attribute."""
+    is_named = len(layers) == 1 and isinstance(layers[0], Mapping)
+    parts: dict[Any, Any] = dict(layers[0] if is_named else enumerate(layers, start))
+    names = []
+    for key, part in parts.items():
+        if not isinstance(part, Layer):
+            raise TypeError(
+                f"{type(parent).__name__} needs layers, or one OrderedDict of them, but got "
+                f"{part!r}. Call a layer's class to make one; unpack a list with `*`."
+            )
+        free = (f"{type(part).__name__}_{n}" for n in count(0 if is_named else key))
+        name = key if is_named else next(n for n in free if getattr(parent, n, part) is part)
+        if not isinstance(getattr(parent, name, None), Layer | None):
+            raise ValueError(f"{type(parent).__name__} already has a {name!r}. Use another name.")
+        setattr(parent, name, part)
+        names.append(name)
+    return names
+
+
+def _rename(root: Layer) -> None:
+    """Name all tensors by their first path through `root`, whoever else holds them."""
+    outside, named = set(root._place.outwards()), set()
+    prefixes = {root._place: root._place.prefix}
+    for holder, name, item in root._walk(lambda layer: layer._place not in outside):
+        path = prefixes[holder._place] + name
+        if isinstance(item, Layer):
+            if item._place not in outside:
+                item._place.parent, item._place.key = holder._place, name
+                prefixes[item._place] = f"{path}."
+        elif id(item) not in named and (item.is_dummy() or isinstance(item.name, PathName)):
+            named.add(id(item))
+            item.name = PathName(path)
+
+
+def _saved(root: Layer, method: str) -> tuple[dict[str, Tensor], list[Layer]]:
+    """The tensors that the getter or setter `method` handles, and the sublayers that override it.
+
+    Those of states handle statistics alone, and leave the rest to those of parameters.
+    """
+
+    def is_plain(layer: Layer) -> bool:  # an override may need what `initialize` makes
+        return not layer._initialized or getattr(type(layer), method) is getattr(Layer, method)
+
+    def is_handled(holder: Layer, name: str, x: Tensor) -> bool:
+        if method.endswith("states"):
+            return name in holder._statistic_names
+        return x.stores_grad or name in holder._parameter_names
+
+    _rename(root)
+    tensors: dict[str, Tensor] = {}
+    delegates = []
+    for holder, name, item in root._walk(is_plain):
+        if isinstance(item, Layer):
+            if not is_plain(item):
+                delegates.append(item)
+        elif (
+            is_handled(holder, name, item) and tensors.setdefault(str(item.name), item) is not item
+        ):
+            raise ValueError(
+                f"{type(root).__name__} holds two tensors named {item.name!r}, so one would be "
+                "lost. Give them different names, or none."
+            )
+    return tensors, delegates
 
 
 def _as_set_up(initialize: Method) -> Method:
@@ -272,26 +272,3 @@ def _device_among(*arguments: object) -> Device:
         if isinstance(first, Tensor):
             return first.device
     return get_default_device()
-
-
-def _fitting(targets: dict[str, Tensor], given: States) -> list[tuple[Tensor, Any]]:
-    """(target, source) for each name in both. All are checked before any is written."""
-    pairs = []
-    for name, target in targets.items():
-        if name not in given:
-            continue
-        item = given[name]
-        source = item if isinstance(item, Tensor) else np.asarray(item)
-        if isinstance(source, np.ndarray) and not np.can_cast(source.dtype, float, "same_kind"):
-            raise TypeError(f"{name} needs a tensor or real numbers, but got {source.dtype}.")
-        lengths, wanted = ([n for n in t.shape if n != 1] for t in (source, target))
-        if lengths not in (wanted, [target.size()]):
-            hint = "Transpose it." if lengths[::-1] == wanted else "Check the layer's sizes."
-            raise ShapeError(f"{name} has shape {target.shape}, but got {source.shape}. {hint}")
-        pairs.append((target, source))
-    return pairs
-
-
-def _copy_all(pairs: list[tuple[Tensor, Any]]) -> None:
-    for target, source in pairs:
-        target.copy_from(source)

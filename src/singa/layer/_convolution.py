@@ -83,7 +83,24 @@ class _Convolution(Weighted, Windowed):
         }
 
 
-class Conv2d(_Convolution):
+class _PlainConvolution(_Convolution):
+    activation = "NOTSET"
+
+    def initialize(self, x: Tensor) -> None:
+        self._input_size(x)
+        self._window_over(x)  # an input that is refused must not fix the channel count
+        super().initialize(x)
+
+    def forward(self, x: Tensor) -> Tensor:
+        self._input_size(x)
+        check_channels(self, x, self.W.shape[1] * self.group)
+        window, relu = self._window_over(x), self.activation == "RELU"
+        settings: dict[str, Any] = {"window": window, "groups": self.group, "relu": relu}
+        function, inputs = partial(convolve, **settings), self._parameters_for(x)
+        return call(f"Conv{self._axes}d", function, x, *inputs, **settings)[0]
+
+
+class Conv2d(_PlainConvolution):
     """(N, C, H, W) to (N, `nb_kernels`, H', W'). `W` is (`nb_kernels`, C / `group`, kh, kw).
 
     `cudnn_prefer` and `workspace_MB_limit` are hints that change no result.
@@ -109,11 +126,8 @@ class Conv2d(_Convolution):
         self._set_window(kernel_size, stride, padding, dilation, pad_mode)
         self.activation = choice(self, "activation", activation, ("NOTSET", "RELU"))
 
-    def forward(self, x: Tensor) -> Tensor:
-        return _convolved(self, x, relu=self.activation == "RELU")
 
-
-class Conv1d(_Convolution):
+class Conv1d(_PlainConvolution):
     """(N, C, L) to (N, `nb_kernels`, L'). `padding` may be (before, after)."""
 
     _axes = 1
@@ -132,18 +146,6 @@ class Conv1d(_Convolution):
     ) -> None:
         super().__init__(nb_kernels, group, bias)
         self._set_window(kernel_size, stride, padding, dilation, pad_mode)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return _convolved(self, x, relu=False)
-
-
-def _convolved(layer: _Convolution, x: Tensor, *, relu: bool) -> Tensor:
-    layer._input_size(x)
-    check_channels(layer, x, layer.W.shape[1] * layer.group)
-    settings: dict[str, Any] = {"window": layer._window_over(x), "groups": layer.group}
-    function = partial(convolve, relu=relu, **settings)
-    inputs = x, *layer._parameters_for(x)
-    return call(f"Conv{layer._axes}d", function, *inputs, relu=relu, **settings)[0]
 
 
 class ConvTranspose2d(_Convolution):

@@ -4,11 +4,14 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
-from singa.layer._base import Layer
+from singa._tape.keys import MOST_ITEMS
+from singa.layer._base import Layer, register
 
 
 class Sequential(Layer):
     """Feeds each layer's result to the next. Layers are named as by `register_layers`."""
+
+    __slots__ = ("_order",)
 
     def __init__(self, *layers: Layer | OrderedDict[str, Layer]) -> None:
         super().__init__()
@@ -17,7 +20,13 @@ class Sequential(Layer):
 
     def register_layers(self, *layers: Layer | OrderedDict[str, Layer]) -> None:
         """Add layers to the end of the chain."""
-        self._order += self._register(layers, len(self._order))
+        self._order = list(dict.fromkeys(self._order + register(self, layers, len(self))))
+
+    def _graph_settings(self) -> Any:
+        if len(vars(self)) <= MOST_ITEMS:
+            return vars(self)
+        items = list(vars(self).values())  # in one piece, a key would take these for data
+        return [items[start : start + MOST_ITEMS] for start in range(0, len(items), MOST_ITEMS)]
 
     def __iter__(self) -> Iterator[Layer]:
         return map(vars(self).__getitem__, self._order)

@@ -109,10 +109,11 @@ def old_form(required: str, optional: str = "") -> Callable[[Constructor], Const
         def either(self: Any, *args: Any, **kwargs: Any) -> None:
             given = dict(zip(names, args, strict=False)) | kwargs
             if len(given) < len(args) + len(kwargs) or not given.keys() >= set(needed):
-                return construct(self, *args, **kwargs)
-            size, *positional = map(given.pop, needed)
-            construct(self, *positional, **given)
-            return self._build(whole(self, needed[0], size), get_default_device(), FLOAT32)
+                construct(self, *args, **kwargs)
+            else:
+                size, *positional = map(given.pop, needed)
+                construct(self, *positional, **given)
+                self._build(whole(self, needed[0], size), get_default_device(), FLOAT32)
 
         return either
 
