@@ -1,0 +1,50 @@
+"""What a data set keeps its samples in, and passes over them that hold little in memory."""
+
+import hashlib
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+Array = NDArray[Any]
+Indices = NDArray[np.intp]
+Digests = NDArray[np.uint64]
+
+_CHUNK_VALUES = 1 << 20
+
+
+class Store(Protocol):
+    """Samples of one shape that are fetched by number. An array is one, mapped or not."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, rows: Indices, /) -> Array: ...
+
+
+def chunks(store: Store, rows: Indices) -> Iterator[Array]:
+    """These samples, a few megabytes at a time."""
+    count = max(1, _CHUNK_VALUES // max(1, math.prod(store.shape[1:])))
+    for start in range(0, len(rows), count):
+        yield store[rows[start : start + count]]
+
+
+def digests(store: Store, rows: Indices) -> Digests:
+    """A number for each of these samples, which only identical samples share."""
+    found = bytearray()
+    for chunk in chunks(store, rows):
+        for sample in np.ascontiguousarray(chunk).reshape(len(chunk), -1).view(np.uint8):
+            found += hashlib.sha256(sample).digest()[:8]
+    return np.frombuffer(found, "<u8")
+
+
+def picture(pixels: Array) -> "Image":
+    """The Pillow image of uint8 (H, W, C) pixels."""
+    from PIL.Image import fromarray
+
+    return fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)

@@ -1,0 +1,125 @@
+"""Numbers as people and spreadsheets write them."""
+
+import math
+import re
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from singa.data._arrays import Array
+from singa.data._errors import DataError
+
+_MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "?"})
+_LARGEST = 1e38  # about float32's
+_NUMERIC_SHARE = 0.9  # a column with more numbers than this is meant to have nothing else
+
+_CURRENCY = r"[$€£¥₹]?\s?"
+_AMOUNT = re.compile(
+    rf"(?P<bracket>\()?(?P<sign>[-+\u2212]?){_CURRENCY}(?P<later_sign>[-\u2212]?)"
+    rf"(?P<digits>[0-9.,](?:[0-9.,'\u2019\s]{{0,400}}[0-9.,])?)(?P<exponent>[eE][-+]?[0-9]+)?"
+    rf"\s?(?P<percent>%?){_CURRENCY}(?(bracket)\))"
+)
+_DIGITS = {
+    mark: re.compile(
+        rf"(?P<whole>[0-9]*|[1-9][0-9]{{0,2}}(?:[{group}'\u2019\s][0-9]{{3}})+"
+        rf"|[1-9][0-9]?(?:{re.escape(group)}[0-9]{{2}})+{re.escape(group)}[0-9]{{3}})"  # 12,34,567
+        rf"(?:[{mark}](?P<fraction>[0-9]*))?"
+    )
+    for mark, group in (".,", ",.")
+}
+
+
+def is_missing(text: str) -> bool:
+    return text.lower() in _MISSING
+
+
+def is_number(text: str) -> bool:
+    return not all(map(math.isnan, _values(text)))
+
+
+def _values(text: str) -> tuple[float, float]:
+    """The number with a point for its decimal mark, and with a comma. NaN if it is none."""
+    amount = _AMOUNT.fullmatch(text)
+    return (_value(amount, "."), _value(amount, ",")) if amount else (math.nan, math.nan)
+
+
+def _value(amount: re.Match[str], mark: str) -> float:
+    parts = _DIGITS[mark].fullmatch(amount["digits"])
+    if not parts or not (parts["whole"] or parts["fraction"]):
+        return math.nan
+    whole = "".join(filter(str.isdigit, parts["whole"]))
+    value = float(f"{whole}.{parts['fraction'] or ''}{amount['exponent'] or ''}")
+    negative = amount["bracket"] or amount["later_sign"] or amount["sign"] not in ("", "+")
+    return (-value if negative else value) / (100 if amount["percent"] else 1)
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """A column read with each decimal mark. NaN stands for a missing cell, or for text."""
+
+    with_point: Array
+    with_comma: Array
+    marks: frozenset[str]  # those that some cell can only be read with
+    text_rows: Array
+
+    @classmethod
+    def read(cls, cells: Array, delimiter: str) -> Self:
+        has_point = bool((np.strings.find(cells, ".") >= 0).any())
+        if not (has_point and delimiter != ",") and (np.strings.find(cells, "_") < 0).all():
+            with suppress(ValueError):  # plain numbers, many times as fast
+                values = np.where(cells == "", "nan", cells).astype(np.float64)
+                return cls(values, values, frozenset("." * has_point), np.arange(0))
+        seen: dict[str, int] = {}
+        places = np.fromiter((seen.setdefault(cell, len(seen)) for cell in cells.tolist()), np.intp)
+        readings = np.fromiter(map(_values, seen), (np.float64, 2))
+        point, comma = ~np.isnan(readings.T)
+        text = ~(point | comma | np.fromiter(map(is_missing, seen), bool))
+        marks = "." * bool((point & ~comma).any()) + "," * bool((comma & ~point).any())
+        with_point, with_comma = readings[places].T
+        return cls(with_point, with_comma, frozenset(marks), np.flatnonzero(text[places]))
+
+    @property
+    def numeric(self) -> bool:
+        """Whether this is a column of numbers, with perhaps some stray text."""
+        count = np.count_nonzero(~np.isnan(self.with_point) | ~np.isnan(self.with_comma))
+        return bool(count > _NUMERIC_SHARE * (count + len(self.text_rows)))
+
+    def values(
+        self, file_marks: Collection[str], delimiter: str, cell: Callable[[int], str]
+    ) -> Array:
+        """The numbers. `1,234` is settled by the column's other cells, or else by the file's.
+
+        `cell` describes a row's cell for a message.
+        """
+        if len(self.text_rows):
+            raise DataError(
+                f"{cell(self.text_rows[0])}, which is not a number, and the column needs numbers. "
+                "Correct it, or leave the cell empty if the value is missing."
+            )
+        point, comma = self.with_point, self.with_comma
+        open_rows = np.flatnonzero(np.abs(point - comma) > 0) if point is not comma else []
+        marks = set(self.marks or file_marks)
+        if len(open_rows) and len(marks) != 1 and not self.marks:
+            # A file with commas between its cells has decimal points. One with tabs has them
+            # unless it shows a comma.
+            points_only = (np.abs(point[open_rows]) < np.abs(comma[open_rows])).all()
+            if delimiter == "," or (delimiter == "\t" and points_only and not marks):
+                marks = {"."}
+        if len(open_rows) and len(marks) != 1:
+            row = open_rows[0]
+            low, high = sorted((point[row], comma[row]), key=abs)
+            raise DataError(
+                f"{cell(row)}, which is ambiguous: it may be {low:g} or {high:g}. Save the file "
+                "without thousands separators, or with another number of decimals."
+            )
+        first, second = (comma, point) if marks == {","} else (point, comma)
+        values = np.where(np.isnan(first), second, first) + 0.0  # which makes -0 into 0
+        if len(huge := np.flatnonzero(np.abs(values) > _LARGEST)):
+            raise DataError(
+                f"{cell(huge[0])}, but numbers must be within {_LARGEST:g} of 0. Correct it, or "
+                "leave the cell empty."
+            )
+        return values

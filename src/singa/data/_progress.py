@@ -1,0 +1,11 @@
+"""How slow work reports on itself."""
+
+from collections.abc import Callable
+
+Progress = Callable[
+    [str, int, int], object
+]  # what is being done, how much is done, and of how much
+
+
+def silently(what: str, done: int, total: int) -> None:
+    pass
