@@ -13,6 +13,7 @@ from singa._runtime.block import device_of
 from singa.tensor import Tensor
 from singa.tensor._raw import RawTensor
 from singa.tensor._shapes import as_axes
+from singa.tensor._taping import value_of
 
 Data: TypeAlias = Tensor | Array | Sequence[Any]
 Wholes: TypeAlias = int | Sequence[int] | Array
@@ -42,7 +43,9 @@ def unwrapped(who: str, x: object) -> Value:
 
 def operand(who: str, name: str, data: object, beside: Value) -> Value:
     """A setting that is a tensor, or an array or list to be brought to the device of `beside`."""
-    if isinstance(data, Tensor | RawTensor):
+    if isinstance(data, Tensor):
+        return value_of(who, data)
+    if isinstance(data, RawTensor):
         return data._value
     return device_of(beside).upload(on_host(who, name, data))
 

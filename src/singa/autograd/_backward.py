@@ -1,12 +1,14 @@
 """Gradients of a result, and turning the tape off."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, overload
 
 from singa import _tape
 from singa._core.errors import ShapeError
 from singa.autograd._operator import seed
 from singa.tensor import Tensor
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def backward(y: Tensor, dy: Tensor | float | None = None) -> Iterator[tuple[Tensor, Tensor]]:
@@ -36,11 +38,18 @@ def gradients(y: Tensor, dy: Tensor | float | None = None) -> dict[int, Tensor]:
     return {id(parameter): gradient for parameter, gradient in backward(y, dy)}
 
 
-@contextmanager
-def no_grad() -> Iterator[None]:
-    """Keep no tape in this thread: `with no_grad():`, or `@no_grad()` on a function.
+@overload
+def no_grad() -> Any: ...
+
+
+@overload
+def no_grad(function: F, /) -> F: ...
+
+
+def no_grad(function: Callable[..., Any] | None = None, /) -> Any:
+    """Keep no tape in this thread: `with no_grad():`, or on a function `@no_grad()` or `@no_grad`.
 
     Dropout and batch norm still follow `training`.
     """
-    with _tape.mode.untaped():
-        yield
+    untaped = _tape.mode.untaped()
+    return untaped if function is None else untaped(function)

@@ -28,7 +28,7 @@ class operator:
         self._name, self._base = name, base
 
     @overload
-    def __call__(  # type: ignore[overload-overlap]
+    def __call__(
         self, mathematics: Callable[Concatenate[Value, Value, P], Value]
     ) -> Callable[Concatenate[Tensor, Tensor, P], Tensor]: ...
 

@@ -113,7 +113,8 @@ def cast(x: Value, to: AnyDType) -> Value:
 
 
 def _across(primitive: str, xs: tuple[Value, ...]) -> Value:
-    return reduce(lambda a, b: elementwise(primitive, a, b), promote(*xs))
+    terms: list[Value] = promote(*xs)
+    return reduce(lambda a, b: elementwise(primitive, a, b), terms)
 
 
 @operator()

@@ -1,6 +1,7 @@
 """Functions that pick elements, or place them, by position."""
 
 import builtins
+from typing import Any, cast
 
 import numpy as np
 
@@ -52,7 +53,8 @@ def pad(x: Value, mode: str, pads: Wholes, constant: float = 0.0) -> Value:
 
     `pads` lists the width before each axis, and then the width after each.
     """
-    mode, sizes = choice("pad", "mode", mode, _PAD_MODES), wholes("pad", "pads", pads)
+    mode = choice("pad", "mode", mode, ("constant", "reflect", "edge"))
+    sizes = wholes("pad", "pads", pads)
     widths = list(zip(sizes[: x.ndim], sizes[x.ndim :], strict=False))
     crops = [(min(before, 0), min(after, 0)) for before, after in widths]
     if len(sizes) != 2 * x.ndim or any(n < -sum(c) for n, c in zip(x.shape, crops, strict=True)):
@@ -65,13 +67,12 @@ def pad(x: Value, mode: str, pads: Wholes, constant: float = 0.0) -> Value:
     x = _ops.pad(x, crops)
     for axis, (before, after) in enumerate(widths):
         if before > 0 or after > 0:
+            if not x.shape[axis]:
+                raise ShapeError(f"pad in {mode} mode needs elements on axis {axis} of {x.shape}.")
             sides = max(before, 0), max(after, 0)
-            places = np.pad(np.arange(x.shape[axis], dtype=INT32), sides, mode)  # type: ignore[call-overload]
+            places = np.pad(np.arange(x.shape[axis], dtype=INT32), sides, cast(Any, mode))
             x = _ops.take(x, x.owner.constant(places), axis)
     return x
-
-
-_PAD_MODES = ("constant", "reflect", "edge")
 
 
 @operator()
@@ -82,6 +83,8 @@ def gather(x: Value, axis: int, indices: Data) -> Value:
     if places.dtype in FLOATS:
         CheckIndices(-(2**31), 2**31, "gather needs indices").outputs(places)
     places, length = places.cast(INT64), x.shape[axis]
+    if places.size and not length:
+        raise ShapeError(f"gather needs elements on axis {axis}, but got shape {x.shape}.")
     return _ops.take(x, _from_front(places - places / length * length, length), axis)
 
 

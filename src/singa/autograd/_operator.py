@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Sequence
 from copy import copy
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 from singa._core.errors import ShapeError
 from singa._ops import Executor, Gradients, Spec, Value, full
@@ -20,7 +19,7 @@ from singa.tensor._taping import value_of
 
 # What one call leaves on an operator, as opposed to its settings.
 _CALL_STATE = frozenset(
-    {"sources", "results", "owner", "serial", "trains", "differentiable", "_trace", "_latest"}
+    {"sources", "results", "owner", "serial", "trains", "differentiable", "_trace"}
 )
 
 
@@ -31,8 +30,6 @@ class Operator(Node):
     tuple of Tensors whose `creator` it is. Each call needs a place of its own on the tape, so
     later calls, and those that graph mode records, are made by shallow copies.
     """
-
-    _latest: weakref.ref[Operator] | None = None
 
     def __init_subclass__(cls) -> None:
         cls.name = cls.__name__
@@ -48,9 +45,9 @@ class Operator(Node):
         return self.__getstate__()
 
     def __call__(self, *xs: Tensor) -> tuple[Tensor, ...]:
-        node = self._unused()
-        self._latest = weakref.ref(node)
-        return tuple(node._run(xs))
+        # An instance that outlives a recorded step must not keep that step's tensors alive.
+        unused = self.serial < 0 and current.recording is None
+        return tuple((self if unused else copy(self))._run(xs))
 
     def forward(self, *xs: Any) -> Any:
         """The outputs, from the inputs."""
@@ -74,10 +71,6 @@ class Operator(Node):
             for dx, source, needed in zip(dxs, self.sources, wanted, strict=True)
         ]
 
-    def _unused(self) -> Self:
-        # An instance that outlives a recorded step must not keep that step's tensors alive.
-        return self if self._latest is None and current.recording is None else copy(self)
-
     def _run(self, xs: Sequence[Tensor]) -> list[Tensor]:
         _check_inputs(self.name, xs)
         ys = _several(self.forward(*(x.data for x in xs)))
@@ -99,7 +92,7 @@ class Builtin(Operator):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if {"forward", "backward"} & vars(cls).keys():  # a user's variation on a built-in
-            cls._run, cls.pull = Operator._run, Operator.pull  # type: ignore[method-assign]
+            cls._run, cls.pull = Operator._run, Operator.pull  # type: ignore[method-assign, assignment]
 
     def compute(self, *xs: Any) -> Value | Sequence[Value]:
         raise NotImplementedError
@@ -109,28 +102,27 @@ class Builtin(Operator):
         return _bare([y.data for y in Builtin._run(self, inputs)])
 
     def backward(self, *dys: Any) -> Any:
-        """Raw gradients for all the inputs of the latest call: bare for one, else a tuple."""
-        node = self if self._latest is None else self._latest()
-        if node is None or not node.results:
+        """Raw gradients for all the inputs of the call that this is the creator of."""
+        if not self.results:
             raise RuntimeError(
-                f"{self.name}.backward needs a call whose result is on the tape and still exists. "
-                "Call the operator first, outside `no_grad`, and keep its result."
+                f"This {self.name} is not the creator of any tensor. Call it outside `no_grad`, "
+                "and use the result's `creator.backward`."
             )
         dys = dys or self._default_dys
-        if len(dys) != len(node.results):
+        if len(dys) != len(self.results):
             raise ValueError(
-                f"{self.name}.backward needs a gradient for each of its {len(node.results)} "
+                f"{self.name}.backward needs a gradient for each of its {len(self.results)} "
                 f"outputs, but got {len(dys)}."
             )
         arriving = [
-            seed(f"{self.name}.backward", dy, node.owner, y)
-            for dy, y in zip(dys, node.results, strict=True)
+            seed(f"{self.name}.backward", dy, self.owner, y)
+            for dy, y in zip(dys, self.results, strict=True)
         ]
-        dxs = Node.pull(node, arriving, [True] * len(node.sources))
+        dxs = Node.pull(self, arriving, [True] * len(self.sources))
         return _bare(
             [
-                RawTensor(dx.copy() if dx else node._zeros(source.spec))
-                for dx, source in zip(dxs, node.sources, strict=True)
+                RawTensor(dx.copy() if dx else self._zeros(source.spec))
+                for dx, source in zip(dxs, self.sources, strict=True)
             ]
         )
 

@@ -9,6 +9,7 @@ from singa.autograd._arguments import Wholes, axes_of, number, wide
 from singa.autograd._define import operator, register
 from singa.autograd._operator import Builtin
 from singa.tensor import Tensor
+from singa.tensor._binary import combined
 from singa.tensor._dtypes import floating, promote
 from singa.tensor._functions import _total, scaled
 from singa.tensor._operators import matrix_product
@@ -72,8 +73,7 @@ def add_bias(x: Value, b: Value, axis: int = 0) -> Value:
             f"add_bias on axis {axis} of shape {x.shape} needs a bias of shape ({length},), "
             f"but got {b.shape}."
         )
-    x, b = promote(x, b)
-    return x + b.reshape((length, 1) if axis else (length,))
+    return combined("add", x, b.reshape((length, 1) if axis else (length,)))
 
 
 @operator("CosSim")

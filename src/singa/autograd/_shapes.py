@@ -37,7 +37,19 @@ def flatten(x: Value, axis: int = 1) -> Value:
     return x.reshape((prod(x.shape[:axis]), prod(x.shape[axis:])))
 
 
-@operator()
+class _Permuting(Builtin):
+    """Marks its result as `Tensor.transpose` does, for `is_transpose`."""
+
+    shape: Wholes
+
+    def _run(self, xs: Sequence[Tensor]) -> list[Tensor]:
+        (y,) = super()._run(xs)
+        axes = axes_of("transpose", self.shape, y.shape)
+        y._permutation = xs[0].copy().transpose(axes)._permutation
+        return [y]
+
+
+@operator(base=_Permuting)
 def transpose(x: Value, shape: Wholes) -> Value:
     """`x` with its axes in the order that `shape` lists them."""
     return x.transpose(axes_of("transpose", shape, x.shape))
@@ -195,8 +207,6 @@ class _Shape(Builtin):
     def backward(self, *dys: Any) -> Any:
         (dy,) = dys
         return list(unwrapped("Shape.backward", dy).shape)
-
-    _run, pull = Builtin._run, Builtin.pull
 
 
 @operator(base=_Shape)
