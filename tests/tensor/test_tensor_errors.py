@@ -65,6 +65,7 @@ OTHER_ERRORS = {
     "exp(m.data)": (TypeError, "exp needs a Tensor.*from_raw_tensor"),
     "to_numpy(None)": (TypeError, "to_numpy needs a Tensor, but got NoneType"),
     "sum(m, None, 3)": (TypeError, "sum needs a Tensor, but got int"),
+    "Tensor(data=m.data, dtype=int32)": (TypeError, "cannot make int32 of float32"),
     "from_raw_tensor(m)": (TypeError, "such as `t.data`"),
     "setattr(m, 'data', np.ones(6))": (TypeError, "Use `copy_from`"),
     "m[[0, 1]]": (TypeError, "autograd.gather"),

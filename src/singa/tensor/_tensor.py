@@ -7,7 +7,8 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from singa._core.errors import ShapeError
+from singa._core.dtypes import FLOAT32
+from singa._core.errors import DTypeError, ShapeError
 from singa._core.layout import Order, Shape
 from singa._ops import Copy, Spec, Value, full, scalar
 from singa._runtime import Device
@@ -36,8 +37,8 @@ from singa.tensor._transfer import as_array, as_device, moved, uploaded
 class Tensor(Operators, Protocols):
     """An array of numbers on a device, filled with zeros unless `data` is given.
 
-    An array or tensor given as `data` is copied and converted to `dtype`; a raw tensor is shared.
-    A tensor with `stores_grad` is a parameter.
+    An array or tensor given as `data` is copied and converted to `dtype`; a raw tensor is shared,
+    and keeps its own. A tensor with `stores_grad` is a parameter.
     """
 
     __module__ = "singa.tensor"  # the name that pickles keep
@@ -59,6 +60,11 @@ class Tensor(Operators, Protocols):
         if data is None:
             self._value = full(owner, Spec(as_shape("Tensor", shape), kind), 0)
         elif isinstance(data, RawTensor):
+            if kind not in (FLOAT32, data._value.dtype):
+                raise DTypeError(
+                    f"Tensor shares a raw tensor's memory, so it cannot make {kind} of "
+                    f"{data._value.dtype}. Convert with `as_type`."
+                )
             self._value = data._value if device is None else moved(data._value, owner)
         elif isinstance(data, Tensor):
             self._value = Copy(kind, None)(moved(data._value, owner) if device else data._value)
