@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from singa._core.layout import CHANNELS_LAST, FILTERS_LAST
+from singa._ops import Conv, Window
+from support.values import convolution_reference, lying_in, normal, small_integers, with_gradients
+
+WINOGRAD_BOUND = 2e-5  # of the largest true value; docs/architecture.md states it
+
+
+def pairs(*choices):
+    return st.tuples(st.sampled_from(choices), st.sampled_from(choices))
+
+
+def convolve(dev, use_graph, window, groups, x, w, make):
+    dy = make(3, len(x), len(w), *window.positions("test", x.shape))
+    got = with_gradients(dev, use_graph, Conv(window, groups), dy, x, w)
+    return zip(got, convolution_reference(x, w, dy, window, groups), strict=True)
+
+
+@pytest.mark.parametrize(
+    "window",
+    [
+        Window((1, 1)),
+        Window((3, 3), padding=((1, 1), (1, 1))),
+        Window((3, 2), (2, 3), ((0, 2), (1, 0))),
+        Window((2, 3), padding=((3, 0), (0, 5)), dilation=(2, 2)),
+        Window((3, 3), (2, 2), ((2, 2), (1, 1)), (3, 2)),
+        Window((1, 1), (2, 2)),
+    ],
+    ids=str,
+)
+@given(
+    batch=st.sampled_from([1, 5]),
+    image=pairs(7, 8, 19, 23),
+    channels=st.sampled_from(
+        [(1, 1, 1), (1, 3, 20), (1, 13, 37), (3, 5, 2), (13, 1, 1), (4, 1, 3)]
+    ),
+    native=st.booleans(),
+)
+@pytest.mark.usefixtures("direct_only")
+def test_direct_convolution_and_gradients_are_exact(
+    dev, use_graph, window, batch, image, channels, native
+):
+    groups, inputs, filters = channels
+    assume(batch * image[0] * image[1] < 1000)
+    x = small_integers(1, batch, groups * inputs, *image)
+    w = small_integers(2, groups * filters, inputs, *window.size)
+    if native:
+        x, w = lying_in(CHANNELS_LAST, x), lying_in(FILTERS_LAST, w)
+    for got, expected in convolve(dev, use_graph, window, groups, x, w, small_integers):
+        np.testing.assert_allclose(got, expected, atol=0 if dev.id() < 0 else 1e-2)
+
+
+@pytest.fixture
+def direct_only(monkeypatch):
+    monkeypatch.setenv("SINGA_WINOGRAD", "0")
+
+
+@pytest.mark.parametrize(
+    ("batch", "channels", "filters", "image", "size", "padding"),
+    [
+        (5, 13, 37, (19, 23), 3, (1, 1)),
+        (1, 37, 13, (19, 23), 3, (0, 3)),
+        (5, 37, 37, (19, 23), 5, (2, 2)),
+        (3, 20, 50, (12, 12), 5, (0, 0)),
+        (37, 64, 64, (15, 17), 3, (1, 1)),  # several rounds of tiles
+        (2, 200, 333, (4, 7), 3, (1, 1)),  # several rounds of filters
+    ],
+)
+def test_winograd_sizes_stay_within_the_documented_bound(
+    dev, use_graph, batch, channels, filters, image, size, padding
+):
+    window = Window((size, size), padding=(padding, padding))
+    x, w = normal(1, batch, channels, *image), normal(2, filters, channels, size, size)
+    for got, expected in convolve(dev, use_graph, window, 1, x, w, normal):
+        np.testing.assert_allclose(got, expected, atol=WINOGRAD_BOUND * np.abs(expected).max())
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-12), (np.float16, 2e-3)])
+def test_convolution_in_other_dtypes(dev, use_graph, dtype, tolerance):
+    window = Window((3, 3), (2, 1), ((1, 1), (1, 1)))
+    x, w = normal(1, 2, 6, 7, 9, dtype=dtype), normal(2, 4, 3, 3, 3, dtype=dtype)
+    for got, expected in convolve(
+        dev, use_graph, window, 2, x, w, lambda *a: normal(*a, dtype=dtype)
+    ):
+        assert got.dtype == dtype
+        np.testing.assert_allclose(got, expected, atol=tolerance * np.abs(expected).max())
