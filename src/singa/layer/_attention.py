@@ -45,13 +45,14 @@ def attention(
     if causal:  # the last query lines up with the last key
         grid = scores.strided((1, 1, steps, sources), (0, 0, 0, 0))
         masks += (arange(grid, 3) <= arange(grid, 2) + (sources - steps),)
+    sighted = None  # which queries see any key, unless all must
     if masks:
         visible = reduce(mul, (mask.cast(scores.dtype) for mask in masks))
         sighted = visible.max((3,)) if may_be_blind else None
         scores = where(visible, scores, -inf if sighted is None else where(sighted, -inf, 0))
     weights = Softmax((3,))(scores)
     mixed = matmul(drop(weights) if drop else weights, by_head(values))
-    if masks and sighted is not None:
+    if sighted is not None:
         mixed = where(sighted, mixed, 0)
     return mixed.transpose((0, 2, 1, 3)).reshape(queries.shape)
 

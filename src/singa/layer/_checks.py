@@ -1,13 +1,16 @@
 """Checks of layers' settings and inputs, with errors that name the layer."""
 
 from numbers import Integral, Real
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from singa._core.dtypes import FLOATS
 from singa._core.errors import DTypeError, ShapeError
 from singa._core.layout import Shape
+from singa.autograd import _arguments
 from singa.layer._base import Layer
 from singa.tensor import Tensor
+
+ANY_RANK = 65  # one more than NumPy allows
 
 
 def title(layer: Layer) -> str:
@@ -20,21 +23,18 @@ def refuse(layer: Layer, needs: str, x: Tensor, remedy: str) -> NoReturn:
     raise ShapeError(f"{title(layer)} needs {needs}, but got shape {x.shape}. {remedy}")
 
 
-def whole(layer: Layer, name: str, number: object, least: int = 1) -> int:
+def whole(layer: Layer, name: str, number: Any, least: int | None = 1) -> int:
     """`number`, the setting `name`, as an int."""
-    if isinstance(number, bool) or not isinstance(number, Integral) or int(number) < least:
-        raise ShapeError(
-            f"{title(layer)} needs {name} to be a whole number, {least} or more, "
-            f"but got {number!r}."
-        )
-    return int(number)
+    is_whole = isinstance(number, Integral) and not isinstance(number, bool)
+    if is_whole and (least is None or number >= least):
+        return int(number)
+    needs = "a whole number" if least is None else f"a whole number, {least} or more"
+    raise ShapeError(f"{title(layer)} needs {name} to be {needs}, but got {number!r}.")
 
 
 def share(layer: Layer, name: str, number: object) -> float:
     """`number`, the setting `name`, as a float from 0 to 1."""
-    if not isinstance(number, Real) or not 0 <= float(number) <= 1:
-        raise ValueError(f"{title(layer)} needs {name} to be from 0 to 1, but got {number!r}.")
-    return float(number)
+    return float(_arguments.share(title(layer), name, number))
 
 
 def positive(layer: Layer, name: str, number: object) -> float:
@@ -44,10 +44,7 @@ def positive(layer: Layer, name: str, number: object) -> float:
 
 
 def choice(layer: Layer, name: str, word: str, words: tuple[str, ...]) -> str:
-    if word not in words:
-        listed = ", ".join(map(repr, words))
-        raise ValueError(f"{title(layer)} needs {name} to be one of {listed}, but got {word!r}.")
-    return word
+    return _arguments.choice(title(layer), name, word, words)
 
 
 def tensor_shape(layer: Layer, x: object) -> Shape:

@@ -6,7 +6,6 @@ from typing import ClassVar
 from singa import autograd
 from singa.layer._base import Layer
 from singa.layer._checks import share, whole
-from singa.layer._weighted import ANY_RANK
 from singa.tensor import Tensor
 
 
@@ -76,7 +75,7 @@ class Flatten(Layer):
 
     def __init__(self, axis: int = 1) -> None:
         super().__init__()
-        self.axis = whole(self, "axis", axis, -ANY_RANK)
+        self.axis = whole(self, "axis", axis, least=None)
 
     def forward(self, x: Tensor) -> Tensor:
         return autograd.flatten(x, self.axis)
@@ -101,7 +100,7 @@ class Cat(Layer):
 
     def __init__(self, axis: int = 0) -> None:
         super().__init__()
-        self.axis = whole(self, "axis", axis, -ANY_RANK)
+        self.axis = whole(self, "axis", axis, least=None)
 
     def forward(self, xs: Sequence[Tensor]) -> Tensor:
         return autograd.cat(xs, self.axis)

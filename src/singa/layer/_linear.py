@@ -10,8 +10,8 @@ from singa._core.dtypes import FLOAT32
 from singa._ops import Value, matmul
 from singa.autograd._operator import call
 from singa.device import get_default_device
-from singa.layer._checks import choice, float_shape, refuse, tensor_shape, whole
-from singa.layer._weighted import ANY_RANK, Blueprint, Weighted, glorot, old_form
+from singa.layer._checks import ANY_RANK, choice, float_shape, refuse, tensor_shape, whole
+from singa.layer._weighted import Blueprint, Weighted, glorot, old_form
 from singa.tensor import Tensor
 
 

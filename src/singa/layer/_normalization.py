@@ -10,8 +10,16 @@ from singa._ops.base import Values
 from singa._runtime.block import device_of
 from singa._tape import mode
 from singa.autograd._operator import call
-from singa.layer._checks import check_channels, float_shape, positive, refuse, share, whole
-from singa.layer._weighted import ANY_RANK, Blueprint, Weighted, old_form
+from singa.layer._checks import (
+    ANY_RANK,
+    check_channels,
+    float_shape,
+    positive,
+    refuse,
+    share,
+    whole,
+)
+from singa.layer._weighted import Blueprint, Weighted, old_form
 from singa.tensor import Tensor
 
 EPSILON = 1e-5
@@ -136,7 +144,7 @@ class LayerNorm(_Normalization):
 
     def __init__(self, *, axis: int = -1, epsilon: float = EPSILON) -> None:
         super().__init__()
-        self.axis = whole(self, "axis", axis, -ANY_RANK)
+        self.axis = whole(self, "axis", axis, least=None)
         self.epsilon = positive(self, "epsilon", epsilon)
 
     def _input_size(self, x: Tensor) -> Shape:

@@ -16,8 +16,6 @@ from singa.layer._base import Layer
 from singa.layer._checks import title, whole
 from singa.tensor import Tensor
 
-ANY_RANK = 65  # one more than NumPy allows
-
 Fill: TypeAlias = Callable[[Tensor], object]
 Constructor: TypeAlias = Callable[..., None]
 
