@@ -1,3 +1,8 @@
+import os
+
+# The references make many small products, on which BLAS's spinning threads only get in the way.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 import pytest
 from hypothesis import HealthCheck, settings
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from singa._core.dtypes import computed_as
 from singa._ops.base import Call, Composite, Gradients, Values, fused
 from singa._ops.pointwise import where
 from singa._ops.value import Value
@@ -10,12 +9,8 @@ from singa._ops.value import Value
 Axes = tuple[int, ...]
 
 
-def _wide(x: Value) -> Value:
-    return x.cast(computed_as(x.dtype))
-
-
 def _log_softmax(x: Value, axes: Axes) -> Value:
-    shifted = _wide(x) - _wide(x.max(axes))
+    shifted = x.widened() - x.max(axes).widened()
     return shifted - shifted.map("exp").sum(axes).map("log")
 
 
@@ -26,7 +21,7 @@ class Softmax(Composite):
     axes: Axes
 
     def expand(self, x: Value) -> Values:
-        powers = (_wide(x) - _wide(x.max(self.axes))).map("exp")
+        powers = (x.widened() - x.max(self.axes).widened()).map("exp")
         return ((powers / powers.sum(self.axes)).cast(x.dtype),)
 
     @property
@@ -61,7 +56,7 @@ class SoftmaxCrossEntropy(Composite):
     """
 
     def expand(self, x: Value, targets: Value) -> Values:
-        terms = where(targets, _wide(targets) * _log_softmax(x, (1,)), 0)
+        terms = where(targets, targets.widened() * _log_softmax(x, (1,)), 0)
         return ((0 - terms.sum((1,))).cast(x.dtype),)
 
     @property
@@ -88,10 +83,10 @@ class Normalize(Composite):
     epsilon: float
 
     def expand(self, x: Value, scale: Value, shift: Value) -> Values:
-        mean = _wide(x).mean(self.axes)
-        centred = _wide(x) - mean
+        mean = x.widened().mean(self.axes)
+        centred = x.widened() - mean
         variance = (centred * centred).mean(self.axes)
-        y = centred * _inverse_deviation(variance, self.epsilon) * _wide(scale) + _wide(shift)
+        y = centred * _inverse_deviation(variance, self.epsilon) * scale.widened() + shift.widened()
         return y.cast(x.dtype), mean, variance
 
     @property
@@ -118,7 +113,7 @@ def _normalize_gradient(
     dy: Value,
 ) -> Values:
     inverse = _inverse_deviation(variance, epsilon)
-    standard, dy, gain = (_wide(x) - mean) * inverse, _wide(dy), _wide(scale)
+    standard, dy, gain = (x.widened() - mean) * inverse, dy.widened(), scale.widened()
 
     def summed_to(like: Value, terms: Value) -> Value:
         return terms.sum(a for a, n in enumerate(like.shape) if n == 1)

@@ -12,7 +12,7 @@ import numpy as np
 from singa._core.dtypes import FLOATS, Array, DType, computed_as
 from singa._core.errors import DTypeError
 from singa._core.layout import Order, broadcast_shapes
-from singa._ops.base import Call, Gradients, Op, Spec
+from singa._ops.base import Call, Gradients, Op, Scalar, Spec
 from singa._ops.value import Operand, Value, scalar
 
 
@@ -41,18 +41,25 @@ def _root(x: Value) -> Value:
     return x.map("sqrt")
 
 
+def _owned(x: Value, like: Value) -> Value:
+    """An operand that ops can take on its own, which a plain number cannot be."""
+    return like.filled(x.buffer.number) if isinstance(x.buffer, Scalar) else x
+
+
 def _base_gradient(dy: Value, _y: Value, a: Value, b: Value) -> Value:
+    b = _owned(b, dy)
     return where(b.equals(0), 0, dy * b * a ** (b - 1))
 
 
 def _exponent_gradient(dy: Value, y: Value, a: Value, _b: Value) -> Value:
+    a = _owned(a, dy)
     return where(a.equals(0), 0, dy * y * a.map("log"))
 
 
 FUNCTIONS: dict[str, Function] = {
     "negative": Function(np.negative, (lambda dy, y, x: -dy,)),
     "abs": Function(np.abs, (lambda dy, y, x: dy * x.map("sign"),), "x"),
-    "relu": Function(lambda x: np.maximum(x, 0), (lambda dy, y, x: where(y > 0, dy, 0),), "y"),
+    "relu": Function(lambda x: np.maximum(x, 0), (lambda dy, y, x: where(y, dy, 0),), "y"),
     "sign": Function(np.sign, (None,)),
     "floor": Function(np.floor, (None,), floats_only=True),
     "ceil": Function(np.ceil, (None,), floats_only=True),

@@ -141,6 +141,10 @@ class Value:
     def cast(self, dtype: DType) -> Value:
         return self if dtype == self.dtype else pointwise.Copy(dtype, self.order)(self)
 
+    def widened(self) -> Value:
+        """16-bit floats as float32, in which to do several steps with one rounding."""
+        return self.cast(computed_as(self.dtype))
+
     def arranged(self, order: Order | None = None) -> Value:
         """These elements lying in `order`, by default row-major; a copy only if they do not."""
         if self.lies_in(order) and not isinstance(self.buffer, Scalar):
@@ -163,7 +167,7 @@ class Value:
         return reduction.reduce("min", self, axes)
 
     def mean(self, axes: Iterable[int] | None = None) -> Value:
-        total = self.cast(computed_as(self.dtype)).sum(axes)
+        total = self.widened().sum(axes)
         return (total / (self.size // max(total.size, 1))).cast(self.dtype)
 
     # Element-wise functions

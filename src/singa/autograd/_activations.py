@@ -23,7 +23,7 @@ from singa._ops import (
 from singa._ops.base import Values
 from singa._runtime.block import device_of
 from singa._tape import mode
-from singa.autograd._arguments import number, share, whole, wide
+from singa.autograd._arguments import number, share, whole
 from singa.autograd._define import operator, register
 from singa.autograd._operator import Builtin
 from singa.tensor import Tensor
@@ -87,7 +87,7 @@ class _Activation(Composite):
         return self.curve
 
     def expand(self, x: Value) -> Values:
-        return (_CURVES[self.curve].height(wide(x), *self.settings).cast(x.dtype),)
+        return (_CURVES[self.curve].height(x.widened(), *self.settings).cast(x.dtype),)
 
     @property
     def saves(self) -> tuple[bool, bool]:
@@ -98,7 +98,7 @@ class _Activation(Composite):
 
 
 def _activation_gradient(op: _Activation, x: Value, dy: Value) -> Values:
-    return ((wide(dy) * _CURVES[op.curve].slope(wide(x), *op.settings)).cast(x.dtype),)
+    return ((dy.widened() * _CURVES[op.curve].slope(x.widened(), *op.settings)).cast(x.dtype),)
 
 
 def _activate(curve: str, x: Value, *settings: float) -> Value:

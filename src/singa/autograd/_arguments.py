@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from singa._core.dtypes import FLOATS, INT64, UINT8, Array, computed_as
+from singa._core.dtypes import FLOATS, INT64, UINT8, Array
 from singa._core.errors import ShapeError
 from singa._core.layout import Shape
 from singa._ops import Value
@@ -17,10 +17,6 @@ from singa.tensor._taping import value_of
 
 Data: TypeAlias = Tensor | Array | Sequence[Any]
 Wholes: TypeAlias = int | Sequence[int] | Array
-
-
-def wide(x: Value) -> Value:
-    return x.cast(computed_as(x.dtype))
 
 
 def conformed(x: Value, shape: Shape) -> Value | None:

@@ -6,7 +6,6 @@ from typing import Any
 
 from singa._core.dtypes import FLOATS
 from singa._ops import Copy, Value, elementwise
-from singa.autograd._arguments import wide
 from singa.autograd._define import operator
 from singa.tensor import Tensor
 from singa.tensor._binary import FUNCTIONS
@@ -133,7 +132,7 @@ def add_all(*xs: Value) -> Value:
 def mean(*xs: Value) -> Value:
     """The element-wise mean of one or more tensors. `reduce_mean` averages within a tensor."""
     terms = promote(*map(floating, xs))
-    return (_across("add", tuple(map(wide, terms))) / len(xs)).cast(terms[0].dtype)
+    return (_across("add", tuple(map(Value.widened, terms))) / len(xs)).cast(terms[0].dtype)
 
 
 @operator()

@@ -4,7 +4,7 @@ from singa._core.dtypes import FLOATS, DType, computed_as
 from singa._core.errors import ShapeError
 from singa._ops import CheckIndices, SoftmaxCrossEntropy, Value, fused, one_hot, where
 from singa._ops.base import Values
-from singa.autograd._arguments import Data, conformed, number, operand, share, wide
+from singa.autograd._arguments import Data, conformed, number, operand, share
 from singa.autograd._define import operator, register
 from singa.autograd._operator import Builtin
 from singa.tensor import Tensor
@@ -78,7 +78,7 @@ class MeanSquareError(_Loss):
         self.t = t
 
     def compute(self, x: Value) -> Value:
-        p = wide(floating(x))
+        p = floating(x).widened()
         errors = p - operand(self._who, "t", self.t, x).cast(p.dtype).broadcast(x.shape)
         return _total(errors * errors, x.size, x)
 
@@ -97,13 +97,13 @@ def ranking_loss(pos: Value, neg: Value, M: float = 0.2) -> Value:
     """`sum(max(0, M - pos + neg)) / N`. Both get gradients."""
     _check_same_shape("ranking_loss", pos, neg)
     pos, neg = promote(floating(pos), floating(neg))
-    shortfalls = (wide(neg) - wide(pos) + number("ranking_loss", "M", M)).map("relu")
+    shortfalls = (neg.widened() - pos.widened() + number("ranking_loss", "M", M)).map("relu")
     return _total(shortfalls, pos.shape[0], pos)
 
 
 def _paired(who: str, x: Value, t: Data) -> tuple[Value, Value]:
     """Predictions and targets of one shape and dtype. (N,) targets serve for (N, 1)."""
-    p, targets = wide(floating(x)), operand(who, "t", t, x)
+    p, targets = floating(x).widened(), operand(who, "t", t, x)
     targets = conformed(targets, x.shape) or targets
     _check_same_shape(who, p, targets)
     return p, targets.cast(p.dtype)

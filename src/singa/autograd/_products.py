@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from singa import _ops
 from singa._core.errors import ShapeError
 from singa._ops import Value
-from singa.autograd._arguments import Wholes, axes_of, number, wide
+from singa.autograd._arguments import Wholes, axes_of, number
 from singa.autograd._define import operator, register
 from singa.autograd._operator import Builtin
 from singa.tensor import Tensor
@@ -88,7 +88,7 @@ def cossim(a: Value, b: Value) -> Value:
 
 
 def _unit_rows(x: Value) -> Value:
-    x = wide(x) / wide(x.detached()).map("abs").max((1,))  # so that no square overflows
+    x = x.widened() / x.detached().widened().map("abs").max((1,))  # so that no square overflows
     return x / (x * x).sum((1,)).map("sqrt")
 
 

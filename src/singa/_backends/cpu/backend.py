@@ -119,7 +119,7 @@ class CpuBackend(GridBackend):
 def _costs(
     op: Convolution, channels: int, filters: int, positions: tuple[int, ...], x: Value
 ) -> tuple[float, float]:
-    """For one image, directly and by Winograd. The batch size has no say, so it compiles nothing."""
+    """For one image, directly and by Winograd. The batch size must not choose a kernel."""
     direct = prod(positions) * prod(op.window.size) * channels * round_up(filters, 8)
     allowed = x.dtype == FLOAT32 and settings.winograd()
     return direct, winograd.cost(op, channels, filters, positions) if allowed else float("inf")

@@ -135,7 +135,8 @@ class _Writer:
             whole = self.temporary(
                 f"freeze {wide} {self.temporary(f'fptosi {_typed(x)} to {wide}')}"
             )
-            return f"{'trunc' if target.dtype.itemsize < 4 else 'bitcast'} {wide} {whole} to {_type(target)}"
+            op = "trunc" if target.dtype.itemsize < 4 else "bitcast"
+            return f"{op} {wide} {whole} to {_type(target)}"
         if new == _FLOAT:
             op = ("fpext" if growth > 0 else "fptrunc", "sitofp", "uitofp")[old]
         elif growth > 0:

@@ -118,7 +118,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class LaunchTable:
-    """Launches as the words that `walk` reads: its arguments, the table, each kernel's arguments."""
+    """Launches as words for `walk`: its own arguments, the table, each kernel's arguments."""
 
     def __init__(self, launches: Sequence[Launch], plan: Plan, jit: Jit) -> None:
         self._count = len(launches)

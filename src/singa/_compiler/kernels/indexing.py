@@ -34,7 +34,7 @@ def gather(
     shape: list[Reg],
     length: Reg,
 ) -> None:
-    """A row is (before, index). With `whole_rows`, it has one index and `x` has no gaps along it."""
+    """A row is (before, index). With `whole_rows`, it has one index and no gaps in `x`."""
     before, position = divmod(row, shape[1])
     own = indices + before * index_strides[0] + position * index_strides[1]
     for lanes in columns:

@@ -85,7 +85,7 @@ def loop(
 
     def sweep(row: list[Reg]) -> Iterator[tuple[Lanes, int, Reg]]:
         """Compute and store along the inner axis. Yields each value that is to be reduced."""
-        # What is the same all along the row is loaded once: a store might alias it, for all LLVM knows.
+        # What is the same all along the row is loaded here: LLVM cannot rule out aliasing.
         fixed = {
             i: Lanes(inner[0], k.lanes).load(x, 0) if x.type.pointer else x.splat(k.lanes)
             for i, x in enumerate(row[:first_output])

@@ -59,7 +59,7 @@ def _call(k: CpuBuilder, function: Reg, arguments: Reg, task: Number, scratch: R
 
 @contextmanager
 def _flushing_subnormals(k: CpuBuilder, architecture: str) -> Iterator[None]:
-    """Arithmetic on subnormals is many times slower, and decaying optimizer state is full of them."""
+    """Subnormals are many times slower, and decaying optimizer state is full of them."""
     if architecture == "x86":
         before, during = k.array(INT32, 1), k.array(INT32, 1)
 
