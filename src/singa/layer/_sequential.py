@@ -4,7 +4,6 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
-from singa._tape.keys import MOST_ITEMS
 from singa.layer._base import Layer, register
 
 
@@ -21,12 +20,6 @@ class Sequential(Layer):
     def register_layers(self, *layers: Layer | OrderedDict[str, Layer]) -> None:
         """Add layers to the end of the chain."""
         self._order = list(dict.fromkeys(self._order + register(self, layers, len(self))))
-
-    def _graph_settings(self) -> Any:
-        if len(vars(self)) <= MOST_ITEMS:
-            return vars(self)
-        items = list(vars(self).values())  # in one piece, a key would take these for data
-        return [items[start : start + MOST_ITEMS] for start in range(0, len(items), MOST_ITEMS)]
 
     def __iter__(self) -> Iterator[Layer]:
         return map(vars(self).__getitem__, self._order)
