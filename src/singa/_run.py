@@ -10,8 +10,8 @@ import numpy as np
 from singa import data, tensor, zoo
 from singa._runtime import Device
 from singa._tape import mode
+from singa.model._states import restore
 from singa.model._training import network
-from singa.model._training.checkpoint import load_weights
 from singa.model._training.folder import RunFolder, read_arrays
 
 File: TypeAlias = str | os.PathLike[str]
@@ -43,7 +43,7 @@ class Run:
         example = tensor.Tensor((1, *self.recipe.shape), device)
         with mode.overriding(training=False):
             self.model.compile([example], is_train=False, use_graph=True)
-        load_weights(folder.model, self.model, read_arrays(folder.model)[0])
+        restore(folder.model, self.model, read_arrays(folder.model)[0])
         self._device = example.device
 
     def predict(

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import typer
 
-from singa._cli import evaluate, predict, resume, train
+from singa._cli import evaluate, inspect, pack, predict, resume, train
 from singa._cli.failure import guarded
 
 COMMANDS: list[Callable[..., None]] = [
@@ -16,6 +16,8 @@ COMMANDS: list[Callable[..., None]] = [
     resume.resume,
     evaluate.evaluate,
     predict.predict,
+    pack.pack,
+    inspect.inspect,
 ]
 
 

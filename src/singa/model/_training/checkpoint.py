@@ -8,10 +8,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from singa import autograd, opt, tensor
-from singa._core.dtypes import INT64, Array
+from singa._core.dtypes import INT64
 from singa._runtime import Device
 from singa._tape.replay import dry_run
 from singa.model import Model
+from singa.model._states import as_tensor, check_fit, restore, to_save
 from singa.model._training.folder import damaged, read_arrays, write_arrays
 from singa.model._training.network import Tally, home_of, training
 from singa.tensor import Tensor
@@ -33,7 +34,7 @@ class Position:
 
 def save_checkpoint(path: Path, net: Model, optimizers: Optimizers, position: Position) -> None:
     """Arrays are named `model/NAME` and `optimizer/HOLDER/BUFFER/NAME`; the rest is in notes."""
-    arrays = {f"model/{name}": array for name, array in weights_of(net).items()}
+    arrays = {f"model/{name}": array for name, array in to_save(net).items()}
     numbers: dict[str, dict[str, float]] = {holder: {} for holder in optimizers}
     for holder, optimizer in optimizers.items():
         for key, state in optimizer.get_states().items():
@@ -43,15 +44,14 @@ def save_checkpoint(path: Path, net: Model, optimizers: Optimizers, position: Po
             else:
                 numbers[holder][key] = np.asarray(state).item()
     random = read_random_state(home_of(net))
-    write_arrays(
-        path, arrays, {"position": asdict(position), "optimizers": numbers, "random": random}
-    )
+    notes = {"position": asdict(position), "optimizers": numbers, "random": random}
+    write_arrays(path, arrays, notes)
 
 
 def load_checkpoint(path: Path, net: Model, optimizers: Optimizers) -> Position:
     """Nothing changes unless the file is whole and fits the model."""
     arrays, notes = read_arrays(path)
-    device, weights = home_of(net), {}
+    weights = {}
     try:
         position = Position(**notes["position"] | {"tally": Tally(**notes["position"]["tally"])})
         states: dict[str, dict[str, Any]] = notes["optimizers"]
@@ -61,7 +61,7 @@ def load_checkpoint(path: Path, net: Model, optimizers: Optimizers) -> Position:
                 weights[key.removeprefix("model/")] = array
             else:
                 _, holder, buffer, name = key.split("/", 3)
-                states[holder].setdefault(buffer, {})[name] = Tensor._wrap(device.upload(array))
+                states[holder].setdefault(buffer, {})[name] = as_tensor(array)
     except (KeyError, TypeError, ValueError) as error:
         raise damaged(path, error) from error
     if states.keys() != optimizers.keys():
@@ -69,28 +69,12 @@ def load_checkpoint(path: Path, net: Model, optimizers: Optimizers) -> Position:
             f"{path} was saved with the optimizers {sorted(states)}, but the model now has "
             f"{sorted(optimizers)}. Set the model up as it was when the run began."
         )
-    load_weights(path, net, weights)
+    check_fit(path, net, {name: array.shape for name, array in weights.items()})
     for holder, optimizer in optimizers.items():
         optimizer.set_states(states[holder])
-    write_random_state(device, (seed, draws))
+    restore(path, net, weights)
+    write_random_state(home_of(net), (seed, draws))
     return position
-
-
-def weights_of(net: Model) -> dict[str, Array]:
-    return {name: tensor.to_numpy(x) for name, x in net.get_states().items()}
-
-
-def load_weights(path: Path, net: Model, weights: Mapping[str, Array]) -> None:
-    """`set_states`, but only if `weights`, which came from `path`, are exactly the model's."""
-    wanted = {name: x.shape for name, x in net.get_states().items()}
-    found = {name: array.shape for name, array in weights.items()}
-    for name in wanted | found:
-        if wanted.get(name) != found.get(name):
-            raise ValueError(
-                f"{path} is of another model: {name} is {found.get(name, 'absent')} there, and "
-                f"{wanted.get(name, 'absent')} in this one. Use the model that the run began with."
-            )
-    net.set_states(weights)
 
 
 def check_all_parameters_are_named(net: Model, x: Tensor) -> None:

@@ -10,14 +10,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
+import safetensors
 
 import singa
 from singa._core.dtypes import UINT8, Array
 from singa._core.files import replacing
+from singa.model import _safetensors
 
 FORMAT = 1  # of the folder; each safetensors file carries it too, since it may travel alone
 
+_FORMAT_KEY = "lionet.run.version"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -104,9 +106,8 @@ def write_csv(path: Path, rows: Iterable[Sequence[str]]) -> None:
 def write_arrays(path: Path, arrays: Mapping[str, Array], notes: object = None) -> None:
     """Write a safetensors file, with JSON-able `notes` and a checksum as its metadata."""
     text = json.dumps(notes)
-    metadata = {"lionet_format": str(FORMAT), "notes": text, "crc32": _checksum(arrays, text)}
-    with replacing(path) as file:
-        file.write(safetensors.numpy.save(dict(arrays), metadata))
+    metadata = {_FORMAT_KEY: str(FORMAT), "notes": text, "crc32": _checksum(arrays, text)}
+    _safetensors.write(path, arrays, metadata)
 
 
 def read_arrays(path: Path) -> tuple[dict[str, Array], Any]:
@@ -115,7 +116,7 @@ def read_arrays(path: Path) -> tuple[dict[str, Array], Any]:
         with safetensors.safe_open(path, "numpy") as file:
             metadata, names = file.metadata() or {}, file.keys()
             arrays = {name: file.get_tensor(name) for name in names}
-        version, text, checksum = (metadata[key] for key in ("lionet_format", "notes", "crc32"))
+        version, text, checksum = (metadata[key] for key in (_FORMAT_KEY, "notes", "crc32"))
     except (safetensors.SafetensorError, KeyError, TypeError) as error:
         raise damaged(path, error) from error
     _check_format(path, version)

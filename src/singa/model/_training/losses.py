@@ -7,6 +7,7 @@ import numpy as np
 
 from singa import autograd, tensor
 from singa._core.dtypes import Array
+from singa._core.errors import ShapeError
 from singa._ops import SoftmaxCrossEntropy, Value, one_hot
 from singa._runtime import Device
 from singa._tape import apply
@@ -23,6 +24,11 @@ def usual_loss(out: Tensor, y: Tensor) -> Tensor:
             f"{type(out).__name__}. Pass `loss=`, a function of the output and the targets."
         )
     if y.dtype == tensor.int32:
+        if out.ndim() != 2 or out.shape[1] < 2:
+            raise ShapeError(
+                "Integer targets are classes, and need an output of shape (N, classes), but "
+                f"`forward` gave {out.shape}. Pass float targets for a regression, or `loss=`."
+            )
         return autograd.softmax_cross_entropy(out, y)
     return autograd.mse_loss(out, y.reshape(out.shape) if out.shape == (*y.shape, 1) else y)
 

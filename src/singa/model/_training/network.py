@@ -33,10 +33,7 @@ class Tally:
         """Count a batch. Returns the true and the predicted classes, if it is about classes."""
         self.samples += len(y)
         self.loss += loss * len(y)
-        if out is None or y.dtype.kind not in "biu" or out.ndim != 2 or out.shape[1] < 2:
-            return None
-        labels = y.argmax(axis=1) if y.shape == out.shape else y.reshape(-1).astype(np.intp)
-        if len(labels) != len(out):
+        if out is None or (labels := _class_numbers(y, out.shape)) is None:
             return None
         guesses = out.argmax(axis=1)
         self.judged += len(labels)
@@ -44,8 +41,18 @@ class Tally:
         return labels, guesses
 
     def means(self) -> dict[str, float]:
-        accuracy = {"accuracy": self.hits / self.judged} if self.judged else {}
+        accuracy = {"accuracy": self.hits / self.judged} if self.judged == self.samples else {}
         return {"loss": self.loss / self.samples, **accuracy}
+
+
+def _class_numbers(y: Array, output_shape: tuple[int, ...]) -> Array | None:
+    """The one class that `y` gives each row of the output, as a number or one-hot, if it does."""
+    if y.dtype.kind not in "biu" or len(output_shape) != 2 or output_shape[1] < 2:
+        return None
+    if y.shape == output_shape:
+        return y.argmax(axis=1) if (np.count_nonzero(y, axis=1) == 1).all() else None
+    fits = y.size == output_shape[0] and 0 <= y.min() <= y.max() < output_shape[1]
+    return y.reshape(-1).astype(np.intp) if fits else None
 
 
 def home_of(net: Model) -> Device:
@@ -116,7 +123,7 @@ def measure(
             parts.append((*classes, probabilities(out).max(axis=1)))
     if not tally.samples:
         raise DataError("There is nothing to evaluate: the data has no samples.")
-    if not parts:
+    if tally.judged < tally.samples:
         return tally.means(), None
     labels, guesses, confidence = map(np.concatenate, zip(*parts, strict=True))
     return tally.means(), Scores(labels, guesses, confidence, out.shape[1])

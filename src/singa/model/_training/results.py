@@ -6,9 +6,10 @@ from typing import Any
 
 from singa.data import Loader
 from singa.model import Model
+from singa.model._states import to_save
 from singa.model._training import report
 from singa.model._training.batches import Batches
-from singa.model._training.checkpoint import Record, weights_of
+from singa.model._training.checkpoint import Record
 from singa.model._training.folder import RunFolder, write_arrays, write_csv, write_text
 from singa.model._training.scores import Legend, Scores
 
@@ -24,12 +25,12 @@ def write_results(
     scores: Scores | None,
     val: Batches | None,
 ) -> None:
-    write_arrays(folder.model, weights_of(net))
+    write_arrays(folder.model, to_save(net))
     folder.write_metrics(history)
     legend = _legend(val, scores.class_count if scores else 0)
     if scores is not None:
         write_csv(folder.validation, chain([_COLUMNS], scores.rows(legend, scores.worst_first())))
-    write_text(folder.report, report.render(_facts(options, history), history, scores, legend))
+    write_text(folder.report, report.render(_facts(options), history, scores, legend))
 
 
 def _legend(val: Batches | None, class_count: int) -> Legend:
@@ -41,10 +42,9 @@ def _legend(val: Batches | None, class_count: int) -> Legend:
     return Legend([*names, *numbers[len(names) :]], dataset.source, dataset.thumbnail)
 
 
-def _facts(options: Mapping[str, Any], history: Sequence[Record]) -> dict[str, object]:
-    facts = {
+def _facts(options: Mapping[str, Any]) -> dict[str, object]:
+    return {
         name.replace("_", " "): "on" if value is True else value
         for name in _FACTS
         if (value := options.get(name)) is not None and value is not False
     }
-    return facts | {"time": f"{sum(record['seconds'] for record in history):,.1f} s"}

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, nullcontext
+from itertools import islice
 from typing import Any
 
 from singa import tensor
@@ -62,6 +63,9 @@ class Trainer:
         device.SetRandSeed(seed)
         with training(self.net):
             self.net.compile([self._example], True, self.net.graph_mode, self.net.sequential)
+        if val is not None:  # what is wrong with it should not wait for the end of an epoch
+            with closing(val.epoch(0)) as first:
+                measure(self.net, islice(first, 1), step.loss)
 
     @property
     def epochs(self) -> int:
