@@ -1,0 +1,104 @@
+"""Time one training step of a reference workload through the public SINGA API.
+
+    python product.py WORKLOAD {graph,eager} [SECONDS]
+
+Prints one JSON line. All but char-rnn also run on Apache SINGA 5.1 in eager mode.
+"""
+
+import sys
+
+import numpy as np
+from harness import VGG, batches, report
+
+from singa import autograd, device, layer, model, opt, tensor
+
+
+class Chain(layer.Layer):
+    def __init__(self, *parts):
+        super().__init__()
+        self.count = len(parts)
+        for index, part in enumerate(parts):
+            setattr(self, f"part{index}", part)
+
+    def forward(self, x):
+        for index in range(self.count):
+            x = getattr(self, f"part{index}")(x)
+        return x
+
+
+def conv_bn(width, kernel, stride=1):
+    conv = layer.Conv2d(width, kernel, stride=stride, padding=kernel // 2, bias=False)
+    return Chain(conv, layer.BatchNorm2d())
+
+
+class Block(layer.Layer):
+    def __init__(self, width, stride):
+        super().__init__()
+        self.body = Chain(conv_bn(width, 3, stride), layer.ReLU(), conv_bn(width, 3))
+        self.skip = conv_bn(width, 1, stride) if stride > 1 else Chain()
+
+    def forward(self, x):
+        return autograd.relu(autograd.add(self.body(x), self.skip(x)))
+
+
+class CharRNN(layer.Layer):
+    def __init__(self):
+        super().__init__()
+        self.lstm = layer.CudnnRNN(256, batch_first=False)
+        self.out = layer.Linear(96)
+
+    def forward(self, x):
+        return self.out(autograd.reshape(self.lstm(x), (-1, 256)))
+
+
+def network(workload):
+    relu, linear, flatten = layer.ReLU, layer.Linear, layer.Flatten
+    if workload == "mlp":
+        return Chain(linear(512), relu(), linear(512), relu(), linear(10))
+    if workload == "lenet":
+        stages = [Chain(layer.Conv2d(w, 5), relu(), layer.MaxPool2d(2, 2)) for w in (20, 50)]
+        return Chain(*stages, flatten(), linear(500), relu(), linear(10))
+    if workload == "vgg":
+        stages = [Chain(conv_bn(w, 3), relu()) if w else layer.MaxPool2d(2, 2) for w in VGG]
+        return Chain(*stages, flatten(), linear(10))
+    if workload == "resnet18":
+        stages = [Chain(Block(w, 1 if w == 64 else 2), Block(w, 1)) for w in (64, 128, 256, 512)]
+        return Chain(conv_bn(64, 3), relu(), *stages, layer.AvgPool2d(4, 4), flatten(), linear(10))
+    return CharRNN()
+
+
+class Classifier(model.Model):
+    def __init__(self, body):
+        super().__init__()
+        self.body = body
+        self.loss = layer.SoftMaxCrossEntropy()
+        self.optimizer = opt.SGD(lr=0.001, momentum=0.9)
+
+    def forward(self, x):
+        return self.body(x)
+
+    def train_one_batch(self, x, y):
+        out = self.forward(x)
+        loss = self.loss(out, y)
+        self.optimizer(loss)
+        return out, loss
+
+
+def build(workload, use_graph, dev=None):
+    """Return the compiled model and its step(x, y) -> loss."""
+    dev = dev or device.get_default_device()
+    x, y = batches(workload)[0]
+    tx, ty = tensor.Tensor(x.shape, dev), tensor.Tensor(y.shape, dev, tensor.int32)
+    net = Classifier(network(workload))
+    net.compile([tx], is_train=True, use_graph=use_graph)
+
+    def step(x, y):
+        tx.copy_from_numpy(x)
+        ty.copy_from_numpy(y)
+        return float(np.ravel(tensor.to_numpy(net(tx, ty)[1]))[0])
+
+    return net, step
+
+
+if __name__ == "__main__":
+    report(lambda: build(sys.argv[1], sys.argv[2] == "graph")[1])
