@@ -35,8 +35,8 @@ class _Formula(NamedTuple):
     result: Value
 
     def streams(self) -> list[Value]:
-        """The inputs that are as large as the loop."""
-        return [x for x in self.body.inputs if x.stored_size == x.size and x.buffer.owner]
+        """The inputs that are not broadcast, even along a batch of one."""
+        return [x for x in self.body.inputs if all(x.strides) and x.buffer.owner]
 
     def is_cheap(self) -> bool:
         terms = self.body.terms

@@ -127,8 +127,10 @@ class Nest(NamedTuple):
         kept = merged([axis for axis in order if axis not in node.op.axes])
         reduced = merged([axis for axis in order if axis in node.op.axes])
         if not order:
-            unit = tuple(int(not isinstance(x.buffer, Scalar)) for x in operands)
-            return Nest([], [], Axis(1, unit), inner_reduced=False)
+            # One point, described as a longer loop would be, so that the two share a kernel.
+            steps = [int(not isinstance(x.buffer, Scalar)) for x in node.inputs]
+            steps += [int(not store.reduction) for store in node.op.stores]
+            return Nest([], [], Axis(1, tuple(steps)), inner_reduced=bool(node.op.axes))
         inner_reduced = order[-1] in node.op.axes
         inner = (reduced if inner_reduced else kept).pop()
         return Nest(kept, reduced, inner, inner_reduced)
