@@ -18,7 +18,7 @@ MAX_FIELD_BYTES = 2**31  # SINGA's own ceiling. A greater length is damage, not 
 KEYED, KEYLESS = b"sg\x01\x00", b"sg\x00\x00"
 
 _CAPACITY = 10 * 2**20
-_READ_AHEAD = 2**14  # values larger than this go straight to their `bytes`, without a second copy
+_READ_AHEAD = 2**18  # more would not stay in the processor's cache until it is copied out
 
 
 class TornRecord(FormatError):
@@ -47,14 +47,15 @@ def walk(
 
     Values are left empty unless `load`. The file may be moved between steps.
     """
-    size = os.fstat(file.fileno()).st_size
+    size, end = os.fstat(file.fileno()).st_size, start
 
     def field(*, wanted: bool) -> bytes:
-        digits = file.read(8)
-        length = int.from_bytes(digits, "little")
+        nonlocal end
+        length = int.from_bytes(file.read(8), "little")
+        end += 8 + length  # counted here, since `tell` is a system call
         if length > MAX_FIELD_BYTES:
             raise damaged(f"claims {length:,} bytes, and the limit is 2 GiB")
-        if len(digits) < 8 or file.tell() + length > size:
+        if end > size:
             raise torn()
         if not wanted:
             file.seek(length, os.SEEK_CUR)
@@ -79,12 +80,11 @@ def walk(
 
     while start < size:
         file.seek(start)
-        mark = file.read(4)
+        mark, end = file.read(4), start + 4
         if not starts_record(mark):
             raise damaged(f"begins with {mark!r}, not with a record's mark")
         key = field(wanted=True) if mark[2:3] == b"\x01" else b""
         value = field(wanted=load)
-        end = file.tell()
         # With no checksum, the next mark is the only evidence that this record's lengths are right.
         if not starts_record(following := file.read(3)):
             raise damaged(f"is followed by {following!r}, not by the mark of record {number + 1}")
@@ -108,6 +108,7 @@ class BinFileReader(Reader):
     def __init__(self, path: PathLike, capacity: int = _CAPACITY) -> None:
         super().__init__(path)
         _check_capacity(capacity)
+        self._location = os.path.abspath(path)
         self._file = io.BufferedReader(io.FileIO(self.path), min(capacity, _READ_AHEAD))
 
     def _records(self) -> Iterator[Record]:
@@ -115,7 +116,8 @@ class BinFileReader(Reader):
             yield key, value
 
     def _count(self) -> int:
-        return sum(1 for _ in complete_records(self._file, self.path, load=False))
+        with open(self._location, "rb") as file:  # whose small buffer leaves the values unread
+            return sum(1 for _ in complete_records(file, self.path, load=False))
 
     def _release(self) -> None:
         self._file.close()

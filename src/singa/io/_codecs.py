@@ -15,8 +15,14 @@ from singa.io._image_records import ImageRecord, encode_jpeg, encode_record
 from singa.io._transform import check_conf, check_order
 from singa.tensor import Tensor, from_numpy, to_numpy
 
-_LABEL = re.compile(rb'[\s"]*([-+]?\d+)')
+_LABEL = re.compile(rb'[\s"]*([-+]?\d+)(?:\.0*(?![\de]))?')
 _NUMBER = re.compile(rb"(?i)[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|(?:inf(?:inity)?|nan)\b)")
+# Forms that would be read as other numbers.
+_REFUSED = {
+    re.compile(rb'[;|]|\d"?[ \t]+"?[-+.]?\d'): "another delimiter. Save it with commas",
+    re.compile(rb'"[^",]*\d,\d[^"]*"'): "a comma within a number. Write 1234.5, with a point only",
+    re.compile(rb"[\r\n]"): "a line break within it. Save the file with LF or CRLF line ends",
+}
 _PADDING = b' \t\r\n"'
 
 
@@ -122,10 +128,9 @@ class CSVDecoder(Decoder):
         line = as_bytes(value, "value")
         subject = f"The line {line[:60].decode(errors='replace')!r}"
         rest, label = line.rstrip(_PADDING + b","), None
-        if re.search(rb"[;|]|\d\"?[ \t]+\"?[-+.]?\d", rest):
-            raise FormatError(
-                f"{subject} has another delimiter. Save it with commas, and decimal points."
-            )
+        for pattern, problem in _REFUSED.items():
+            if pattern.search(line.strip()):
+                raise FormatError(f"{subject} has {problem}.")
         if self.has_label:
             if not (start := _LABEL.match(rest)) or not -(2**31) <= float(start[1]) < 2**31:
                 raise FormatError(

@@ -88,12 +88,12 @@ def encode_record(
     return bytes(message.SerializeToString())
 
 
-def encode_jpeg(image: Image) -> bytes:
+def encode_jpeg(image: Image, name: str = "The image") -> bytes:
     """A JPEG file with SINGA's settings."""
     if not 0 < min(image.size) <= max(image.size) <= _JPEG_MAX_SIDE:
         raise ValueError(
-            f"A JPEG's sides are 1 to {_JPEG_MAX_SIDE} pixels, not {image.width} x {image.height}. "
-            "Resize the image."
+            f"{name} is {image.width} x {image.height}, but a JPEG's sides are 1 to "
+            f"{_JPEG_MAX_SIDE:,} pixels. Resize it."
         )
     file = io.BytesIO()
     image.save(file, "JPEG", quality=100, subsampling="4:2:0")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import threading
 import weakref
 from collections.abc import Iterator
@@ -41,10 +42,27 @@ def _verify(path: str) -> None:
         problems = checker.verify(path, subdir=True)
     except checker.VerifyError as error:
         problems = [str(error)]
-    if problems:
-        raise FormatError(
-            f"{path} is damaged, or is not an LMDB: {problems[0]}. Restore it or write it again."
-        )
+    if problems and not _are_spare_pages(problems):
+        raise _damaged(path, problems[0])
+
+
+def _are_spare_pages(problems: list[str]) -> bool:
+    """A value replaced by a smaller one keeps its pages, which the verifier takes for a leak."""
+    spare = 0
+    for problem in problems:
+        if pages := re.search(r"header mp_pages (\d+) != OVPAGES\(\d+\)=(\d+)", problem):
+            if (extra := int(pages[1]) - int(pages[2])) < 0:
+                return False
+            spare += extra
+        elif not re.search(rf"walked \d+ overflow pages|^{spare} page\(s\) are neither", problem):
+            return False
+    return "a leak" in problems[-1]
+
+
+def _damaged(path: str, problem: str) -> FormatError:
+    return FormatError(
+        f"{path} is damaged, or is not an LMDB: {problem}. Restore it or write it again."
+    )
 
 
 class Database:
@@ -57,7 +75,12 @@ class Database:
         locking = writable or os.access(Path(path, "lock.mdb"), os.W_OK)
         with self._explaining():
             self._environment = _library().open(path, readonly=not writable, lock=locking)
+            size = (self._environment.info()["last_pgno"] + 1) * self._environment.stat()["psize"]
+            if Path(path, "data.mdb").stat().st_size < size:  # perhaps within a large value
+                self._environment.close()
+                raise _damaged(path, f"data.mdb is cut short of its {size:,} bytes")
             if self._environment.open_db().flags()["dupsort"]:
+                self._environment.close()
                 raise FormatError(f"{path} allows several values for a key; records have one.")
         self.max_key_size: int = self._environment.max_key_size()
 
@@ -102,13 +125,13 @@ class Database:
             found = cursor.set_range(key) and (cursor.key() != key or cursor.next())
             return cursor.item() if found else None
 
-    def commit(self, records: list[Record]) -> None:
-        """Write `records` in one transaction, and empty the list."""
+    def commit(self, records: dict[bytes, bytes]) -> None:
+        """Write `records` in one transaction, and forget them."""
         with self._explaining():
             while records:
                 try:
                     with self._environment.begin(write=True) as transaction:
-                        transaction.cursor().putmulti(records)
+                        transaction.cursor().putmulti(records.items())
                     records.clear()
                 except _library().MapFullError:
                     self._environment.set_mapsize(2 * self._environment.info()["map_size"])
@@ -154,17 +177,18 @@ class LMDBWriter(Writer):
             self._database = Database.create(self.path)
         else:
             self._database = Database.open(self.path, writable=True)
-        self._pending: list[Record] = []
+        self._pending: dict[bytes, bytes] = {}
         self._pending_bytes = 0
         self._finish = weakref.finalize(self, self._database.commit, self._pending)
 
     def _write(self, key: bytes, value: bytes) -> bool:
-        if not 0 < len(key) <= (limit := self._database.max_key_size):
+        limit = self._database.max_key_size
+        if not 0 < len(key) <= limit:
             raise ValueError(
                 f"{self.path}: an LMDB key needs 1 to {limit} bytes, and {key[:40]!r} has "
                 f"{len(key)}. Change the key, or write a BinFile."
             )
-        self._pending.append((key, value))
+        self._pending[key] = value
         self._pending_bytes += len(key) + len(value) + _RECORD_OVERHEAD
         if self._pending_bytes > _PENDING_BYTES:
             self._flush()
