@@ -109,7 +109,7 @@ def test_training_without_validation_data(singa, table):
 
 @pytest.mark.skipif(os.name == "nt", reason="sends a POSIX signal")
 def test_ctrl_c_saves_and_resume_gives_the_uninterrupted_run(singa, photos):
-    options = ["train", "--data", str(photos), "--augment", "--epochs", "4", "--batch-size", "1"]
+    options = ["train", "--data", str(photos), "--augment", "--epochs", "6", "--batch-size", "1"]
     with subprocess.Popen(
         [sys.executable, "-m", "singa", *options, "--out", "cut short"],
         stdout=subprocess.PIPE,
@@ -121,7 +121,7 @@ def test_ctrl_c_saves_and_resume_gives_the_uninterrupted_run(singa, photos):
         process.send_signal(signal.SIGINT)
         _, err = process.communicate(timeout=60)
     assert process.returncode == 130 and "Traceback" not in err
-    assert len(metrics("cut short")) < 4
+    assert len(metrics("cut short")) < 6
     singa(*last_command(err))
     singa(*options, "--out", "whole")
     assert outcome("cut short") == outcome("whole")
