@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import random
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Mapping
 from enum import Enum
 from functools import lru_cache, partial
 from operator import attrgetter, methodcaller
-from sys import modules
 from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, Generic, TypeVar
 
@@ -78,10 +78,11 @@ class Key:
 
     def _walk(self, root: object, *, in_arguments: bool) -> None:
         # This runs on every step, so the commonest cases come first.
-        note, seen, stack = self._parts.append, self._seen, [root]
-        while stack:
-            item: Any = stack.pop()
-            kind = type(item)
+        note, seen = self._parts.append, self._seen
+        most = sys.maxsize if in_arguments else self._most_items
+        queue: list[Any] = [root]
+        for item in queue:  # which grows as we go
+            kind: Any = type(item)
             if kind in _PLAIN:
                 note(item)
             elif kind is bool or kind is float:
@@ -90,48 +91,48 @@ class Key:
                 note(self._variable(item, in_arguments))
             elif (read := _reader(kind)) is None:
                 note(self._leaf(item, in_arguments))
-            elif kind is not tuple and id(item) in seen:
-                note((id, seen[id(item)]))
-            elif read is _itself and not in_arguments and self._is_data(item):
+            elif read is _itself and len(item) > most and _is_data(item):
                 self.held.append(item)
                 note((kind, id(item), len(item)))
+            elif kind is tuple:
+                note((kind, len(item)))
+                queue += item
+            elif id(item) in seen:
+                note((id, seen[id(item)]))
             else:
-                if kind is not tuple:
-                    seen[id(item)] = len(seen)
-                    self.opened.append(item)
+                seen[id(item)] = len(seen)
+                self.opened.append(item)
                 contents = read(item)
                 if isinstance(contents, dict):
                     note((kind, *contents))
-                    stack += contents.values()
+                    queue += contents.values()
                 else:
                     note((kind, len(contents)))
-                    stack += contents
+                    queue += contents
 
     def _variable(self, x: Variable, in_arguments: bool) -> object:
         value = x._value
         block: Block = value.buffer  # type: ignore[assignment]
-        identity: object
         tape = x.creator.serial if x.creator and x.creator.trains and x.requires_grad else None
-        if in_arguments and tape is not None:
-            self.replayable = False
-        if in_arguments and not x.stores_grad and block not in self.blocks:
-            position = self.arguments.setdefault(block, len(self.arguments))
-            identity = position, block.nbytes, block.owner
-        else:
-            identity = block
-            self.blocks.add(block)
-        flags = x.requires_grad, x.stores_grad, tape
-        return identity, value.dtype, value.shape, value.strides, value.offset, flags
+        if in_arguments:
+            self.replayable &= tape is None
+            if not x.stores_grad and block not in self.blocks:
+                position = self.arguments.setdefault(block, len(self.arguments))
+                return position, block.nbytes, block.owner, value.geometry, x.requires_grad, tape
+        self.blocks.add(block)
+        # A value never changes, so where it lasts from call to call it can stand for its geometry.
+        view = (block, value.geometry) if in_arguments else value
+        return view, x.requires_grad, x.stores_grad, tape
 
     def _leaf(self, item: Any, in_arguments: bool) -> object:
-        kind = type(item)
+        kind: Any = type(item)
         if kind is Phase:
             self.phases.append(item)
         elif isinstance(item, np.ndarray | np.generic):
             if not item.dtype.hasobject and (in_arguments or item.size <= self._most_items):
                 return kind, item.dtype, item.shape, item.tobytes()
-        elif isinstance(item, bytearray | slice):
-            if in_arguments or kind is slice or len(item) <= self._most_items:  # type: ignore[arg-type]
+        elif kind is slice or kind is bytearray:
+            if in_arguments or kind is slice or len(item) <= self._most_items:
                 return kind, repr(item)
         elif kind.__hash__ not in (None, object.__hash__) and kind.__eq__ is not object.__eq__:
             return kind, item  # a value, such as a path, a range or a dtype
@@ -141,11 +142,11 @@ class Key:
         self.held.append(item)
         return kind, id(item)
 
-    def _is_data(self, container: Any) -> bool:
-        if len(container) <= self._most_items:
-            return False
-        first = next(iter(container.values() if isinstance(container, dict) else container))
-        return not (hasattr(first, "_graph_settings") or getattr(first, "stores_grad", False))
+
+def _is_data(container: Any) -> bool:
+    """Whether a long container need not be looked into."""
+    first = next(iter(container.values() if isinstance(container, dict) else container))
+    return not (hasattr(first, "_graph_settings") or getattr(first, "stores_grad", False))
 
 
 @lru_cache(maxsize=1024)
@@ -175,12 +176,12 @@ def _itself(container: Any) -> Any:
     return container
 
 
-def _attributes(item: object) -> list[object]:
+def _attributes(item: object) -> object:
     state = object.__getstate__(item)  # the instance's dict, its slots, or both
     for plain in (int, float, str):
         if isinstance(item, plain):
-            return [state, plain.__repr__(item)]  # type: ignore[arg-type]
-    return [dict(state)] if isinstance(state, dict) else [state]
+            return [state, plain.__repr__(item)]
+    return state if isinstance(state, dict) else [state]
 
 
 def _function(function: FunctionType) -> list[object]:
@@ -209,7 +210,7 @@ def random_state(generator: Any) -> list[object]:
 
 def is_users(item: type | ModuleType) -> bool:
     """Whether a class or module belongs to the program, not to Python or an installed package."""
-    module = item if isinstance(item, ModuleType) else modules.get(item.__module__)
+    module = item if isinstance(item, ModuleType) else sys.modules.get(item.__module__)
     file = getattr(module, "__file__", None)
     if file is None:  # built in, or typed at a prompt
         return module is not None and module.__name__ == "__main__"

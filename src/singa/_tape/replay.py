@@ -87,7 +87,7 @@ class Replayer:
         def key_now() -> Key:
             local = mode.local
             switches = mode.training, local.taping, local.between_gradients, settings.winograd()
-            seen = self._surroundings.values(), switches, owner
+            seen = owner, switches, self._surroundings
             return Key(seen, (args, kwargs), self._most_items)
 
         with device.timing_pass():
@@ -250,8 +250,8 @@ def dry_run(device: Device, step: Callable[[], object]) -> None:
 @contextmanager
 def _recording_into(recording: Recording) -> Iterator[dict[int, object]]:
     """Yields the objects that the step passes to `depend_on`."""
-    current.recording = recording
-    noted.dependencies = dependencies = {}
+    dependencies: dict[int, object] = {}
+    current.recording, noted.dependencies = recording, dependencies
     try:
         yield dependencies
     finally:

@@ -28,7 +28,7 @@ class Surroundings:
         self._readers: dict[Hashable, Callable[[], object]] = {}
         self._written: set[Hashable] = set()
 
-    def values(self) -> list[object]:
+    def _graph_settings(self) -> list[object]:
         return [*self.dependencies.values(), *(read() for read in self._readers.values())]
 
     def survey(self, step: object, key: Key) -> bool:

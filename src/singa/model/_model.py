@@ -56,7 +56,7 @@ class Model(Fitting, Layer):
                 return self.__train(MethodType(step, self), args, kwargs)
 
             vars(train_one_batch)["_wrapper"] = train_one_batch
-            cls.train_one_batch = train_one_batch  # type: ignore[method-assign]
+            cls.train_one_batch = train_one_batch  # type: ignore[method-assign, assignment]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self.training:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
@@ -52,9 +53,9 @@ def load(path: Path, model: Layer) -> dict[str, str]:
     return metadata
 
 
-def _array(file: safe_open, name: str) -> Array:
+def _array(file: Any, name: str) -> Array:
     dtype = file.get_slice(name).get_dtype()
-    if dtype.startswith(("F4", "F6", "F8")):
+    if dtype.startswith(("F4", "F6_", "F8_")):
         raise SafetensorError(f"{name!r} is stored as {dtype}")
     array: Array = file.get_tensor(name)
     return array

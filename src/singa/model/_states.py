@@ -20,7 +20,7 @@ MOST_LISTED = 20  # names of each kind in an error
 
 
 def to_save(model: Layer) -> dict[str, Array]:
-    states = model.get_states()
+    states = _by_own_path(model)
     if count := len(unnamed_parameters(model, states)):
         warnings.warn(
             f"{count} of {type(model).__name__}'s parameters are not saved, because they are kept "
@@ -29,7 +29,12 @@ def to_save(model: Layer) -> dict[str, Array]:
         )
     elif not states and not model._initialized:
         raise ValueError(f"{type(model).__name__} has no states yet. Call `compile` first.")
-    return {str(name): to_numpy(x) for name, x in states.items()}
+    return {name: to_numpy(x) for name, x in states.items()}
+
+
+def _by_own_path(model: Layer) -> dict[str, Tensor]:
+    """The states as files name them: by their paths from `model`, whatever holds that."""
+    return {name.removeprefix(model._place.prefix): x for name, x in model.get_states().items()}
 
 
 def unnamed_parameters(model: Layer, states: Mapping[str, Tensor]) -> list[Tensor]:
@@ -57,7 +62,7 @@ def auxiliary(tensors: Mapping[str, Tensor]) -> dict[str, Array]:
 
 def check_fit(path: Path, model: Layer, shapes: Mapping[str, Shape]) -> None:
     """Raise unless a file with these `shapes` holds exactly the model's states."""
-    wanted = {name: x.shape for name, x in model.get_states().items()}
+    wanted = {name: x.shape for name, x in _by_own_path(model).items()}
     problems = {
         "Missing from the file": [name for name in wanted if name not in shapes],
         "Not in the model": [name for name in shapes if name not in wanted],
@@ -82,7 +87,10 @@ def restore(path: Path, model: Layer, arrays: Mapping[str, Array]) -> None:
     """Set the model's states to `arrays`, converted to their dtypes."""
     check_fit(path, model, {name: array.shape for name, array in arrays.items()})
     live = model.get_states()
-    new = {name: as_tensor(_converted(path, name, arrays[name], x)) for name, x in live.items()}
+    new = {
+        name: as_tensor(_converted(path, name, arrays[name.removeprefix(model._place.prefix)], x))
+        for name, x in live.items()
+    }
     old = {name: x.clone() for name, x in live.items()}
     try:
         model.set_states(new)

@@ -77,6 +77,12 @@ def load(path: Path, model: Layer) -> dict[str, Tensor]:
     return auxiliary
 
 
+def read_table(path: Path) -> dict[str, _Row]:
+    """What a file lists, without reading its arrays."""
+    with open(path, "rb") as file, _explaining(path):
+        return _read_table(ZipFile(file))
+
+
 @contextmanager
 def _explaining(path: Path) -> Iterator[None]:
     try:
