@@ -89,7 +89,7 @@ def test_nothing_else_is_public():
 
 
 LAYERS = """Layer Linear Conv2d SeparableConv2d BatchNorm2d Pooling2d MaxPool1d MaxPool2d AvgPool1d
-AvgPool2d"""
+AvgPool2d RNN LSTM"""
 
 
 @pytest.mark.parametrize("name", LAYERS.split())

@@ -12,6 +12,8 @@ from singa._ops.normalization import LogSoftmax, Normalize, Softmax, SoftmaxCros
 from singa._ops.pointwise import Copy, elementwise, maximum, minimum, where
 from singa._ops.pooling import average_pool, max_pool
 from singa._ops.products import matmul
+from singa._ops.recurrent import recur
+from singa._ops.splitting import split
 from singa._ops.windows import Window
 
 __all__ = [
@@ -47,7 +49,9 @@ __all__ = [
     "minimum",
     "one_hot",
     "pad",
+    "recur",
     "scalar",
+    "split",
     "take",
     "where",
 ]

@@ -37,10 +37,13 @@ from singa.layer._pooling import (
     MaxPool2d,
     Pooling2d,
 )
+from singa.layer._recurrent import LSTM, RNN, CudnnRNN
 from singa.layer._sequential import Sequential
 
 __all__ = [
     "GELU",
+    "LSTM",
+    "RNN",
     "AdaptiveAvgPool2d",
     "AdaptiveMaxPool2d",
     "Add",
@@ -54,6 +57,7 @@ __all__ = [
     "ConvTranspose1d",
     "ConvTranspose2d",
     "CrossEntropy",
+    "CudnnRNN",
     "Dropout",
     "Embedding",
     "Flatten",

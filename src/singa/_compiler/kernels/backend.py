@@ -8,7 +8,7 @@ from math import prod
 from typing import Any
 
 from singa._compiler.graph import Node
-from singa._compiler.kernels import direct, indexing, pooling, random
+from singa._compiler.kernels import direct, indexing, pooling, random, recurrent
 from singa._compiler.kernels.lanes import stride_class
 from singa._compiler.plan import Backend, HostStep, Plan
 from singa._core.dtypes import FLOAT32, HALVES
@@ -19,11 +19,15 @@ from singa._ops.convolution import Convolution
 from singa._ops.pooling import MaxPool
 from singa._ops.products import Contract
 from singa._ops.random import Uniform
+from singa._ops.recurrent import Recurrence, Sweep
 from singa._ops.windows import Fold
 
 
 class GridBackend(Backend):
     """Serves every op but `Loop` and `Contract`, by rewriting it or with a grid kernel."""
+
+    # Into blocks of how many columns a recurrent sweep copies its weights first, if it does.
+    recurrent_block: int | None = None
 
     @abstractmethod
     def grid(
@@ -55,6 +59,8 @@ class GridBackend(Backend):
                 return (Gather(1)(_around(x, axis), _around(indices, axis)).reshape(indices.shape),)
             case Scatter(axis, add), (x, *_) if (x.ndim, axis) != (3, 1):
                 return (Scatter(1, add)(*(_around(v, axis) for v in inputs)).reshape(x.shape),)
+            case Sweep(), _ if (ready := recurrent.readable(op, inputs)) != inputs:
+                return op.outputs(*ready)
         return None
 
     def convolves_back(self, op: ConvInputGrad, dy: Value, w: Value) -> bool:
@@ -99,6 +105,10 @@ class GridBackend(Backend):
                     updates=updates, update_strides=updates.strides, indices=indices,
                     index_strides=indices.strides, y=y, shape=indices.shape, length=y.shape[1],
                 )  # fmt: skip
+            case Sweep() as sweep, inputs, outputs:
+                sweeper = recurrent.Sweeper(plan, self.grid, self.recurrent_block, sweep)
+                add = sweeper.forward if isinstance(sweep, Recurrence) else sweeper.backward
+                add(inputs, outputs)
             case _:
                 raise NotImplementedError(
                     f"{type(self).__name__} has no kernel for {node.op.title}."
