@@ -29,7 +29,7 @@ def _apply(name: str, x: Reg) -> Reg:
 
 
 class _Cells(NamedTuple):
-    """The cells in hand, in rows that are made of parts `hidden` long, such as one for each gate."""
+    """The cells in hand, in rows made of parts `hidden` long, such as one for each gate."""
 
     lanes: Lanes
     hidden: Reg
