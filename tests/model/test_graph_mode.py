@@ -14,6 +14,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from numpy.random import rand
 
 from singa import autograd, layer, model, opt, tensor
 from singa._core.errors import GraphWarning
@@ -363,6 +364,35 @@ def test_a_step_may_write_to_a_tensor_that_the_model_keeps(dev):
     assert is_replayed(net, lambda: train(net, dev, 1))
 
 
+def test_what_initialize_does_is_not_replayed(dev):
+    class Centred(layer.Layer):
+        def __init__(self):
+            self.first = tensor.zeros((1,), dev)
+
+        def initialize(self, x):
+            self.first.copy_data(x)
+
+        def forward(self, x):
+            return x - self.first
+
+    class Net(model.Model):
+        def forward(self, x):
+            return self.part(x * 2)
+
+    net = Net()
+    net.part = Centred()
+    net.eval()
+    assert [float(net(put(dev, [x]))) for x in (1.0, 2.0, 3.0, 4.0)] == [0, 2, 4, 6]
+
+
+def test_a_step_may_wait_for_a_thread_that_uses_the_device(dev):
+    def weight(net):
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(lambda: float(put(dev, [0.25]) * 2)).result(timeout=60)
+
+    in_both_modes(dev, weighted(weight), lambda net: train(net, dev, 4))
+
+
 def test_two_optimizers_train_a_gan(dev):
     class Gan(model.Model):
         def __init__(self):
@@ -456,6 +486,10 @@ def draws_in_numpy(net):
     return np.random.rand()  # here
 
 
+def draws_by_an_imported_name(net):
+    return rand()
+
+
 def counts(net):
     net.count += 1
     return 1 / net.count
@@ -478,6 +512,7 @@ def decays_the_rate(net):
         (uploads_new_data, "different data", put_next),
         (draws_in_python, "random numbers in Python", draws_in_python),
         (draws_in_numpy, "random numbers in Python", draws_in_numpy),
+        (draws_by_an_imported_name, "runs eagerly", None),
         (counts, "changes the model's attributes", None),
         (draws_from_its_generator, "changes the model's attributes", None),
         (decays_the_rate, "changes the model's attributes", None),

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from singa import autograd, opt, tensor
+from singa import autograd, device, opt, tensor
 from singa._tape.replay import Replayer
 from support.models import Small, batch, compiled, in_both_modes, is_replayed, put, states_of, train
 
@@ -136,6 +136,16 @@ def test_buffers_follow_a_parameter_that_is_converted(dev):
     optimizer.update(w, put(dev, [1.0]))
     optimizer.update(w.to_type(tensor.float64), put(dev, [1.0]))
     assert float(w) == -2.5
+
+
+def test_the_optimizer_follows_its_parameters_to_another_device(dev, use_graph):
+    other, optimizer = device.CppCPU(), opt.SGD(opt.LinearDecay(1, 10), 0.5)
+    w = put(dev, [0.0])
+    trajectory(dev, use_graph, optimizer, w, np.ones((3, 1)))
+    w.to_device(other)
+    found = trajectory(other, use_graph, optimizer, w, np.ones((3, 1)))
+    assert found[-1] == pytest.approx(-sum((1 - t / 10) * (2 - 0.5**t) for t in range(6)))
+    assert optimizer.lr_value.device is optimizer.step_counter.device is other
 
 
 def test_the_step_count_stays_exact_past_float32(dev, use_graph):

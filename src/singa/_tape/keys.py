@@ -8,10 +8,21 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Mapping
+from datetime import date, timedelta
 from enum import Enum
 from functools import lru_cache, partial
+from numbers import Number
 from operator import attrgetter, methodcaller
-from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from pathlib import PurePath
+from types import (
+    CellType,
+    CodeType,
+    EllipsisType,
+    FunctionType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -26,6 +37,8 @@ MOST_ITEMS = 256  # in a model's list, dict or array; a longer one is data, know
 
 _PYTHON = os.path.dirname(os.__file__) + os.sep
 _PLAIN = frozenset({type(None), int, str, bytes})
+_VALUES = str, bytes, Number, range, PurePath, date, timedelta, np.dtype
+_CONSTANTS = Device, ModuleType, Enum, EllipsisType
 _CONTAINERS = list, tuple, dict, set, frozenset, deque
 
 
@@ -134,9 +147,9 @@ class Key:
         elif kind is slice or kind is bytearray:
             if in_arguments or kind is slice or len(item) <= self._most_items:
                 return kind, repr(item)
-        elif kind.__hash__ not in (None, object.__hash__) and kind.__eq__ is not object.__eq__:
-            return kind, item  # a value, such as a path, a range or a dtype
-        is_constant = kind in (Phase, object) or isinstance(item, Device | ModuleType | Enum)
+        elif isinstance(item, _VALUES):
+            return kind, item
+        is_constant = kind in (Phase, object, CodeType) or isinstance(item, _CONSTANTS)
         if in_arguments and not (is_constant or callable(item)):
             self.opaque = kind
         self.held.append(item)
@@ -212,8 +225,8 @@ def is_users(item: type | ModuleType) -> bool:
     """Whether a class or module belongs to the program, not to Python or an installed package."""
     module = item if isinstance(item, ModuleType) else sys.modules.get(item.__module__)
     file = getattr(module, "__file__", None)
-    if file is None:  # built in, or typed at a prompt
-        return module is not None and module.__name__ == "__main__"
+    if file is None:  # built in, or else typed at a prompt or run by `exec`
+        return module is None or module.__name__ == "__main__"
     return is_users_file(file)
 
 

@@ -66,7 +66,9 @@ class Layer:
         raise NotImplementedError(f"{type(self).__name__} needs a `forward` method. Define one.")
 
     def _graph_settings(self) -> Any:
-        return vars(self)
+        if self._initialized or type(self).initialize is Layer.initialize:
+            return vars(self)
+        return vars(self) | {"_initialized": False}  # what `initialize` does must not be replayed
 
     # Sublayers and names
 
