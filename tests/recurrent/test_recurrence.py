@@ -169,7 +169,7 @@ def test_other_lengths_and_batch_sizes_compile_nothing(dev, use_graph):
 
     train(5, 3)
     before = kernel_cache.compiled
-    for steps, batch in [(2, 2), (40, 9), (3, 70)]:
+    for steps, batch in [(1, 1), (1, 4), (6, 1), (40, 9), (3, 70)]:
         train(steps, batch)
     assert kernel_cache.compiled == before
 

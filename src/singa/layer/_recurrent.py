@@ -147,7 +147,8 @@ class _Stepwise(Weighted):
             )
         if not xs:
             raise ShapeError(f"{title(self)} needs at least one step, but got an empty list.")
-        return xs[0]
+        first: Tensor = xs[0]
+        return first
 
     def _run(self, cell: str, xs: Sequence[Tensor], states: Sequence[Tensor]) -> list[Tensor]:
         """Each step's output, and then the final states."""

@@ -107,8 +107,8 @@ class GridBackend(Backend):
                 )  # fmt: skip
             case Sweep() as sweep, inputs, outputs:
                 sweeper = recurrent.Sweeper(plan, self.grid, self.recurrent_block, sweep)
-                add = sweeper.forward if isinstance(sweep, Recurrence) else sweeper.backward
-                add(inputs, outputs)
+                add_sweep = sweeper.forward if isinstance(sweep, Recurrence) else sweeper.backward
+                add_sweep(inputs, outputs)
             case _:
                 raise NotImplementedError(
                     f"{type(self).__name__} has no kernel for {node.op.title}."
