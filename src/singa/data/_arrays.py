@@ -39,7 +39,7 @@ def digests(store: Store, rows: Indices) -> Digests:
     found = bytearray()
     for chunk in chunks(store, rows):
         for sample in np.ascontiguousarray(chunk).reshape(len(chunk), -1).view(np.uint8):
-            found += hashlib.sha256(sample).digest()[:8]
+            found += hashlib.sha256(sample.data).digest()[:8]
     return np.frombuffer(found, "<u8")
 
 

@@ -29,6 +29,7 @@ Row = tuple[int, list[str]]  # the line it starts on, and its cells
 class Table:
     path: Path
     delimiter: str
+    header_line: int
     places: dict[str, int]  # of each column, by name
     lines: Array
     blocks: list[Array]  # the cells, in a quarter of the memory that Python's strings would take
@@ -212,9 +213,8 @@ def _read(file: TextIO, path: Path, layout: _Layout) -> Table:
     blocks = list(_blocks(body(), max(1, _BLOCK_CELLS // width)))
     if not blocks:
         raise DataError(f"{path} has no rows below its header. Add one for each sample.")
-    table = Table(
-        path, layout.delimiter, {n: p for p, n in enumerate(names)}, np.array(lines), blocks
-    )
+    places = {name: place for place, name in enumerate(names)}
+    table = Table(path, layout.delimiter, header_line, places, np.array(lines), blocks)
     for name, cell in zip(names, header, strict=True):
         if not cell and (table.cells(name) == "").all():
             del table.places[name]

@@ -80,7 +80,7 @@ def prepare_images(
 
     def recipe_with(mean: Sequence[float], std: Sequence[float]) -> ImageRecipe:
         return ImageRecipe(
-            classes, int(size), *(tuple(map(float, v)) for v in (mean, std)), upright
+            classes, int(size), tuple(map(float, mean)), tuple(map(float, std)), upright
         )
 
     # What can be refused is refused before the slow decoding.

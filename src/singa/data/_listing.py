@@ -86,10 +86,16 @@ def scan_list(file: Path, encoding: str | None = None) -> Listing:
 
 
 def is_image_list(file: Path, encoding: str | None) -> bool:
-    """Whether a text file's lines start with the paths of images, going by the first few."""
+    """Whether a text file lists images, as opposed to a table, which may mention some."""
     with reading_text(file, encoding) as text:
-        lines = text.read(_MAX_LINE).strip().splitlines()[:20]
-    return any(is_image(field) for line in lines for field, _ in _readings(line.strip(), None))
+        lines = [line.strip() for line in text.read(_MAX_LINE).splitlines() if line.strip()][:5]
+    for place, line in enumerate(lines):
+        for name, label in _readings(line, None):
+            present = os.path.isfile(file.parent / name)
+            only_two_columns = not line.removeprefix(name).removesuffix(label).strip("\t ;,")
+            if (is_image(name) or present) if place == 0 else (present and only_two_columns):
+                return True
+    return False
 
 
 def read_image_list(

@@ -28,7 +28,7 @@ class Loader:
     `augment` shifts and mirrors images. `transform` gets each stored sample and returns another;
     `random` and `numpy.random` are seeded for it. It runs in the caller's thread, or in `workers`
     processes with the same results. A thread keeps `prefetch` batches ready; by default it does so
-    unless the samples are plain arrays, which are quicker to fetch than to hand over.
+    unless the samples are in memory, where they are quicker to fetch than to hand over.
 
     `world_size` loaders, each with its `rank`, share every batch of `batch_size` among them.
     """
@@ -52,7 +52,8 @@ class Loader:
             raise DataError("A Dataset brings its own labels; leave y out.")
         self.dataset = x if isinstance(x, Dataset) else Dataset(x, y)
         if prefetch is None:
-            in_memory = isinstance(self.dataset._store, np.ndarray)
+            store = self.dataset._store
+            in_memory = isinstance(store, np.ndarray) and not isinstance(store.base, np.memmap)
             prefetch = 0 if in_memory and not workers else 2 * max(workers, 1)
         check_count("world_size", world_size, 1)
         check_count("batch_size", batch_size, world_size)
@@ -99,7 +100,7 @@ class Loader:
         order = np.arange(len(self.dataset))
         if self._shuffle:
             np.random.default_rng([_ORDER, epoch, self.seed]).shuffle(order)
-        transform: Callable[..., Array] = partial(_transformed, self._transform)
+        transform: Callable[..., Array] = partial(_transformed, self._transform or np.asarray)
 
         def fetch(step: int) -> Array:
             return self.dataset.samples(order[self._share(step)])

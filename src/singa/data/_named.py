@@ -1,6 +1,7 @@
 """Finding the data sets that have names: on this machine, or else by one download."""
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -86,6 +87,9 @@ def read_named(name: str, progress: Progress) -> Parts:
     if publication.installed and (found := layout.find(publication.installed)):
         return layout.read(found)
     folder = cache_dir() / "datasets" / name
+    if found := layout.find(folder):
+        with suppress(DataError):  # incomplete or damaged, which the download mends
+            return layout.read(found)
     _download(name, publication, folder, progress)
     return layout.read(layout.find(folder) or folder)
 
@@ -97,8 +101,8 @@ def read_copy(path: Path) -> Parts | None:
     for layout in (Idx(FASHION_CLASSES) if fashion else Idx(), _CIFAR_10, _CIFAR_100):
         if found := layout.find(path):
             return layout.read(found)
-    pickled = (path, path / "cifar-10-batches-py", path / "cifar-100-python")
-    if any((folder / name).is_file() for folder in pickled for name in ("batches.meta", "meta")):
+    pickles = ("data_batch_1", "cifar-10-batches-py/data_batch_1", "cifar-100-python/train")
+    if any((path / name).is_file() for name in pickles) or path.stem.startswith("cifar-100-python"):
         raise DataError(
             f"{path} looks like CIFAR's Python version, which is pickled and so can run code. "
             "Use the binary version, or the name cifar-10 or cifar-100."

@@ -2,8 +2,8 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
@@ -42,7 +42,7 @@ def is_number(text: str) -> bool:
 
 def _values(text: str) -> tuple[float, float]:
     """The number with a point for its decimal mark, and with a comma. NaN if it is none."""
-    amount = _AMOUNT.fullmatch(text)
+    amount = _AMOUNT.fullmatch(unicodedata.normalize("NFKC", text))
     return (_value(amount, "."), _value(amount, ",")) if amount else (math.nan, math.nan)
 
 
@@ -67,11 +67,28 @@ class Numbers:
 
     @classmethod
     def read(cls, cells: Array, delimiter: str) -> Self:
-        has_point = bool((np.strings.find(cells, ".") >= 0).any())
-        if not (has_point and delimiter != ",") and (np.strings.find(cells, "_") < 0).all():
-            with suppress(ValueError):  # plain numbers, many times as fast
-                values = np.where(cells == "", "nan", cells).astype(np.float64)
-                return cls(values, values, frozenset("." * has_point), np.arange(0))
+        return cls._read_plain(cells, delimiter) or cls._read_any(cells)
+
+    @classmethod
+    def _read_plain(cls, cells: Array, delimiter: str) -> Self | None:
+        """Many times as fast, for bare numbers whose decimal mark is beyond doubt."""
+        found = {mark: np.strings.find(cells, mark) for mark in ".,_"}
+        marks = "".join(mark for mark, places in found.items() if (places >= 0).any())
+        if marks not in ("", ".", ","):
+            return None
+        if marks and (marks, delimiter) != (".", ","):
+            decimals = (np.strings.str_len(cells) - found[marks] - 1)[found[marks] >= 0]
+            if (decimals == 3).all():  # these may be thousands
+                return None
+            cells = np.strings.replace(cells, ",", ".")
+        try:
+            values = np.where(cells == "", "nan", cells).astype(np.float64)
+        except ValueError:
+            return None
+        return cls(values, values, frozenset(marks), np.arange(0))
+
+    @classmethod
+    def _read_any(cls, cells: Array) -> Self:
         seen: dict[str, int] = {}
         places = np.fromiter((seen.setdefault(cell, len(seen)) for cell in cells.tolist()), np.intp)
         readings = np.fromiter(map(_values, seen), (np.float64, 2))
@@ -100,7 +117,9 @@ class Numbers:
                 "Correct it, or leave the cell empty if the value is missing."
             )
         point, comma = self.with_point, self.with_comma
-        open_rows = np.flatnonzero(np.abs(point - comma) > 0) if point is not comma else []
+        open_rows = (
+            np.flatnonzero(np.abs(point - comma) > 0) if point is not comma else np.arange(0)
+        )
         marks = set(self.marks or file_marks)
         if len(open_rows) and len(marks) != 1 and not self.marks:
             # A file with commas between its cells has decimal points. One with tabs has them

@@ -18,6 +18,7 @@ from singa.data._errors import DataError
 
 MAX_EXPANDED_BYTES = 1 << 30  # of one compressed file; CIFAR's 185 MB is the largest in use
 _MAX_MEMBERS = 100
+_MAX_PADDING = 1 << 20
 
 FASHION_CLASSES = (
     *("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat"),
@@ -85,7 +86,8 @@ class Cifar:
         if path.is_dir():
             return {name: (path / name).read_bytes() for name in names}
         files, expanded = {}, 0
-        with tarfile.open(path, "r|gz") as archive:  # into memory: no member becomes a file
+        # Members are read into memory, and none becomes a file.
+        with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r:") as archive:
             for count, member in enumerate(archive, 1):
                 _check_expansion(expanded := expanded + member.size)
                 if count > _MAX_MEMBERS:
@@ -93,6 +95,7 @@ class Cifar:
                 name = PurePosixPath(member.name).name
                 if name in names and member.isfile() and (file := archive.extractfile(member)):
                     files[name] = file.read()
+            stream.read(_MAX_PADDING)  # reaching the end makes gzip compare its checksum
         if missing := names - files.keys():
             raise ValueError(f"it lacks {min(missing)}")
         return files

@@ -46,7 +46,9 @@ def prepare_table(
     labels.check_trainable(
         f"the label column {quoted(label)} of {path}", f" Or choose another with {option('label')}."
     )
-    if respelt := [name for name in written.values if name and name not in labels.classes]:
+    if columns.table.header_line > 1:
+        notes.append(f"Header: line {columns.table.header_line} of {path}")
+    if respelt := sorted({*written.values} - {"", *labels.classes}):
         notes.append(f"Merged: the labels {some(respelt)}, with their commoner letter case")
 
     contents, dropped = {}, defaultdict(list, ignored=ignored)
