@@ -64,7 +64,12 @@ def pad(x: Value, mode: str, pads: Wholes, constant: float = 0.0) -> Value:
         )
     if mode == "constant":
         return _ops.pad(x, widths, number("pad", "constant", constant))
-    x = _ops.pad(x, crops)
+    return pad_with_elements(x, widths, mode)
+
+
+def pad_with_elements(x: Value, widths: list[tuple[int, int]], mode: str) -> Value:
+    """`numpy.pad` in a mode that repeats elements, after cropping by the negative widths."""
+    x = _ops.pad(x, [(min(before, 0), min(after, 0)) for before, after in widths])
     for axis, (before, after) in enumerate(widths):
         if before > 0 or after > 0:
             if not x.shape[axis]:
@@ -106,8 +111,13 @@ def scatter_elements(x: Value, indices: Data, updates: Data, axis: int = 0) -> V
     Negative indices count from the end. Of several updates for one place, the last wins.
     """
     who = "scatter_elements"
-    axis = resolve_axis(who, whole(who, "axis", axis), x.shape)
     places, news = operand(who, "indices", indices, x), operand(who, "updates", updates, x)
+    return scattered(who, x, places, news, whole(who, "axis", axis), add=False)
+
+
+def scattered(who: str, x: Value, places: Value, news: Value, axis: int, *, add: bool) -> Value:
+    """`scatter_elements`, which may `add` the updates instead."""
+    axis = resolve_axis(who, axis, x.shape)
     others = [a for a in range(x.ndim) if a != axis]
     fits = places.ndim == x.ndim and all(places.shape[a] <= x.shape[a] for a in others)
     if not fits or places.shape != news.shape:
@@ -121,7 +131,7 @@ def scatter_elements(x: Value, indices: Data, updates: Data, axis: int = 0) -> V
     for other in others:
         flat += arange(places, other).cast(INT64) * strides[other]
     vectors = (v.reshape((v.size,)) for v in (x, flat, news.cast(x.dtype)))
-    return _ops.Scatter(0, add=False)(*vectors).reshape(x.shape)
+    return _ops.Scatter(0, add=add)(*vectors).reshape(x.shape)
 
 
 @operator()
