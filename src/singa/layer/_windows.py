@@ -32,6 +32,23 @@ def same_padding(window: Window, image: Pair, *, upper: bool) -> tuple[Pair, Pai
     return down, across
 
 
+def rounded_up(window: Window, image: Pair) -> Window:
+    """`window` with the padding at the far ends that makes its count of positions round up.
+
+    As in Caffe, if there is any padding, a last window that would start beyond the image goes.
+    """
+    is_padded = any(map(any, window.padding))
+
+    def widen(n: int, span: int, stride: int, pads: Pair) -> Pair:
+        last = ceil_div(n + sum(pads) - span, stride) * stride
+        if is_padded and last >= n + pads[0]:
+            last -= stride
+        return pads[0], max(last + span - n - pads[0], 0)
+
+    down, across = map(widen, image, window.span, window.stride, window.padding)
+    return Window(window.size, window.stride, (down, across), window.dilation)
+
+
 def as_image(x: Value) -> Value:
     """(N, C, L) as (N, C, 1, L). Images stay as they are."""
     return x if x.ndim == 4 else x.reshape((*x.shape[:2], 1, x.shape[2]))
