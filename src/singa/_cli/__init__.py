@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import typer
 
-from singa._cli import evaluate, inspect, pack, predict, resume, train
+from singa._cli import devices, evaluate, export, inspect, pack, predict, resume, serve, train, zoo
 from singa._cli.failure import guarded
 
 COMMANDS: list[Callable[..., None]] = [
@@ -16,8 +16,12 @@ COMMANDS: list[Callable[..., None]] = [
     resume.resume,
     evaluate.evaluate,
     predict.predict,
+    export.export,
+    serve.serve,
+    zoo.zoo,
     pack.pack,
     inspect.inspect,
+    devices.devices,
 ]
 
 

@@ -9,6 +9,7 @@ class _Overrides(threading.local):
     training: bool | None = None
     taping = True
     between_gradients = False
+    exporting = False  # whether everything is taped, for an exporter to read
 
 
 class Mode:
@@ -42,6 +43,17 @@ class Mode:
             yield
         finally:
             self.local.training = before
+
+    @contextmanager
+    def exporting(self) -> Iterator[None]:
+        """Evaluate in this thread, with Python's operators and array functions on the tape too."""
+        before = self.local.exporting, self.local.taping
+        self.local.exporting = self.local.taping = True
+        try:
+            with self.overriding(training=False):
+                yield
+        finally:
+            self.local.exporting, self.local.taping = before
 
     @contextmanager
     def untaped(self) -> Iterator[None]:

@@ -22,6 +22,7 @@ class Variable:
 
     _value: Value
     _output = 0  # which of its creator's outputs this is
+    _untaped = False  # whether it was computed from others in a way that the tape did not see
     creator: Node | None = None
     requires_grad = True
     stores_grad = False
@@ -119,11 +120,13 @@ def apply(name: str, function: Function, *inputs: V) -> list[V]:
     tape of every past step behind it.
     """
     taping = mode.differentiating and not mode.local.between_gradients
-    if taping and any(x._trains for x in inputs):
+    if (taping and any(x._trains for x in inputs)) or mode.local.exporting:
         node = Node()
-        node.name = name
+        vars(node).update(name=name, compute=function)
         return record(node, function, *inputs)
     returned = function(*(x._value for x in inputs))
-    return [
-        type(inputs[0])._wrap(y) for y in ([returned] if isinstance(returned, Value) else returned)
-    ]
+    wrap = type(inputs[0])._wrap
+    results = [wrap(y) for y in ([returned] if isinstance(returned, Value) else returned)]
+    for y in results:
+        y._untaped = True
+    return results

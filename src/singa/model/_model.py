@@ -62,7 +62,8 @@ class Model(Fitting, Layer):
         if self.training:
             step = self.train_one_batch
             return step(*args, **kwargs) if _is_wrapped(step) else self.__train(step, args, kwargs)
-        if autograd_mode.differentiating:  # the caller may want gradients, which need a tape
+        # The caller may want gradients, or to export, and both need a tape.
+        if autograd_mode.differentiating or autograd_mode.local.exporting:
             return self.forward(*args, **kwargs)
         return self.__run(self.__evaluations, self.forward, args, kwargs)
 

@@ -39,7 +39,9 @@ def is_taped(target: Variable, *inputs: Variable) -> bool:
     A write to a parameter is an update, and leaves it a leaf.
     """
     taping = mode.differentiating and not mode.local.between_gradients
-    return taping and not target.stores_grad and any(x._trains for x in inputs)
+    if target.stores_grad:
+        return False
+    return (taping and any(x._trains for x in inputs)) or mode.local.exporting
 
 
 def successor(
@@ -49,7 +51,9 @@ def successor(
     if not is_taped(target, *inputs):
         return function(*(value_of(name, x) for x in inputs)), None
     # A node holds the leaves it reads, so with `target` itself it would be part of a cycle.
-    past = target._wrap(target._value) if target.creator is None else target
+    past = target
+    if target.creator is None:  # an exporter will read the elements that it has now
+        past = target._wrap(target._value.copy() if mode.local.exporting else target._value)
     result = compute(name, function, *(past if x is target else x for x in inputs))
     return result._value, result.creator
 
@@ -61,6 +65,7 @@ def rewritten(target: Variable, creator: Node | None = None) -> None:
         target.requires_grad = True
     elif target.creator is not None and target.creator.trains:
         _rewrites[target._value.buffer] = next(_serials)
+    target._untaped = creator is None and target.creator is not None
     target.creator, target._output = creator, 0
 
 

@@ -1,0 +1,27 @@
+"""`singa export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from singa._cli.options import RunPath
+from singa._cli.output import say
+
+
+def export(
+    run: RunPath,
+    file: Annotated[
+        Path | None, Argument(metavar="[FILE.onnx]", help="By default, RUN/model.onnx.")
+    ] = None,
+) -> None:
+    """Write a run's model as ONNX, with its input scaling and softmax inside."""
+    from singa._run import load_run
+    from singa.sonnx._exporting.models import write
+    from singa.sonnx._exporting.runs import export_run
+
+    file = file or Path(run) / "model.onnx"
+    if file.suffix.lower() != ".onnx":
+        raise ValueError(f"export writes ONNX, but {file} is not named like it. End it in .onnx.")
+    write(export_run(load_run(run)), file)
+    say(file)

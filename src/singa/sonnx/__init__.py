@@ -1,0 +1,31 @@
+"""ONNX: importing models to run and train them, and exporting them."""
+
+try:
+    from onnx import load, save
+except ModuleNotFoundError as error:
+    raise ImportError("ONNX needs an extra. Run `pip install 'lionet[onnx]'`.") from error
+
+from singa.sonnx._backend import SingaBackend, SingaRep, SONNXModel
+from singa.sonnx._exporting.models import export, export_model, to_onnx
+from singa.sonnx._reading import UnsupportedError
+
+__all__ = [
+    "Backend",
+    "SONNXModel",
+    "SingaBackend",
+    "SingaRep",
+    "UnsupportedError",
+    "export",
+    "export_model",
+    "load",
+    "prepare",
+    "run_node",
+    "save",
+    "to_onnx",
+    "to_onnx_model",
+]
+
+Backend = SingaBackend
+prepare = SingaBackend.prepare
+run_node = SingaBackend.run_node
+to_onnx_model = to_onnx

@@ -1,0 +1,224 @@
+"""ONNX's backend interface, and imported graphs as models."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, NodeProto, helper
+from onnx.backend import base
+
+from singa._core.dtypes import FLOAT32, FLOATS, Array
+from singa._core.errors import DeviceError, DTypeError, ShapeError
+from singa._ops import Value
+from singa._runtime import Device
+from singa._tape import mode
+from singa._tape.replay import Replayer
+from singa.autograd._operator import call
+from singa.device import get_default_device, get_device
+from singa.model import Model
+from singa.sonnx._graph import Graph, Weights
+from singa.sonnx._host import HOST
+from singa.sonnx._operators import Entry
+from singa.sonnx._reading import NEWEST_OPSET, Input, Node, read_model
+from singa.sonnx._types import BOOL, converted, stored
+from singa.tensor import Tensor
+from singa.tensor._shapes import ranked
+from singa.tensor._transfer import check_fits
+
+
+class SingaRep(base.BackendRep):
+    """An imported model, ready to run. `layers` has each node with its operator."""
+
+    def __init__(self, model: ModelProto, device: Device) -> None:
+        self._graph, self._device = Graph(read_model(model), device), device
+        self._replayer = Replayer()
+        self.is_graph = False
+        self.layers: list[tuple[Node, Entry]] = [(s.node, s.entry) for s in self._graph.steps]
+
+    def _graph_settings(self) -> list[Weights]:
+        return [self._graph.weights]
+
+    def run(  # type: ignore[override]
+        self,
+        x: Sequence[Any] | Mapping[str, Any],
+        aux_output: Sequence[str] = (),
+        last_layers: int | None = None,
+    ) -> list[Any]:
+        """The outputs, and then the values named in `aux_output`, for inputs in order or by name.
+
+        Arrays give arrays, through graph mode. Tensors give tensors on the tape. `last_layers=k`
+        gives the outputs of node k instead, and `-k` leaves off the last k nodes.
+        """
+        inputs, outputs = self._in_order(x), self._outputs(aux_output, last_layers)
+        if self.is_graph or any(isinstance(item, Tensor) for item in inputs):
+            return self._on_tape(inputs, outputs)
+        return self._on_arrays(inputs, outputs)
+
+    def _in_order(self, x: Any) -> list[Any]:
+        names = [declared.name for declared in self._graph.inputs]
+        if isinstance(x, Mapping) and set(x) == set(names):
+            return [x[name] for name in names]
+        if isinstance(x, list | tuple) and len(x) == len(names):
+            return list(x)
+        got = type(x).__name__
+        if isinstance(x, Mapping | list | tuple):
+            got = str(list(x) if isinstance(x, Mapping) else len(x))
+        raise ValueError(
+            f"The model needs a list, or a dict, of the inputs {names}, but got {got}."
+        )
+
+    def _outputs(self, aux_output: Sequence[str], last_layers: int | None) -> tuple[str, ...]:
+        graph, count = self._graph, len(self.layers)
+        outputs: Sequence[str] = graph.outputs
+        if last_layers is not None:
+            if not -count < last_layers < count:
+                raise ValueError(
+                    f"last_layers must be from {1 - count} to {count - 1} for a model of {count} "
+                    f"nodes, but is {last_layers}."
+                )
+            outputs = self.layers[last_layers - (last_layers < 0)][0].outputs
+        extras = [aux_output] if isinstance(aux_output, str) else aux_output
+        if unknown := [name for name in extras if name not in graph.dtypes]:
+            raise ValueError(
+                f"The model has no values named {unknown}. The nodes in `layers` list theirs."
+            )
+        return (*filter(None, outputs), *extras)
+
+    def _on_arrays(self, inputs: Sequence[Any], outputs: tuple[str, ...]) -> list[Array]:
+        graph, device = self._graph, self._device
+        given: dict[str, Array | Tensor] = {}
+        for declared, item in zip(graph.inputs, inputs, strict=True):
+            array = _as_declared(declared, item)
+            is_setting = declared.name in graph.settings
+            given[declared.name] = array if is_setting else Tensor._wrap(device.upload(array))
+        with mode.overriding(training=False), mode.untaped():
+            if graph.is_static:
+                results = self._replayer(device, self, self._infer, given, outputs)
+            else:
+                results = self._infer(given, outputs)
+        arrays = (device.read(y._value) for y in results)
+        return [
+            array.astype(BOOL) if graph.dtypes.get(name) == BOOL else array
+            for name, array in zip(outputs, arrays, strict=True)
+        ]
+
+    def _infer(self, given: Mapping[str, Array | Tensor], outputs: tuple[str, ...]) -> list[Tensor]:
+        steps, weights = self._graph.plan(outputs)
+        values = {
+            name: x._value if isinstance(x, Tensor) else HOST.constant(x)
+            for name, x in {**weights, **given}.items()
+        }
+        results = self._graph.evaluate(steps, values, outputs, self._device, training=False)
+        return [Tensor._wrap(y) for y in results]
+
+    def _on_tape(self, inputs: Sequence[Any], outputs: tuple[str, ...]) -> list[Tensor]:
+        """The whole graph is one node on the tape."""
+        graph = self._graph
+        if not all(isinstance(x, Tensor) for x in inputs):
+            raise TypeError(
+                "With `is_graph`, or beside a Tensor, every input must be a Tensor. Wrap arrays "
+                "with `tensor.from_numpy`."
+            )
+        if inputs and inputs[0].device is not self._device:
+            held = (x for x in vars(graph.weights).values() if isinstance(x, Tensor))
+            graph.weights.device_check(inputs[0], *held)
+            self._device = inputs[0].device
+        steps, weights = graph.plan(outputs)
+
+        def compute(*xs: Value) -> list[Value]:
+            given = {x.name: _fitted(x, value) for x, value in zip(graph.inputs, xs, strict=False)}
+            given |= zip(weights, xs[len(inputs) :], strict=True)
+            ys = graph.evaluate(steps, given, outputs, self._device, training=mode.training)
+            return [
+                ranked(y.cast(FLOAT32) if graph.dtypes.get(name) == BOOL else y)
+                for name, y in zip(outputs, ys, strict=True)
+            ]
+
+        return call("ONNX", compute, *inputs, *weights.values())
+
+
+def _check_shape(declared: Input, shape: tuple[int, ...]) -> None:
+    """Only the rank: many files name a batch size that nothing in them depends on."""
+    if declared.shape is not None and len(shape) != len(declared.shape):
+        raise ShapeError(f"Input {declared.name!r} needs shape {declared.shape}, but got {shape}.")
+
+
+def _as_declared(declared: Input, item: Any) -> Array:
+    array, dtype = np.asarray(item), declared.dtype
+    is_whole = array.dtype.kind in "biu"
+    if not (is_whole or (array.dtype in FLOATS and dtype in FLOATS)):
+        raise DTypeError(
+            f"Input {declared.name!r} needs {dtype}, but got {array.dtype}. Convert with `astype`."
+        )
+    _check_shape(declared, array.shape)
+    if dtype != BOOL:
+        check_fits(f"Input {declared.name!r}", array, dtype)
+    return array.astype(dtype, copy=False).view(stored(dtype))
+
+
+def _fitted(declared: Input, x: Value) -> Value:
+    """A tensor's value, which has no rank 0 and no booleans, as the graph declares it."""
+    x = x.reshape(()) if declared.shape == () and x.size == 1 else x
+    _check_shape(declared, x.shape)
+    return converted(x, declared.dtype)
+
+
+class SingaBackend(base.Backend):
+    """ONNX's backend interface. A device is "CPU", "CUDA", "CUDA:1" or a `Device`."""
+
+    @classmethod
+    def prepare(cls, model: ModelProto, device: str | Device = "CPU", **kwargs: Any) -> SingaRep:
+        """Import `model`. Other keywords are ignored, as the interface asks."""
+        return SingaRep(model, device if isinstance(device, Device) else get_device(device))
+
+    @classmethod
+    def run_node(  # type: ignore[override]
+        cls,
+        node: NodeProto,
+        inputs: Sequence[Any],
+        device: str | Device = "CPU",
+        outputs_info: object = None,
+        *,
+        opset_version: int = NEWEST_OPSET,
+        **kwargs: Any,
+    ) -> list[Any]:
+        """The outputs of one node, for an array for each of its named inputs."""
+        names = list(filter(None, node.input))
+        if len(inputs) != len(names):
+            raise ValueError(f"The node needs the inputs {names}, but got {len(inputs)}.")
+        arrays = dict(zip(names, map(np.asarray, inputs), strict=True))
+        declared = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+            for name, x in arrays.items()
+        ]
+        outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
+        model = helper.make_model(
+            helper.make_graph([node], "node", declared, outputs),
+            opset_imports=[helper.make_opsetid("", opset_version)],
+        )
+        return cls.prepare(model, device).run(arrays)
+
+    @classmethod
+    def supports_device(cls, device: str) -> bool:
+        try:
+            get_device(device)
+        except DeviceError:
+            return False
+        return True
+
+
+class SONNXModel(Model):
+    """An imported graph as a model. A subclass may add layers and `train_one_batch`.
+
+    Its parameters are named `onnx.<name in the file>`, and go to the device of the inputs.
+    """
+
+    def __init__(self, onnx_model: ModelProto) -> None:
+        super().__init__()
+        self.sg_ir = SingaRep(onnx_model, get_default_device())
+        self.sg_ir.is_graph = True
+        self.onnx = self.sg_ir._graph.weights
+
+    def forward(self, *input: Tensor, aux_output: Sequence[str] = (), **kwargs: Any) -> Any:
+        """`SingaRep.run`, which also takes `last_layers`."""
+        return self.sg_ir.run(input, aux_output, **kwargs)

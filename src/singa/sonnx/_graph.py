@@ -1,0 +1,167 @@
+"""An imported graph: which values live where, and running its steps.
+
+What a node needs in Python, such as the target of a Reshape, is computed on the host if it follows
+from shapes and constants. A recorded step then has it as a setting, and stays one graph.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from singa._core.dtypes import FLOATS, Array
+from singa._core.errors import DTypeError, ShapeError
+from singa._core.layout import FILTERS_LAST
+from singa._ops import Executor, Spec, Value
+from singa._runtime import Device, unrecorded
+from singa.layer import Layer
+from singa.sonnx._host import HOST, read
+from singa.sonnx._reading import Contents, Step
+from singa.sonnx._types import stored
+from singa.tensor import Tensor
+
+_MEASURES = "Shape", "Size"  # they read no elements
+_QUANTIZERS = "QuantizeLinear", "DequantizeLinear"
+_LARGEST_SETTING = 1024  # elements in a constant that each recorded graph may hold a copy of
+
+
+class Weights(Layer):
+    """The tensors of an imported graph, as attributes named as in the file."""
+
+
+class Graph:
+    def __init__(self, contents: Contents, device: Device) -> None:
+        self.inputs, self.outputs = contents.inputs, contents.outputs
+        self.dtypes, self.steps = contents.dtypes, contents.steps
+        arrays, learned = dict(contents.initializers), set(contents.initializers)
+        self._computing: list[Step] = []
+        for step in self.steps:
+            node = step.node
+            if node.op_type == "Constant":
+                arrays[node.outputs[0]] = read(_run(step, {}, HOST, training=False)[0])
+            elif node.op_type == "Identity" and node.inputs[0] in learned:
+                # Exporters write weights that happen to be equal this way.
+                arrays[node.outputs[0]] = arrays[node.inputs[0]]
+                learned.add(node.outputs[0])
+            else:
+                self._computing.append(step)
+        wanted = {name for step in self._computing for name in _settings(step)}
+        self.settings = wanted & {x.name for x in self.inputs}  # inputs that Python needs
+        self._folded = self._foldable(wanted, {*arrays, *self.settings})
+        self.is_static = wanted <= self._folded  # False if a shape depends on computed data
+        self.weights = Weights()
+        self._attributes: dict[str, str] = {}
+        self._constants: dict[str, Value] = {}
+        self._place(arrays, learned - self._folded, device)
+
+    def _foldable(self, wanted: set[str], known: set[str]) -> set[str]:
+        """Those of `wanted` that follow from `known` and from shapes, and all they come from."""
+        for node, *_ in self._computing:
+            if node.op_type in _MEASURES or known.issuperset(filter(None, node.inputs)):
+                known.update(node.outputs)
+        folded = wanted & known
+        for node, *_ in reversed(self._computing):
+            if node.op_type not in _MEASURES and not folded.isdisjoint(node.outputs):
+                folded.update(filter(None, (*node.inputs, *node.outputs)))
+        return folded
+
+    def _place(self, arrays: Mapping[str, Array], learned: set[str], device: Device) -> None:
+        def inputs_of(kinds: Iterable[str], part: slice) -> set[str]:
+            nodes = (step.node for step in self._computing if step.node.op_type in kinds)
+            return {name for node in nodes for name in node.inputs[part]}
+
+        statistics = inputs_of(["BatchNormalization"], slice(3, 5))
+        filters = inputs_of(["Conv", "ConvTranspose"], slice(1, 2))
+        learned = learned - statistics - inputs_of(_QUANTIZERS, slice(1, 3))
+        saved = []
+        for name, array in arrays.items():
+            trains = name in learned and array.dtype in FLOATS and array.ndim > 0
+            is_large = array.size > _LARGEST_SETTING and name not in self._folded
+            if not (trains or is_large or name in statistics):
+                self._constants[name] = HOST.constant(array)
+                continue
+            order = FILTERS_LAST if name in filters and array.ndim == 4 else None
+            x = Tensor._wrap(device.empty(Spec(array.shape, stored(array.dtype), order)))
+            with unrecorded():
+                device.write(x._value, array)
+            x.name, x.requires_grad, x.stores_grad = None, trains, trains
+            attribute = name
+            while hasattr(self.weights, attribute):
+                attribute += "_"
+            setattr(self.weights, attribute, x)
+            self._attributes[name] = attribute
+            saved += [attribute] if name in statistics else []
+        vars(self.weights)["_statistic_names"] = frozenset(saved)
+
+    def plan(self, outputs: Sequence[str]) -> tuple[list[Step], dict[str, Tensor]]:
+        """The steps that `outputs` need, and the weights."""
+        needed, steps = set(outputs), []
+        for step in reversed(self._computing):
+            if not needed.isdisjoint(step.node.outputs):
+                needed.update(filter(None, step.node.inputs))
+                steps.append(step)
+        held = vars(self.weights)
+        return steps[::-1], {
+            name: held[key] for name, key in self._attributes.items() if name in needed
+        }
+
+    def evaluate(
+        self,
+        steps: Sequence[Step],
+        given: Mapping[str, Value],
+        outputs: Sequence[str],
+        device: Device,
+        *,
+        training: bool,
+    ) -> list[Value]:
+        """`outputs` on `device`, from the inputs and weights that are `given`."""
+        values = {**self._constants, **given}
+        last_uses = {name: step for step in steps for name in step.node.inputs if name}
+        for step in steps:
+            node = step.node
+            folds = not self._folded.isdisjoint(node.outputs)
+            folds = folds and all(values[name].owner is HOST for name in node.inputs if name)
+            try:
+                results = _run(step, values, HOST if folds else device, training=training)
+            except (ShapeError, DTypeError) as error:
+                raise type(error)(f"Node {node.name!r} ({node.op_type}): {error}") from None
+            values.update(zip(node.outputs, results, strict=False))
+            for name in set(node.inputs).difference(outputs):
+                if last_uses.get(name) is step:
+                    del values[name]
+        return [_on(device, values[name]) for name in outputs]
+
+
+def _settings(step: Step) -> Iterator[str]:
+    """The inputs that a step needs in Python."""
+    return (name for i, name in enumerate(step.node.inputs) if name and step.entry.reader(i))
+
+
+def _on(owner: Executor, x: Value) -> Value:
+    return owner.constant(read(x)) if x.owner is HOST and owner is not HOST else x
+
+
+def _run(
+    step: Step, values: Mapping[str, Value], owner: Executor, *, training: bool
+) -> Sequence[Value]:
+    node, entry, keywords = step
+    arguments: list[Any] = []
+    for position, name in enumerate(node.inputs):
+        parameter, reader = entry.input(position), entry.reader(position)
+        assert parameter is not None
+        if not name:
+            arguments.append(parameter.default)
+        elif reader:
+            arguments.append(reader(read(values[name])))
+        elif parameter.annotation == Value | float and _is_number(values[name]):
+            arguments.append(read(values[name]).item())
+        else:
+            arguments.append(
+                values[name] if node.op_type in _MEASURES else _on(owner, values[name])
+            )
+    context = {"owner": owner, "training": training and owner is not HOST}
+    asked = {key: item for key, item in context.items() if key in entry.parameters}
+    results = entry.function(*arguments, **keywords, **asked)
+    return [results] if isinstance(results, Value) else results
+
+
+def _is_number(x: Value) -> bool:
+    return x.owner is HOST and not x.shape

@@ -1,0 +1,49 @@
+"""Shape arithmetic, done in Python so that no recorded step has to wait for a device."""
+
+import numpy as np
+
+from singa._core.dtypes import Array
+from singa._ops import Buffer, Composite, Op, Scalar, Spec, Value
+from singa._ops.base import Values
+from singa._ops.views import as_array
+from singa._runtime.block import device_of
+from singa.sonnx._types import stored
+
+
+class _Memory(Buffer):
+    __slots__ = ("elements",)
+
+    def __init__(self, elements: Array) -> None:
+        super().__init__(HOST, elements.nbytes)
+        self.elements = elements
+
+
+class _Host:
+    """An `Executor` for values that follow from shapes and constants alone."""
+
+    def constant(self, array: Array) -> Value:
+        return _holding(array, Spec(array.shape, stored(array.dtype)))
+
+    def apply(self, op: Op, inputs: Values) -> Values:
+        if isinstance(op, Composite):
+            return op.expand(*inputs)
+        specs = op.infer(*inputs)
+        with np.errstate(all="ignore"):
+            results = op.reference(*map(read, inputs))
+        return tuple(map(_holding, results if isinstance(results, tuple) else (results,), specs))
+
+
+HOST = _Host()
+
+
+def _holding(array: Array, spec: Spec) -> Value:
+    return Value.dense(_Memory(np.asarray(array, spec.dtype).transpose(spec.order).ravel()), spec)
+
+
+def read(x: Value) -> Array:
+    """The elements of `x`, wherever it is. Not to be written to."""
+    if isinstance(x.buffer, Scalar):
+        return np.broadcast_to(x.buffer.number, x.shape)
+    if isinstance(x.buffer, _Memory):
+        return as_array(x.buffer.elements, x)
+    return device_of(x).read(x)

@@ -1,0 +1,32 @@
+"""The operators that can be imported, a family to a file."""
+
+from singa.sonnx._operators import (
+    attention,
+    elementwise,
+    indexing,
+    losses,
+    normalization,
+    products,
+    recurrent,
+    reductions,
+    resizing,
+    shapes,
+    windows,
+)
+from singa.sonnx._operators.table import OPERATORS, Entry
+
+__all__ = ["FAMILIES", "OPERATORS", "Entry"]
+
+FAMILIES = {
+    "Element-wise": elementwise,
+    "Shapes": shapes,
+    "Indexing": indexing,
+    "Reductions": reductions,
+    "Products": products,
+    "Convolution and pooling": windows,
+    "Resizing": resizing,
+    "Normalisation": normalization,
+    "Attention": attention,
+    "Recurrent": recurrent,
+    "Losses": losses,
+}

@@ -1,0 +1,123 @@
+"""Softmax, and the normalisations."""
+
+from functools import partial
+from typing import Literal
+
+from singa._core.dtypes import FLOAT32
+from singa._ops import LogSoftmax, Normalize, Softmax, Value, where
+from singa._ops.indexing import arange
+from singa.layer._normalization import batch_norm, group_norm
+from singa.sonnx._operators.reductions import place_of
+from singa.sonnx._operators.table import (
+    Ints,
+    Limit,
+    along,
+    axes_of,
+    axis_of,
+    computed,
+    operator,
+    require,
+)
+
+
+def _from(x: Value, axis: int) -> tuple[int, ...]:
+    return tuple(range(axis_of(x, axis), x.ndim))
+
+
+def _softmax(kind: type[Softmax | LogSoftmax], x: Value, *, axis: int, opset: int) -> Value:
+    """Before opset 13, all the axes from `axis` on count as one."""
+    return kind(_from(x, axis)[: 1 if opset >= 13 else None])(x) if x.size else x
+
+
+operator("Softmax", family=__name__)(partial(_softmax, Softmax))
+operator("LogSoftmax", family=__name__)(partial(_softmax, LogSoftmax))
+
+
+@operator("Hardmax")
+def hardmax(x: Value, *, axis: int, opset: int) -> Value:
+    axis = axis_of(x, axis)
+    rows = x if opset >= 13 else computed("Flatten", x, axis)
+    axis = axis if opset >= 13 else 1
+    first = place_of(Value.max, rows, axis=axis, keepdims=1)
+    return arange(rows, axis).cast(first.dtype).equals(first).cast(x.dtype).reshape(x.shape)
+
+
+@operator(
+    "BatchNormalization",
+    Limit(
+        "statistics as outputs, before opset 14",
+        lambda use: any(use.outputs[1:]) and not use.attributes.get("training_mode"),
+    ),
+)
+def batch_normalization(
+    x: Value,
+    scale: Value,
+    bias: Value,
+    mean: Value,
+    variance: Value,
+    *,
+    epsilon: float,
+    momentum: float,
+    training: bool,
+    training_mode: int = 0,
+) -> list[Value]:
+    """ONNX's `momentum` is the weight of the old statistics."""
+    if not training_mode:
+        running = mean.detached(), variance.detached()
+        settings = {"momentum": 1 - momentum, "epsilon": epsilon}
+        return [batch_norm(x, scale, bias, running=running, training=training, **settings)]
+    normalize = Normalize((0, *range(2, x.ndim)), epsilon)
+    y, *batch = normalize.outputs(x, along(scale, 1, x.ndim), along(bias, 1, x.ndim))
+    return [y] + [
+        old * momentum + new.detached().reshape(old.shape).cast(old.dtype) * (1 - momentum)
+        for old, new in zip((mean, variance), batch, strict=True)
+    ]
+
+
+@operator("LayerNormalization")
+def layer_normalization(
+    x: Value, scale: Value, bias: Value | None = None, *, axis: int, epsilon: float, outputs: int
+) -> list[Value]:
+    settings = scale, scale.filled(0) if bias is None else bias
+    ranked = (v.reshape((1,) * (x.ndim - v.ndim) + v.shape) for v in settings)
+    y, mean, variance = Normalize(_from(x, axis), epsilon).outputs(x, *ranked)
+    if outputs == 1:
+        return [y]
+    inverse = 1 / (variance.detached() + epsilon).map("sqrt")
+    return [y, mean.detached().cast(FLOAT32), inverse.cast(FLOAT32)]
+
+
+@operator("RMSNormalization")
+def rms_normalization(x: Value, scale: Value, *, axis: int, epsilon: float) -> Value:
+    wide = x.widened()
+    unit = wide / ((wide * wide).mean(_from(x, axis)) + epsilon).map("sqrt")
+    return unit.cast(scale.dtype) * scale
+
+
+@operator("InstanceNormalization")
+def instance_normalization(x: Value, scale: Value, bias: Value, *, epsilon: float) -> Value:
+    return group_norm(x, scale, bias, groups=scale.size, epsilon=epsilon)
+
+
+@operator("GroupNormalization")
+def group_normalization(
+    x: Value, scale: Value, bias: Value, *, num_groups: int, epsilon: float
+) -> Value:
+    divides = num_groups > 0 and x.shape[1] % num_groups == 0
+    require(divides, f"channels that make {num_groups} groups, but got shape {x.shape}")
+    return group_norm(x, scale, bias, groups=num_groups, epsilon=epsilon)
+
+
+@operator("MeanVarianceNormalization")
+def standardize(x: Value, *, axes: Ints, epsilon: float = 1e-9) -> Value:
+    chosen = axes_of(x, axes or None)
+    centred = x.widened() - x.widened().mean(chosen)
+    return (centred / ((centred**2).mean(chosen).map("sqrt") + epsilon)).cast(x.dtype)
+
+
+@operator("LpNormalization")
+def unit_length(x: Value, *, axis: int, p: Literal[1, 2]) -> Value:
+    wide = x.widened()
+    total = (wide.map("abs") if p == 1 else wide * wide).sum((axis,))
+    total = where(total, total, 1)
+    return (wide / (total if p == 1 else total.map("sqrt"))).cast(x.dtype)
