@@ -5,10 +5,11 @@ from math import prod
 from typing import Any, ClassVar
 
 import numpy as np
+from ml_dtypes import finfo
 
 from singa._core.dtypes import INT32, Array, computed_as
 from singa._core.layout import ceil_div
-from singa._ops import Value, Window, average_pool, max_pool, take, where
+from singa._ops import Value, Window, average_pool, max_pool, maximum, take, where
 from singa._ops.windows import Pair
 from singa.autograd._operator import call
 from singa.layer._base import Layer
@@ -20,6 +21,31 @@ from singa.tensor import Tensor
 def pool(x: Value, *, window: Window, is_max: bool) -> Value:
     """(N, C, H, W), or (N, C, L) under a window of height 1. Averages leave padding out."""
     return with_rank((max_pool if is_max else average_pool)(as_image(x), window), x.ndim)
+
+
+def pool_rounded_up(x: Value, *, window: Window, is_max: bool) -> Value:
+    """Caffe's pooling of (N, C, H, W), whose last window may hang over the end of the padding.
+
+    With any padding, a window that would start past the image is dropped. Averages count the
+    padding, but not the overhang.
+    """
+    is_padded = any(map(any, window.padding))
+    pads, shares, has_empty = [], [], False
+    axes = zip(x.shape[2:], window.size, window.stride, window.padding, strict=True)
+    for n, size, stride, (before, after) in axes:
+        last = ceil_div(n + before + after - size, stride) * stride - before
+        if is_padded and last >= n:
+            last -= stride
+        pads.append((before, max(last + size - n, 0)))
+        counted = np.minimum(size, n + after - np.arange(-before, last + 1, stride))
+        shares.append(np.maximum(counted, 1) / size)
+        has_empty |= last >= n
+    longer = Window(window.size, window.stride, (pads[0], pads[1]))
+    if is_max:
+        y = max_pool(x, longer)
+        return maximum(y, float(finfo(x.dtype).min)) if has_empty else y
+    y, share = average_pool(x, longer, count_padding=True), np.outer(*shares)
+    return y if share.min() == 1 else y / x.owner.constant(share.astype(x.dtype))
 
 
 def adaptive_pool(x: Value, *, size: Pair, is_max: bool) -> Value:

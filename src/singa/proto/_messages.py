@@ -4,7 +4,7 @@ Generated modules would pin the version of `protobuf`, and would clash with any 
 messages of the same names. After a change to a schema, run this here:
 
     python -m grpc_tools.protoc -I. --descriptor_set_out=descriptors.binpb \\
-        core.proto io.proto model.proto
+        caffe.proto core.proto io.proto model.proto
 """
 
 import sys
@@ -26,12 +26,12 @@ def _classes() -> dict[str, Any]:
     return classes
 
 
-def messages_of(module: str) -> Callable[[str], Any]:
+def messages_of(module: str, package: str = "singa") -> Callable[[str], Any]:
     """A `__getattr__` for `module`, which gives the messages that its `__all__` lists."""
 
     def find(name: str) -> Any:
         if name not in sys.modules[module].__all__:
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
-        return vars(sys.modules[module]).setdefault(name, _classes()[f"singa.{name}"])
+        return vars(sys.modules[module]).setdefault(name, _classes()[f"{package}.{name}"])
 
     return find
