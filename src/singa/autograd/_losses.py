@@ -29,7 +29,14 @@ def softmax_cross_entropy(x: Value, t: Data, *, label_smoothing: float = 0.0) ->
         raise ShapeError(
             f"{who} needs logits of shape (N, C), but got {x.shape}. Reshape to one row a sample."
         )
-    x, targets, (rows, classes) = floating(x), operand(who, "t", t, x), x.shape
+    x, smoothing = floating(x), share(who, "label_smoothing", label_smoothing)
+    q = class_distribution(who, x, operand(who, "t", t, x), smoothing)
+    return SoftmaxCrossEntropy()(x, q).mean().reshape((1,))
+
+
+def class_distribution(who: str, x: Value, targets: Value, smoothing: float = 0.0) -> Value:
+    """Class indices, or weights, as rows that sum to 1, to go with the (N, C) logits `x`."""
+    rows, classes = x.shape
     if targets.shape in ((rows,), (rows, 1)):
         remedy = f"The logits have {classes} classes, which are numbered from 0."
         CheckIndices(0, classes, f"{who} needs labels", remedy).outputs(targets)
@@ -39,9 +46,7 @@ def softmax_cross_entropy(x: Value, t: Data, *, label_smoothing: float = 0.0) ->
             f"{who} needs labels of shape ({rows},) or weights of shape {x.shape}, to go with "
             f"its logits, but got {targets.shape}."
         )
-    smoothing = share(who, "label_smoothing", label_smoothing)
-    q = fused(_distribution, classes, smoothing, x.dtype)(targets)
-    return SoftmaxCrossEntropy()(x, q).mean().reshape((1,))
+    return fused(_distribution, classes, smoothing, x.dtype)(targets)
 
 
 def _distribution(classes: int, smoothing: float, dtype: DType, t: Value) -> Values:

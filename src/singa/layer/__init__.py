@@ -39,37 +39,68 @@ from singa.layer._pooling import (
 )
 from singa.layer._recurrent import LSTM, RNN, CudnnRNN
 from singa.layer._sequential import Sequential
+from singa.layer._v2.branches import Concat, Dummy, Merge, Slice, Split
+from singa.layer._v2.dense import Dense
+from singa.layer._v2.engine import get_layer_list
+from singa.layer._v2.functions import Activation, Softmax
+from singa.layer._v2.normalization import LRN, BatchNormalization, L2Norm
+from singa.layer._v2.recurrent import GRU
+from singa.layer._v2.windows import (
+    AvgPooling1D,
+    AvgPooling2D,
+    Conv1D,
+    Conv2D,
+    MaxPooling1D,
+    MaxPooling2D,
+    Pooling2D,
+)
 
 __all__ = [
     "GELU",
+    "GRU",
+    "LRN",
     "LSTM",
     "RNN",
+    "Activation",
     "AdaptiveAvgPool2d",
     "AdaptiveMaxPool2d",
     "Add",
     "AvgPool1d",
     "AvgPool2d",
+    "AvgPooling1D",
+    "AvgPooling2D",
     "BatchNorm2d",
+    "BatchNormalization",
     "BinaryCrossEntropy",
     "Cat",
+    "Concat",
+    "Conv1D",
     "Conv1d",
+    "Conv2D",
     "Conv2d",
     "ConvTranspose1d",
     "ConvTranspose2d",
     "CrossEntropy",
     "CudnnRNN",
+    "Dense",
     "Dropout",
+    "Dummy",
     "Embedding",
     "Flatten",
     "Gemm",
     "GroupNorm",
+    "L2Norm",
     "Layer",
     "LayerNorm",
     "Linear",
     "MaxPool1d",
     "MaxPool2d",
+    "MaxPooling1D",
+    "MaxPooling2D",
     "MeanSquareError",
+    "Merge",
     "MultiHeadAttention",
+    "Pooling2D",
     "Pooling2d",
     "ReLU",
     "Reshape",
@@ -77,8 +108,15 @@ __all__ = [
     "Sequential",
     "SiLU",
     "Sigmoid",
+    "Slice",
     "SoftMax",
     "SoftMaxCrossEntropy",
+    "Softmax",
+    "Split",
     "Tanh",
     "TransformerBlock",
+    "engine",
+    "get_layer_list",
 ]
+
+engine = "cudnn"  # whose conventions the named layers follow; it never chooses hardware

@@ -15,12 +15,13 @@ from singa._tape import mode
 from singa.device import get_default_device
 from singa.layer._loading import States, copy_all, matched, unknown_name
 from singa.layer._paths import PathName, Place
+from singa.layer._v2.protocol import Named
 from singa.tensor import Tensor
 
 Method: TypeAlias = Callable[..., Any]
 
 
-class Layer:
+class Layer(Named):
     """A function of tensors that may own parameters and other layers.
 
     A subclass defines `forward`, and optionally `initialize`, which gets the same arguments once
@@ -39,7 +40,7 @@ class Layer:
     _statistic_names: ClassVar[tuple[str, ...]] = ()
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        layer = super().__new__(cls)  # subclasses may call `__init__` late, or never
+        layer = super().__new__(cls, *args, **kwargs)  # `__init__` may be called late, or never
         layer._initialized = layer._initializing = False
         layer._place = Place()
         return layer

@@ -14,8 +14,8 @@ ANY_RANK = 65  # one more than NumPy allows
 
 
 def title(layer: Layer) -> str:
-    """The layer's class, and its path if it has one: `Conv2d "block.conv"`."""
-    path = layer._place.prefix[:-1]
+    """The layer's class, and its path or name if it has one: `Conv2d "block.conv"`."""
+    path = layer._place.prefix[:-1] or layer.name
     return f'{type(layer).__name__} "{path}"' if path else type(layer).__name__
 
 

@@ -1,0 +1,63 @@
+"""A layer's own tape, which holds one call and owes nothing to `autograd.training`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from singa._core.errors import ShapeError
+from singa._ops import Spec, Value, full
+from singa._tape.node import Function
+from singa._tape.trace import Trace
+from singa.autograd._arguments import conformed
+
+
+class Latest:
+    """The latest training call of a function of values. A copy of it is blank."""
+
+    _trace: Trace | None = None
+    _inputs: list[Spec]
+    _outputs: list[Spec]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Latest, ()
+
+    def call(self, function: Function, inputs: Sequence[Value], training: bool) -> list[Value]:
+        trace = Trace()
+        returned = function(*(map(trace.watch, inputs) if training else inputs))
+        outputs = [returned] if isinstance(returned, Value) else returned
+        if training:
+            trace.outputs = [y.slot for y in outputs]
+            self._trace, self._owner = trace, inputs[0].owner
+            self._inputs, self._outputs = [x.spec for x in inputs], [y.spec for y in outputs]
+        return [y.detached() for y in outputs]
+
+    def pull(self, who: str, dys: Sequence[Value | None]) -> list[Value]:
+        """Each input's gradient, in memory of its own. None stands for zeros."""
+        if self._trace is None:
+            raise RuntimeError(
+                f"{who} has no training forward to differentiate. Call `forward(True, x)` first."
+            )
+        arriving = [dy and _fitted(who, dy, y) for dy, y in self._paired(who, dys)]
+        dxs = self._trace.pull(arriving, [True] * len(self._inputs))
+        taken, gradients = {dy.buffer for dy in arriving if dy}, []
+        for dx, spec in zip(dxs, self._inputs, strict=True):
+            dx = dx or full(self._owner, spec, 0)
+            gradients.append(dx if dx.fills_buffer() and dx.buffer not in taken else dx.copy())
+            taken.add(dx.buffer)
+        return gradients
+
+    def _paired(self, who: str, dys: Sequence[Value | None]) -> list[tuple[Value | None, Spec]]:
+        if len(dys) != len(self._outputs):
+            raise ValueError(
+                f"{who} needs a gradient for each of its {len(self._outputs)} outputs, but got "
+                f"{len(dys)}."
+            )
+        return list(zip(dys, self._outputs, strict=True))
+
+
+def _fitted(who: str, dy: Value, y: Spec) -> Value:
+    if (fitted := conformed(dy, y.shape)) is None:
+        raise ShapeError(
+            f"{who} needs a gradient of shape {y.shape}, like its latest training output, but got "
+            f"{dy.shape}."
+        )
+    return fitted.cast(y.dtype)
