@@ -1,14 +1,17 @@
 """Whatever fusion, reuse and the arena do to a program, it computes what NumPy does."""
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from singa._compiler import arena
+from singa._compiler.fusion import MOST_STORES
+from singa._core.dtypes import BFLOAT16, FLOAT16, FLOAT32
 from singa._ops import Buffer, concatenate, matmul, maximum
 from singa._tape import Variable
 from singa._tape.replay import Replayer
-from support.values import compute, small_integers
+from support.values import compute, normal, small_integers
 
 SIDE = 6
 # Each keeps the shape (SIDE, SIDE) and small whole numbers: (on values, on arrays).
@@ -86,3 +89,34 @@ def test_buffers_alive_together_never_overlap_in_the_arena(lives):
         )
         edges = [edge for pair in alive for edge in pair] + [size]
         assert edges == sorted(edges)
+
+
+@pytest.mark.parametrize("dtype", [FLOAT16, BFLOAT16])
+def test_a_fused_half_is_rounded_before_it_is_compared_or_converted(dev, dtype):
+    def function(a, b):
+        product = a * b
+        return product.equals(product.max((1,))), (a + b).cast(FLOAT32)
+
+    a, b = (normal(seed, 5, 13, dtype=dtype) for seed in range(2))
+    winners, widened = compute(dev, True, function, a, b)
+    np.testing.assert_array_equal(winners != 0, a * b == (a * b).max(1, keepdims=True))
+    np.testing.assert_array_equal(widened, (a + b).astype(FLOAT32))
+
+
+def test_a_loop_takes_a_bounded_number_of_reductions(dev, monkeypatch):
+    def function(x):
+        results = []
+        for _ in range(24):
+            x = -x
+            results += [x.sum((0,)), x.max((0,)), x.min((0,))]
+        return results
+
+    counts, lower = [], dev.backend.lower
+    monkeypatch.setattr(
+        dev.backend,
+        "lower",
+        lambda plan, node: counts.append(len(node.outputs)) or lower(plan, node),
+    )
+    x = small_integers(0, 3, 13)
+    np.testing.assert_array_equal(compute(dev, True, function, x)[-1][0], x.min(0))
+    assert max(counts) <= MOST_STORES

@@ -19,7 +19,7 @@ from singa._ops.reduction import Reduce
 from singa._ops.views import Paste
 
 # Past these, a loop runs out of registers and is slow to compile.
-MOST_TERMS, MOST_INPUTS = 64, 24
+MOST_TERMS, MOST_INPUTS, MOST_STORES = 64, 24, 24
 # What is worth computing once per reader: a few of these on one stream of memory.
 CHEAP = frozenset(
     {"load", "cast", "add", "subtract", "multiply", "negative", "relu", "less", "equal"}
@@ -172,6 +172,7 @@ class _Fuser:
                 or (axes is not None and group.axes not in (None, axes))
                 or any(writer is group for writer in writers)
                 or _too_large(group.body, formula.body)
+                or len(group.stores) >= MOST_STORES
             ):
                 continue
             if all((w if isinstance(w, int) else w.time) < group.time for w in writers):

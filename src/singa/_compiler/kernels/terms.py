@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from singa._compiler.ir import Builder, Reg
 from singa._compiler.kernels.lanes import rounded
 from singa._compiler.loop import Term
-from singa._core.dtypes import FLOATS, UINT8
+from singa._core.dtypes import FLOATS, HALVES, UINT8
 
 
 def _maximum(k: Builder, a: Reg, b: Reg) -> Reg:
@@ -46,12 +46,20 @@ _COMPARISONS = {"less": Reg.__lt__, "less_equal": Reg.__le__, "equal": Reg.eq}
 _REDUCTIONS = {"sum": "add", "max": "maximum", "min": "minimum"}
 
 
+def _as_stored(term: Term, value: Reg) -> Reg:
+    """Arithmetic on 16-bit floats stays wide within a loop, but must equal its stored copy."""
+    is_wide = term.dtype in HALVES and term.name not in ("load", "cast")
+    return rounded(value, term.dtype) if is_wide else value
+
+
 def evaluate(k: Builder, terms: Sequence[Term], load: Callable[[int], Reg]) -> list[Reg]:
     """Every term's value, given a way to `load` each input."""
     values: list[Reg] = []
     truths: dict[int, Reg] = {}  # comparisons, before they are turned into 0 and 1
     for name, dtype, arguments in terms:
         operands = [] if name == "load" else [values[index] for index in arguments]
+        if name == "cast" or name in _COMPARISONS:
+            operands = [_as_stored(terms[index], values[index]) for index in arguments]
         if name == "load":
             value = load(arguments[0])
         elif name == "cast":
