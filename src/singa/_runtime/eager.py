@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from singa._runtime.engine import Engine
 
 MOST_PROGRAMS = 2048
+MOST_TABLE_BYTES = 1 << 27  # in all the programs; offset tables grow with the operands
 
 
 class _Entry(NamedTuple):
@@ -31,9 +32,11 @@ class EagerPrograms:
     def __init__(self, device: Engine) -> None:
         self._device = device
         self._entries: OrderedDict[Hashable, _Entry] = OrderedDict()
+        self._table_bytes = 0
 
     def clear(self) -> None:
         self._entries.clear()
+        self._table_bytes = 0
 
     def run(self, op: Op, inputs: Values, targets: Values = ()) -> Values:
         """Apply `op`. Its first outputs are written to `targets`, and the rest are returned."""
@@ -45,13 +48,23 @@ class EagerPrograms:
             *(_describe(x, blocks) for x in inputs + targets),
         )
         with self._device.lock:
-            entry = self._entries.pop(key, None) or self._compile(op, inputs, targets, list(blocks))
-            self._entries[key] = entry
-            if len(self._entries) > MOST_PROGRAMS:
-                self._entries.popitem(last=False)
+            if entry := self._entries.pop(key, None):
+                self._entries[key] = entry
+            else:
+                entry = self._compile(op, inputs, targets, list(blocks))
+                self._keep(key, entry)
         results = entry.program.new_results()
         entry.program.run(list(blocks), results)
         return tuple(y.on(block) for y, block in zip(entry.outputs, results, strict=True))
+
+    def _keep(self, key: Hashable, entry: _Entry) -> None:
+        """Add a program, in place of those used longest ago if there is no room."""
+        self._table_bytes += entry.program.table_bytes
+        while self._entries and (
+            len(self._entries) >= MOST_PROGRAMS or self._table_bytes > MOST_TABLE_BYTES
+        ):
+            self._table_bytes -= self._entries.popitem(last=False)[1].program.table_bytes
+        self._entries[key] = entry
 
     def _compile(self, op: Op, inputs: Values, targets: Values, blocks: list[Block]) -> _Entry:
         graph = Graph(self._device.backend.decompose)

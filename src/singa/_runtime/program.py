@@ -24,6 +24,7 @@ class Program:
         self.arena_size = plan.arena_size
         self._plan = plan
         self._constants = block_of(device.upload(plan.constants))
+        self.table_bytes = self._constants.nbytes
         del plan.constants
         self._runners = self._link(plan.steps)
         self._timed_runners: list[list[Runner]] | None = None

@@ -13,6 +13,7 @@ from singa._backends.cpu.kernels.loop import add_loop
 from singa._backends.cpu.kernels.product import add_product
 from singa._backends.cpu.kernels.tasks import add_grid
 from singa._backends.cpu.kernels.transpose import add_transpose
+from singa._backends.cpu.resources import check_room
 from singa._compiler.graph import LIGHT, Node
 from singa._compiler.kernels.backend import GridBackend
 from singa._compiler.kernels.direct import reversed_window
@@ -96,6 +97,8 @@ class CpuBackend(GridBackend):
         add_grid(plan, function, structure, size, work, **parameters)
 
     def lower(self, plan: Plan, node: Node) -> None:
+        for y in node.outputs:  # first, as launches and tables grow with the result
+            check_room(y.buffer.nbytes)
         vectors = self.jit.vectors
 
         def multiply(a: Value, b: Value, c: Value, accumulate: bool) -> None:

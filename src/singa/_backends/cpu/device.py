@@ -9,7 +9,7 @@ from typing import NamedTuple, Self, cast
 import numpy as np
 
 from singa._backends.cpu.backend import CpuBackend
-from singa._backends.cpu.resources import usable_cores, usable_memory
+from singa._backends.cpu.resources import check_room, usable_cores
 from singa._backends.cpu.threads import MOST_THREADS, LaunchTable
 from singa._compiler.launch import Launch
 from singa._compiler.plan import Plan, Step, label
@@ -90,12 +90,7 @@ class CppCPU(Device):
         return self._on_host(x)
 
     def _allocate(self, nbytes: int) -> Memory:
-        if nbytes + self.pool.used() > usable_memory():
-            raise MemoryError(
-                f"Cannot allocate {nbytes / 2**30:,.1f} GiB: this process may use "
-                f"{usable_memory() / 2**30:.1f} GiB, and tensors already hold "
-                f"{self.pool.used() / 2**30:.1f}. Use a smaller tensor or batch."
-            )
+        check_room(nbytes, self.pool.used())
         raw = np.empty(nbytes + ALIGNMENT, UINT8)
         address = raw.ctypes.data
         skip = -address % ALIGNMENT

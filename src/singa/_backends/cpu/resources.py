@@ -30,6 +30,16 @@ def usable_memory(root: Path = Path("/")) -> float:
     return min(limits)
 
 
+def check_room(nbytes: int, used: int = 0) -> None:
+    """Raise `MemoryError` now, where the system would promise the memory and kill us later."""
+    if nbytes + used > usable_memory():
+        held = f", and tensors already hold {used / 2**30:.1f}" if used else ""
+        raise MemoryError(
+            f"Cannot allocate {nbytes / 2**30:,.1f} GiB: this process may use "
+            f"{usable_memory() / 2**30:.1f} GiB{held}. Use a smaller tensor or batch."
+        )
+
+
 def _cgroups(root: Path, controller: str) -> list[Path]:
     """The folders of this process's cgroups and their parents, whose limits all apply."""
     folders = []
