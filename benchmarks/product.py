@@ -87,9 +87,14 @@ class Classifier(model.Model):
 def build(workload, use_graph, dev=None):
     """Return the compiled model and its step(x, y) -> loss."""
     dev = dev or device.get_default_device()
-    x, y = batches(workload)[0]
+    return trainer(network(workload), batches(workload)[0], dev, use_graph)
+
+
+def trainer(body, batch, dev, use_graph):
+    """As `build`, for any network and batches like this one."""
+    x, y = batch
     tx, ty = tensor.Tensor(x.shape, dev), tensor.Tensor(y.shape, dev, tensor.int32)
-    net = Classifier(network(workload))
+    net = Classifier(body)
     net.compile([tx], is_train=True, use_graph=use_graph)
 
     def step(x, y):

@@ -40,6 +40,8 @@ class HostStep(NamedTuple):
 class Backend(ABC):
     """What the compiler asks of a device."""
 
+    switches: Hashable = None  # the user's settings that change what is compiled
+
     def decompose(self, op: Op, inputs: Values) -> Values | None:
         """The results of `op` made by other ops, or None to keep it for `lower`."""
         return None
@@ -91,6 +93,8 @@ class Plan:
 
         self.result_sizes = [buffer.nbytes for buffer in results]
         self._places = {buffer: Place(i, 0) for i, buffer in enumerate((*inputs, *results))}
+        self.results = range(len(inputs), len(inputs) + len(results))  # these count blocks
+        self.written = {*self.results, *(self._places[old].block for old in writes)}
         self.constants, self.arena_size = self._place_the_rest(len(inputs) + len(results))
         del self._constants, self._tables
 

@@ -45,6 +45,7 @@ class EagerPrograms:
             op,
             len(inputs),
             isinstance(op, Convolution) and settings.winograd(),
+            self._device.backend.switches,
             *(_describe(x, blocks) for x in inputs + targets),
         )
         with self._device.lock:

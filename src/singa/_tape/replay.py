@@ -87,7 +87,7 @@ class Replayer:
         def key_now() -> Key:
             local = mode.local
             switches = mode.training, local.taping, local.between_gradients, settings.winograd()
-            seen = owner, switches, self._surroundings
+            seen = owner, switches, device.backend.switches, self._surroundings
             return Key(seen, (args, kwargs), self._most_items)
 
         with device.timing_pass():

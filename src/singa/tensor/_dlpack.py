@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from singa._core.dtypes import BFLOAT16, UINT8
+from singa._core.dtypes import BFLOAT16, UINT8, DType
 from singa._core.errors import DTypeError
 from singa._ops import Value
 from singa._runtime import Device
 from singa._runtime.block import block_of, device_of
 from singa._runtime.device import CPP, CUDA, OPENCL
-from singa.device import default_device
+from singa.device import create_cuda_gpu_on, default_device
 from singa.tensor._dtypes import CODES
 from singa.tensor._transfer import moved
 
@@ -31,15 +31,17 @@ class Exchange(NamedTuple):
     borrow: Callable[[Any], Value]
 
 
+def _check_dtype(dtype: DType) -> None:
+    if dtype not in CODES:
+        raise DTypeError(f"Tensors have no dtype {dtype}. `from_numpy` makes a converted copy.")
+
+
 def _borrow_on_host(x: Any) -> Value:
     try:
         array = np.atleast_1d(np.from_dlpack(x))
     except RuntimeError as error:  # NumPy's way of refusing a dtype
         raise BufferError(f"from_dlpack cannot share this {type(x).__name__}: {error}") from error
-    if array.dtype not in CODES:
-        raise DTypeError(
-            f"Tensors have no dtype {array.dtype}. `from_numpy` makes a converted copy."
-        )
+    _check_dtype(array.dtype)
     if not (array.flags.writeable and array.flags.aligned):
         raise BufferError(
             "from_dlpack needs memory that is writable and aligned. `from_numpy` makes a copy."
@@ -55,7 +57,20 @@ def _borrow_on_host(x: Any) -> Value:
     return Value(block, array.dtype, array.shape, strides, -sum(r for r in reaches if r < 0))
 
 
-EXCHANGES = {DEVICE_TYPES[CPP]: Exchange(default_device.view, _borrow_on_host)}
+def _lend_on_card(x: Value) -> Any:
+    return create_cuda_gpu_on(device_of(x).id()).view(x)
+
+
+def _borrow_on_card(x: Any) -> Value:
+    value = create_cuda_gpu_on(x.__dlpack_device__()[1]).borrow(x)
+    _check_dtype(value.dtype)
+    return value
+
+
+EXCHANGES = {
+    DEVICE_TYPES[CPP]: Exchange(default_device.view, _borrow_on_host),
+    DEVICE_TYPES[CUDA]: Exchange(_lend_on_card, _borrow_on_card),
+}
 
 
 def _exchange(device_type: int) -> Exchange:

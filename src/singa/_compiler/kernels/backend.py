@@ -29,6 +29,8 @@ class GridBackend(Backend):
     # Into blocks of how many columns a recurrent sweep copies its weights first, if it does.
     recurrent_block: int | None = None
 
+    widened = HALVES  # the dtypes whose products are made from float32 copies
+
     @abstractmethod
     def grid(
         self,
@@ -43,7 +45,7 @@ class GridBackend(Backend):
 
     def decompose(self, op: Op, inputs: Values) -> Values | None:
         match op, inputs:
-            case Contract() | Convolution(), (a, b) if a.dtype in HALVES:
+            case Contract() | Convolution(), (a, b) if a.dtype in self.widened:
                 return (op(a.cast(FLOAT32), b.cast(FLOAT32)),)
             case Conv() as conv, (x, w):
                 return (direct.forward(conv, x, w),)

@@ -1,0 +1,1 @@
+"""CUDA devices. NVIDIA's libraries are imported only once one is looked for."""

@@ -1,0 +1,1 @@
+"""What CUDA and OpenCL devices share: kernels, their C source, and which serves which op."""

@@ -1,0 +1,1 @@
+"""OpenCL devices, through PyOpenCL, which is imported only once one is looked for."""
