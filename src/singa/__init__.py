@@ -9,8 +9,10 @@ from typing import Any
 __version__ = "0.1.0"
 __all__ = [
     "autograd",
+    "converter",
     "data",
     "device",
+    "dist",
     "image_tool",
     "initializer",
     "io",

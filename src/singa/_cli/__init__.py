@@ -8,7 +8,19 @@ from collections.abc import Callable, Sequence
 
 import typer
 
-from singa._cli import devices, evaluate, export, inspect, pack, predict, resume, serve, train, zoo
+from singa._cli import (
+    convert,
+    devices,
+    evaluate,
+    export,
+    inspect,
+    pack,
+    predict,
+    resume,
+    serve,
+    train,
+    zoo,
+)
 from singa._cli.failure import guarded
 
 COMMANDS: list[Callable[..., None]] = [
@@ -19,6 +31,7 @@ COMMANDS: list[Callable[..., None]] = [
     export.export,
     serve.serve,
     zoo.zoo,
+    convert.convert,
     pack.pack,
     inspect.inspect,
     devices.devices,

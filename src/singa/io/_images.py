@@ -48,6 +48,14 @@ def image_size(source: PathLike | bytes, *, name: str | None = None) -> tuple[in
         return image.size
 
 
+def is_grayscale(source: PathLike | bytes, *, name: str | None = None) -> bool:
+    """Whether the file stores grey levels, going by its header."""
+    from PIL import Image
+
+    with _opened(source, name) as image:
+        return image.mode != "P" and Image.getmodebase(image.mode) == "L"
+
+
 @contextmanager
 def _opened(source: PathLike | bytes, name: str | None) -> Iterator[Image]:
     from PIL import Image

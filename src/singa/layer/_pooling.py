@@ -14,7 +14,7 @@ from singa._ops.windows import Pair
 from singa.autograd._operator import call
 from singa.layer._base import Layer
 from singa.layer._checks import float_shape, refuse
-from singa.layer._windows import Sizes, Windowed, as_image, lengths, with_rank
+from singa.layer._windows import Sizes, Windowed, as_image, lengths, rounded_up, with_rank
 from singa.tensor import Tensor
 
 
@@ -26,21 +26,16 @@ def pool(x: Value, *, window: Window, is_max: bool) -> Value:
 def pool_rounded_up(x: Value, *, window: Window, is_max: bool) -> Value:
     """Caffe's pooling of (N, C, H, W), whose last window may hang over the end of the padding.
 
-    With any padding, a window that would start past the image is dropped. Averages count the
-    padding, but not the overhang.
+    Averages count the padding, but not the overhang. An empty window's maximum is finite.
     """
-    is_padded = any(map(any, window.padding))
-    pads, shares, has_empty = [], [], False
-    axes = zip(x.shape[2:], window.size, window.stride, window.padding, strict=True)
-    for n, size, stride, (before, after) in axes:
-        last = ceil_div(n + before + after - size, stride) * stride - before
-        if is_padded and last >= n:
-            last -= stride
-        pads.append((before, max(last + size - n, 0)))
-        counted = np.minimum(size, n + after - np.arange(-before, last + 1, stride))
-        shares.append(np.maximum(counted, 1) / size)
-        has_empty |= last >= n
-    longer = Window(window.size, window.stride, (pads[0], pads[1]))
+    longer = rounded_up(window, (x.shape[2], x.shape[3]))
+    shares, has_empty = [], False
+    counts = longer.positions("Pooling", x.shape)
+    axes = zip(x.shape[2:], counts, window.size, window.stride, window.padding, strict=True)
+    for n, count, size, stride, (before, after) in axes:
+        starts = np.arange(count) * stride - before
+        shares.append(np.clip(n + after - starts, 1, size) / size)
+        has_empty |= starts[-1] >= n
     if is_max:
         y = max_pool(x, longer)
         return maximum(y, float(finfo(x.dtype).min)) if has_empty else y

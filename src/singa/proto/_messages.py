@@ -15,7 +15,7 @@ from typing import Any
 
 
 @cache
-def _classes() -> dict[str, Any]:
+def _classes() -> dict[tuple[str, str], Any]:
     from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
     data = Path(__file__).with_name("descriptors.binpb").read_bytes()
@@ -23,15 +23,15 @@ def _classes() -> dict[str, Any]:
     classes: dict[str, Any] = message_factory.GetMessages(files, descriptor_pool.DescriptorPool())
     for message in classes.values():  # where `pickle` will look for it
         message.__module__ = f"{__package__}.{Path(message.DESCRIPTOR.file.name).stem}_pb2"
-    return classes
+    return {(message.__module__, message.__name__): message for message in classes.values()}
 
 
-def messages_of(module: str, package: str = "singa") -> Callable[[str], Any]:
-    """A `__getattr__` for `module`, which gives the messages that its `__all__` lists."""
+def messages_of(module: str) -> Callable[[str], Any]:
+    """A `__getattr__` for `module`, which gives the messages of its schema."""
 
     def find(name: str) -> Any:
-        if name not in sys.modules[module].__all__:
+        if not name[:1].isupper() or (module, name) not in _classes():
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
-        return vars(sys.modules[module]).setdefault(name, _classes()[f"{package}.{name}"])
+        return vars(sys.modules[module]).setdefault(name, _classes()[module, name])
 
     return find
