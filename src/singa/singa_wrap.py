@@ -4,6 +4,7 @@
 """
 
 import os
+from contextlib import suppress
 
 from singa import device
 
@@ -19,7 +20,12 @@ class NcclIdHolder:
     """Names one group of workers. Make it in the parent process and pass it to each of them."""
 
     def __init__(self) -> None:
+        from singa.dist._nccl import library
+
         self.id = os.urandom(16).hex()
+        self._name = None  # NCCL's; where that is missing, `DistOpt` says what to do
+        with suppress(ImportError):
+            self._name = library().get_unique_id()
 
 
 def __getattr__(name: str) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from singa._core.dtypes import Array, DType
 from singa._core.layout import Shape
 from singa._ops import Buffer, Composite, Copy, Executor, Op, Scalar, Scatter, Spec, Value, full
-from singa._ops.base import Values
+from singa._ops.base import Effect, Values
 from singa._ops.pointwise import Elementwise
 from singa._ops.reduction import Reduce
 from singa._ops.views import Paste
@@ -70,6 +70,8 @@ class Graph:
         return self._uploads[key]
 
     def apply(self, op: Op, inputs: Values) -> Values:
+        if isinstance(op, Effect):
+            return self._append(op, tuple(map(self._in_memory, inputs)), op.infer(*inputs))
         key = (op, *(x.key for x in inputs))
         if key not in self._known:
             self._known[key] = self._build(op, inputs)
@@ -113,15 +115,26 @@ def _conform(y: Value, spec: Spec) -> Value:
 
 
 def prune(nodes: list[Node], kept: Iterable[Buffer]) -> list[Node]:
-    """The nodes that `kept` or a check depends on, with the checks as early as they can be."""
-    for_checks, for_results = _ancestry(nodes, set()), _ancestry(nodes, set(kept))
+    """The nodes that `kept`, an effect or a check depends on. Checks go as early as they can."""
+    effects = (node.outputs[0].buffer for node in nodes if isinstance(node.op, Effect))
+    for_checks, for_results = _ancestry(nodes, set()), _ancestry(nodes, {*kept, *effects})
     return [nodes[i] for i in sorted(for_checks) + sorted(for_results - for_checks)]
 
 
+def only_for(nodes: list[Node], kept: Iterable[Buffer]) -> list[Node]:
+    """The nodes that `kept` depends on, with no check and no later effect."""
+    nodes = [node for node in nodes if node.outputs]
+    return [nodes[i] for i in sorted(_ancestry(nodes, set(kept)))]
+
+
 def _ancestry(nodes: list[Node], needed: set[Buffer]) -> set[int]:
-    found = set()
+    """An effect depends on all the effects before it."""
+    found, has_effect = set(), False
     for index, node in reversed(list(enumerate(nodes))):
-        if not node.outputs or any(y.buffer in needed for y in node.outputs):
+        is_effect = isinstance(node.op, Effect)
+        is_needed = any(y.buffer in needed for y in node.outputs) or (is_effect and has_effect)
+        if is_needed or not node.outputs:
             found.add(index)
+            has_effect |= is_effect
             needed.update(x.buffer for x in node.inputs)
     return found

@@ -16,7 +16,7 @@ from singa._compiler.reuse import reuse
 from singa._core.dtypes import UINT8, Array
 from singa._core.layout import round_up
 from singa._ops import Buffer, Op, Scalar, Spec, Value
-from singa._ops.base import Values
+from singa._ops.base import Effect, Values
 
 
 class Step(Protocol):
@@ -28,7 +28,7 @@ class Step(Protocol):
 
 
 class HostStep(NamedTuple):
-    """Run a node's NumPy reference, between two runs of native steps."""
+    """Perform an effect or run a NumPy reference, between two runs of native steps."""
 
     node: Node
 
@@ -99,7 +99,10 @@ class Plan:
         del self._constants, self._tables
 
     def lower(self, node: Node) -> None:
-        self._backend.lower(self, node)
+        if isinstance(node.op, Effect):
+            self.steps.append(HostStep(node))
+        else:
+            self._backend.lower(self, node)
 
     def copy(self, target: Value, source: Value) -> None:
         if target.size:

@@ -119,6 +119,19 @@ class Composite(Op):
         raise NotImplementedError
 
 
+class Effect(Op):
+    """An op that deals with other processes, in Python, between two runs of native steps.
+
+    A graph performs each use of one exactly once, and keeps their order. It has an output.
+    """
+
+    __slots__ = ()
+
+    def perform(self, inputs: Values, outputs: Values) -> None:
+        """Fill `outputs`, applying no op. None of the memory may be used after this returns."""
+        raise NotImplementedError
+
+
 @dataclass(frozen=True, slots=True)
 class _Fused(Composite):
     function: Callable[..., Values]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from singa._compiler.plan import HostStep, Plan, Step
 from singa._ops import Scalar, Value
+from singa._ops.base import Effect
 from singa._runtime.block import Block, block_of
 
 if TYPE_CHECKING:
@@ -76,4 +77,5 @@ def _run_on_host(device: Engine, plan: Plan, step: Step, blocks: Sequence[Block]
 
     assert isinstance(step, HostStep)
     op, inputs, outputs = step.node
-    device.run_reference(op, tuple(map(bound, inputs)), tuple(map(bound, outputs)))
+    run = op.perform if isinstance(op, Effect) else partial(device.run_reference, op)
+    run(tuple(map(bound, inputs)), tuple(map(bound, outputs)))

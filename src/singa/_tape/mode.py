@@ -9,6 +9,7 @@ class _Overrides(threading.local):
     training: bool | None = None
     taping = True
     between_gradients = False
+    samples: int | None = None  # the length of the batch that a model is training on
     exporting = False  # whether everything is taped, for an exporter to read
 
 
@@ -54,6 +55,15 @@ class Mode:
                 yield
         finally:
             self.local.exporting, self.local.taping = before
+
+    @contextmanager
+    def batch_of(self, samples: int | None) -> Iterator[None]:
+        """Tell distributed optimizers what this rank's gradients weigh, until the block ends."""
+        before, self.local.samples = self.local.samples, samples
+        try:
+            yield
+        finally:
+            self.local.samples = before
 
     @contextmanager
     def untaped(self) -> Iterator[None]:

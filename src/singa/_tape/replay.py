@@ -14,6 +14,7 @@ from itertools import count
 from typing import Any, TypeVar
 from weakref import WeakSet
 
+from singa._compiler.graph import only_for
 from singa._core import settings
 from singa._core.errors import GraphWarning
 from singa._runtime import Block, Device
@@ -270,9 +271,8 @@ def _salvage(device: Device, recording: Recording, wanted: set[Block]) -> None:
 
 def _compute_pending(recording: Recording) -> None:
     if recording.pending:
-        recording.graph.nodes = [
-            node for node in recording.graph.nodes if node.outputs
-        ]  # no checks
+        kept = (pending.buffer for pending in recording.pending.values())
+        recording.graph.nodes = only_for(recording.graph.nodes, kept)
         replay, results = recording.finish(write=False)
         replay.program.run(replay.inputs, results)
 

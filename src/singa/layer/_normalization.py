@@ -5,11 +5,13 @@ from math import prod
 
 from singa._core.dtypes import computed_as
 from singa._core.layout import Shape, resolve_axis
-from singa._ops import Normalize, Value, fused
+from singa._ops import Normalize, Spec, Value, concatenate, full, fused
 from singa._ops.base import Values
 from singa._runtime.block import device_of
 from singa._tape import mode
 from singa.autograd._operator import call
+from singa.dist._collectives import Total
+from singa.dist._world import world
 from singa.layer._checks import (
     ANY_RANK,
     check_channels,
@@ -34,6 +36,7 @@ def batch_norm(
     training: bool,
     momentum: float,
     epsilon: float = EPSILON,
+    synchronized: bool = False,
 ) -> Value:
     """Standardise each channel of (N, C, ...). The other values, and `running`'s two, are (C,).
 
@@ -45,6 +48,13 @@ def batch_norm(
         if x.tracer is None:
             return fused(_normalize_by, epsilon)(*inputs)
         return _normalize_by(epsilon, *inputs)[0]
+    if synchronized and world().size > 1:
+        mean, variance, total = _statistics_of_all_ranks(x.widened(), spread)
+        unbiased = variance.detached() * (total / (total - 1))
+        seen = (v.reshape(scale.shape) for v in (mean.detached(), unbiased))
+        device_of(x).update(fused(_track, momentum, 1), (*running, *seen), running, preserve=True)
+        weights = scale.reshape(spread), bias.reshape(spread)
+        return _normalize_by(epsilon, x, *weights, mean, variance)[0]
     normalize = Normalize((0, *range(2, x.ndim)), epsilon)
     y, *batch = normalize.outputs(x, scale.reshape(spread), bias.reshape(spread))
     count = x.size // max(scale.size, 1)
@@ -54,6 +64,18 @@ def batch_norm(
         track = fused(_track, momentum, count / max(count - 1, 1))
         device_of(x).update(track, (*targets, *observed), targets, preserve=True)
     return y
+
+
+def _statistics_of_all_ranks(x: Value, spread: Shape) -> tuple[Value, Value, Value]:
+    """The mean and biased variance of each channel, and how many values a channel has."""
+    axes, channels = (0, *range(2, x.ndim)), x.shape[1]
+    add_up = Total(world(), "the statistics of a batch norm")
+    own_count = full(x.owner, Spec((1,), x.dtype), x.size // channels)
+    sums = add_up(concatenate([x.sum(axes).reshape((channels,)), own_count], 0))
+    count = sums[channels:].detached()
+    mean = (sums[:channels] / count).reshape(spread)
+    squares = add_up(((x - mean) ** 2).sum(axes).reshape((channels,)))
+    return mean, (squares / count).reshape(spread), count
 
 
 def _normalize_by(
@@ -110,7 +132,8 @@ class BatchNorm2d(_Normalization):
     """Standardise each channel of (N, C, H, W), (N, C, L) or (N, C), then scale and shift it.
 
     Training uses the batch's statistics, and evaluation `running_mean` and `running_var`.
-    `momentum` is the weight of the *new* batch in those.
+    `momentum` is the weight of the *new* batch in those. If `synchronized`, the batch is that of
+    all the ranks of a job together.
     """
 
     _statistic_names = ("running_mean", "running_var")
@@ -118,9 +141,10 @@ class BatchNorm2d(_Normalization):
     running_var: Tensor
 
     @old_form("num_features", "momentum")
-    def __init__(self, *, momentum: float = 0.9) -> None:
+    def __init__(self, *, momentum: float = 0.9, synchronized: bool = False) -> None:
         super().__init__()
         self.momentum = share(self, "momentum", momentum)
+        self.synchronized = bool(synchronized)
 
     def _blueprints(self, size: int | Shape) -> dict[str, Blueprint | None]:
         own = super()._blueprints(size)
@@ -133,7 +157,11 @@ class BatchNorm2d(_Normalization):
         self.device_check(x, self.running_mean, self.running_var)
         running = self.running_mean._value, self.running_var._value
         function = partial(
-            batch_norm, running=running, training=mode.training, momentum=self.momentum
+            batch_norm,
+            running=running,
+            training=mode.training,
+            momentum=self.momentum,
+            synchronized=self.synchronized,
         )
         statistics = {name: getattr(self, name) for name in self._statistic_names}
         return call("BatchNorm2d", function, *inputs, momentum=self.momentum, **statistics)[0]

@@ -15,6 +15,7 @@ from singa._tape.replay import Replayer, dry_run
 from singa.device import get_default_device
 from singa.layer import Layer
 from singa.model._fit import Fitting
+from singa.opt import DistOpt
 from singa.tensor import Tensor
 
 Path = str | os.PathLike[str]
@@ -77,7 +78,14 @@ class Model(Fitting, Layer):
     def __train(
         self, step: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
-        with autograd_mode.overriding(training=self.training or autograd_mode.training):
+        optimizer = getattr(self, "optimizer", None)
+        if isinstance(optimizer, DistOpt) and not optimizer._shared:
+            optimizer._share(list(self.get_states().values()))
+        batch = args[0].shape[0] if args and isinstance(args[0], Tensor) and args[0].shape else None
+        with (
+            autograd_mode.overriding(training=self.training or autograd_mode.training),
+            autograd_mode.batch_of(batch),
+        ):
             return self.__run(self.__steps, step, args, kwargs)
 
     def __run(

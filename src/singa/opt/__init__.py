@@ -1,5 +1,6 @@
 """Optimizers, and schedules for their settings."""
 
+from singa.opt._distributed import DistOpt
 from singa.opt._optimizer import Optimizer
 from singa.opt._optimizers import SGD, AdaGrad, Adam, AdamW, RMSProp
 from singa.opt._schedules import (
@@ -19,6 +20,7 @@ __all__ = [
     "Constant",
     "CosineDecay",
     "DecayScheduler",
+    "DistOpt",
     "ExponentialDecay",
     "LinearDecay",
     "Optimizer",

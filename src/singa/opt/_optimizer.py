@@ -101,16 +101,7 @@ class Optimizer:
 
     def call(self, loss: Tensor) -> None:
         """Update every parameter behind `loss`, without counting a step."""
-        pairs: Pairs = self._gradients(loss)
-        if self._summed.value:
-            self._add_up(pairs)
-            pairs = self._means()
-        self._in_call = True
-        try:
-            for parameter, gradient in self._clipped(pairs):
-                self.apply(parameter.name, parameter, gradient)
-        finally:
-            self._in_call = False
+        self._apply_all(self._with_accumulated(self._gradients(loss)))
 
     def accumulate(self, loss: Tensor) -> None:
         """Keep the gradients of `loss`, and change no parameter.
@@ -238,10 +229,24 @@ class Optimizer:
 
     # Gradients on their way to `apply`
 
-    def _gradients(self, loss: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        pairs = autograd.backward(loss)
+    def _gradients(self, loss: Tensor, weight: Tensor | None = None) -> Pairs:
+        pairs = autograd.backward(loss, weight)
         self._move_to(device_of(loss._value))
         return pairs
+
+    def _with_accumulated(self, pairs: Pairs) -> Pairs:
+        if not self._summed.value:
+            return pairs
+        self._add_up(pairs)
+        return self._means()
+
+    def _apply_all(self, pairs: Pairs) -> None:
+        self._in_call = True
+        try:
+            for parameter, gradient in self._clipped(pairs):
+                self.apply(parameter.name, parameter, gradient)
+        finally:
+            self._in_call = False
 
     def _add_up(self, pairs: Pairs) -> None:
         entries = self._buffers.entries

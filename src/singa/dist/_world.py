@@ -1,0 +1,51 @@
+"""Finding out whether a launcher has started this process, and joining its job."""
+
+import os
+import sys
+import time
+from functools import cache
+from importlib.util import find_spec
+
+from singa.dist._communicator import Communicator
+
+# How MPICH and Intel MPI, Open MPI, and Slurm's srun tell a process the size of its job.
+_SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+_GRACE_SECONDS = 1.0
+
+
+def launched_size() -> int:
+    """The number of ranks that a launcher has started, or 0 with no launcher."""
+    return next((int(os.environ[name]) for name in _SIZE_VARIABLES if name in os.environ), 0)
+
+
+def need_mpi() -> None:
+    if find_spec("mpi4py") is None:
+        raise ImportError("Several ranks need MPI. Install it with: pip install 'lionet[mpi]'")
+
+
+@cache
+def world() -> Communicator:
+    """All ranks of this job. The first call waits for the others."""
+    if (size := launched_size()) <= 1:
+        return Communicator()
+    need_mpi()
+    from singa.dist._mpi import MpiCommunicator
+
+    return MpiCommunicator(size)
+
+
+def joined() -> Communicator:
+    """`world`, if that has been called, or else a job of one."""
+    return world() if world.cache_info().currsize else Communicator()
+
+
+def fail(communicator: Communicator, message: str, status: int) -> None:
+    """Say what went wrong on this rank, and end the whole job.
+
+    Rank 0 goes first, so an error that all ranks have is usually shown once.
+    """
+    time.sleep(_GRACE_SECONDS if communicator.rank else 0)
+    sys.stdout.flush()
+    sys.stderr.write(f"Rank {communicator.rank} of {communicator.size} failed.\n{message}\n")
+    sys.stderr.flush()
+    communicator.abort(status)

@@ -1,0 +1,397 @@
+"""`DistOpt`: an optimizer whose gradients are averaged over the ranks of a job."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+from singa._core.dtypes import FLOAT16, FLOAT32, FLOATS
+from singa._core.errors import DTypeError, ShapeError
+from singa._ops import Spec, Value, full, maximum, minimum
+from singa._tape import mode
+from singa._tape.keys import Phase, depend_on
+from singa.dist import _collectives as collectives
+from singa.dist._collectives import Packing, Sparsity, Sum, Total
+from singa.dist._communicator import Communicator, Facts
+from singa.dist._world import world
+from singa.opt._optimizer import Optimizer, Pairs
+from singa.opt._optimizers import SGD
+from singa.tensor import Tensor
+from singa.tensor._raw import RawTensor
+
+THRESHOLD = 2097152
+
+_UNSENT = "unsent"  # the kind of buffer that holds what a sparse update has kept back
+
+Raw = RawTensor | Tensor
+
+
+class _Encoding(NamedTuple):
+    """How numbers are sent."""
+
+    half: bool = False
+    limit: float | None = None
+    sparsity: Sparsity | None = None
+    carries_over: bool = False
+
+
+_PLAIN = _Encoding()
+
+
+class DistOpt:
+    """Wraps `opt`, by default `SGD()`. Replicas start from rank 0's parameters.
+
+    The ranks are those of `singa.dist`. With `nccl_id` they are instead `world_size` processes
+    on one machine, of which this one uses GPU `local_rank`.
+
+    Gradients travel while the backward pass goes on, in buckets that close past `threshold`
+    elements and never join more than `buffSize`. A rank's gradients weigh as much as it has
+    `samples`: by default the length of the first argument of `train_one_batch`, or else 1.
+    """
+
+    def __init__(
+        self,
+        opt: Optimizer | None = None,
+        nccl_id: Any = None,
+        local_rank: int | None = None,
+        world_size: int | None = None,
+        buffSize: int = 4194304,
+    ) -> None:
+        self.opt = SGD() if opt is None else opt
+        if not isinstance(self.opt, Optimizer):
+            raise TypeError(f"DistOpt needs an optimizer to wrap, but got {type(opt).__name__}.")
+        self._largest_bucket = _whole("buffSize", buffSize, 1)
+        self.communicator = _join(nccl_id, local_rank, world_size)
+        self.world_size = self.communicator.size
+        self.global_rank, self.local_rank = self.communicator.rank, self.communicator.local_rank
+        self._shared: dict[int, Tensor] = {}  # all that has been copied from rank 0
+        self._has_stepped = False
+        self._turn = Phase(0)
+        self._staged: list[Value] = []
+        self._waiting: list[Callable[[], None]] = []
+
+    # Whole steps
+
+    def __call__(self, loss: Tensor, *, samples: int | None = None) -> None:
+        """The same as `backward_and_update`."""
+        self.backward_and_update(loss, samples=samples)
+
+    def backward_and_update(
+        self, loss: Tensor, threshold: int = THRESHOLD, *, samples: int | None = None
+    ) -> None:
+        """Average the gradients over the ranks, update, and count a step."""
+        self._average_and_update(loss, threshold, samples, _PLAIN)
+
+    def backward_and_update_half(
+        self,
+        loss: Tensor,
+        threshold: int = THRESHOLD,
+        clipping: bool = False,
+        clip_Value: float = 100,
+        *,
+        samples: int | None = None,
+    ) -> None:
+        """Send float16. With `clipping`, elements are first limited to ±`clip_Value`."""
+        if not (isinstance(clip_Value, Real) and clip_Value > 0):
+            raise ValueError(f"DistOpt needs a `clip_Value` above 0, but got {clip_Value!r}.")
+        encoding = _Encoding(half=True, limit=float(clip_Value) if clipping else None)
+        self._average_and_update(loss, threshold, samples, encoding)
+
+    def backward_and_sparse_update(
+        self,
+        loss: Tensor,
+        threshold: int = THRESHOLD,
+        spars: float = 0.05,
+        topK: bool = False,
+        corr: bool = True,
+        *,
+        samples: int | None = None,
+    ) -> None:
+        """Send the elements of magnitude `spars` or more, or with `topK` that share of the largest.
+
+        With `corr`, what is not sent is added to the next step's gradient.
+        """
+        encoding = _Encoding(sparsity=_sparsity(spars, topK), carries_over=bool(corr))
+        self._average_and_update(loss, threshold, samples, encoding)
+
+    def backward_and_partial_update(self, loss: Tensor, threshold: int = THRESHOLD) -> None:
+        """Update with this rank's gradients, then average one bucket of parameters, in turn."""
+        gradients = self.opt._gradients(loss)
+        self._begin(loss, threshold, "partial updates")
+        buckets = list(self._buckets(self.opt._with_accumulated(gradients), threshold))
+        self.opt._apply_all(pair for bucket in buckets for pair in bucket)
+        if buckets:
+            turn = self._turn.value % len(buckets)
+            self._turn.value = (turn + 1) % len(buckets)
+            packing, facts = _layout(buckets[turn])
+            total = Sum(self.communicator, packing.pack(packing.models), facts).finish()
+            packing.assign(total / self.world_size)
+        self.opt.step()
+
+    def accumulate(self, loss: Tensor, *, samples: int | None = None) -> None:
+        """As the optimizer's own. No gradient is sent until the next update."""
+        self.opt._add_up(self._weighted_gradients(loss, samples))
+
+    def _average_and_update(
+        self, loss: Tensor, threshold: int, samples: int | None, encoding: _Encoding
+    ) -> None:
+        self._begin(loss, threshold, f"updates with {_in_words(encoding)}")
+        gradients = self.opt._with_accumulated(self._weighted_gradients(loss, samples))
+        sums = []
+        for bucket in self._buckets(gradients, threshold):
+            parameters, (packing, facts) = [w for w, _ in bucket], _layout(bucket)
+            unsent = list(map(self._unsent, parameters)) if encoding.carries_over else []
+            values = [g._value for _, g in bucket]
+            sums.append(
+                (
+                    parameters,
+                    packing,
+                    self._start(packing, values, unsent, encoding, facts, len(sums)),
+                )
+            )
+        self.opt._apply_all(
+            (parameter, Tensor._wrap(mean))
+            for parameters, packing, total in sums
+            for parameter, mean in zip(
+                parameters, packing.unpack(total.finish().widened() / self.world_size), strict=True
+            )
+        )
+        self.opt.step()
+
+    def _begin(self, loss: Tensor, threshold: int, kind: str) -> None:
+        if not isinstance(loss, Tensor):
+            raise TypeError(f"DistOpt needs a loss as a Tensor, but got {type(loss).__name__}.")
+        _whole("threshold", threshold, 0)
+        depend_on(self)
+        self.wait()
+        if not self._has_stepped:
+            facts = kind, f"threshold {threshold}", *_settings_of(self.opt)
+            collectives.agree(self.communicator, loss.device, facts)
+            self._has_stepped = True
+
+    def _weighted_gradients(self, loss: Tensor, samples: int | None) -> Pairs:
+        """The weights average 1. They seed the backward pass, where batch norm may mix ranks."""
+        count = (mode.local.samples or 1) if samples is None else _whole("samples", samples, 1)
+        if self.world_size == 1 or not isinstance(loss, Tensor) or loss.size() != 1:
+            return self.opt._gradients(loss)
+        own = full(loss.device, Spec((1,), FLOAT32), count)
+        weight = own * self.world_size / Total(self.communicator, "a count of samples")(own)
+        seed = weight.cast(loss._value.dtype).reshape(loss.shape)
+        return self.opt._gradients(loss, Tensor._wrap(seed))
+
+    def _buckets(self, pairs: Pairs, threshold: int) -> Iterator[list[tuple[Tensor, Tensor]]]:
+        """Each bucket as soon as it is full. New parameters are first made equal to rank 0's."""
+        device, count = None, 0
+        for bucket in _in_buckets(pairs, threshold, self._largest_bucket):
+            if bucket:
+                device, count = bucket[0][0].device, count + 1
+                self._share([parameter for parameter, _ in bucket])
+                yield bucket
+            elif device:
+                collectives.advance(self.communicator, device)
+        if device:
+            collectives.agree(self.communicator, device, (f"only {count} buckets of parameters",))
+
+    def _share(self, tensors: Sequence[Tensor]) -> None:
+        new = {id(x): x for x in tensors if id(x) not in self._shared}
+        collectives.copy_from_first(self.communicator, list(new.values()))
+        self._shared |= new
+
+    def _unsent(self, parameter: Tensor) -> Value:
+        buffers = self.opt._buffers
+        return buffers.values(buffers.entry(parameter), parameter.name, [_UNSENT])[0]
+
+    def _start(
+        self,
+        packing: Packing,
+        values: Sequence[Value],
+        unsent: Sequence[Value],
+        encoding: _Encoding,
+        facts: Facts,
+        index: int,
+    ) -> Sum:
+        """`unsent`, if given, is added to `values`, and then takes what is not sent of them."""
+        vector = packing.pack(values)
+        if unsent:
+            vector = vector + packing.pack(unsent)
+        if encoding.limit is not None:
+            vector = minimum(maximum(vector, -encoding.limit), encoding.limit)
+        if encoding.half:
+            vector = vector.cast(FLOAT16)
+        slot, facts = (id(self), index), (_in_words(encoding), *facts)
+        total = Sum(self.communicator, vector, facts, slot, encoding.sparsity)
+        if unsent:
+            packing.assign(total.unsent, unsent)
+        return total
+
+    # Steps by hand
+
+    def all_reduce(self, tensor: Raw) -> None:
+        """Sum a tensor over the ranks, in place. It has its new value after `wait`."""
+        self._sum_in_place([tensor], _PLAIN)
+
+    def all_reduce_half(self, tensor: Raw) -> None:
+        """`all_reduce`, sent as float16."""
+        self._sum_in_place([tensor], _Encoding(half=True))
+
+    def fused_all_reduce(self, tensor: Sequence[Raw], send: bool = True) -> None:
+        """`all_reduce` of a list, in one message. Unless `send`, it waits for the next list."""
+        self._stage(tensor, send, _PLAIN)
+
+    def fused_all_reduce_half(self, tensor: Sequence[Raw], send: bool = True) -> None:
+        """`fused_all_reduce`, sent as float16."""
+        self._stage(tensor, send, _Encoding(half=True))
+
+    def sparsification(
+        self, tensor: Raw, accumulation: Raw | None, spars: float, topK: bool
+    ) -> None:
+        """`all_reduce` of the elements that `backward_and_sparse_update` would choose.
+
+        `accumulation`, if given, is added first, and then holds what was not sent.
+        """
+        self._sum_in_place([tensor], _Encoding(sparsity=_sparsity(spars, topK)), accumulation)
+
+    def fused_sparsification(
+        self, tensor: Sequence[Raw], accumulation: Raw | None, spars: float, topK: bool
+    ) -> None:
+        """`sparsification` of a list as one vector, as long as `accumulation`."""
+        self._stage(tensor, True, _Encoding(sparsity=_sparsity(spars, topK)), accumulation)
+
+    def wait(self) -> None:
+        """Finish the sums that have been started."""
+        waiting, self._waiting = self._waiting, []
+        for finish in waiting:
+            finish()
+
+    def update(self, param: Tensor, grad: Tensor) -> None:
+        """Apply `grad`, a sum over the ranks, divided by `world_size`."""
+        self._share([param])
+        self.opt.update(param, grad / self.world_size)
+
+    def step(self) -> None:
+        """Count a step of `opt`."""
+        self.opt.step()
+
+    def get_states(self) -> dict[str, Any]:
+        """The states of `opt`."""
+        return self.opt.get_states()
+
+    def set_states(self, states: Mapping[str, Any]) -> None:
+        """Set the states of `opt`. Every rank must be given them."""
+        self.opt.set_states(states)
+
+    def _stage(
+        self, tensors: Sequence[Raw], send: bool, encoding: _Encoding, rest: Raw | None = None
+    ) -> None:
+        if not isinstance(tensors, Sequence):
+            raise TypeError(f"DistOpt needs a list of tensors, but got {type(tensors).__name__}.")
+        self._staged = list({x.key: x for x in (*self._staged, *map(_value, tensors))}.values())
+        if send and self._staged:
+            staged, self._staged = self._staged, []
+            self._sum_in_place(list(map(RawTensor, staged)), encoding, rest)
+
+    def _sum_in_place(
+        self, tensors: Sequence[Raw], encoding: _Encoding, rest: Raw | None = None
+    ) -> None:
+        depend_on(self)
+        values = list(map(_value, tensors))
+        if encoding != _PLAIN and (others := [x.dtype for x in values if x.dtype not in FLOATS]):
+            raise DTypeError(f"DistOpt compresses only floats, not {others[0]}. Use `all_reduce`.")
+        packing = Packing(values, row_major=True)
+        unsent = [] if rest is None else list(packing.unpack(_as_vector(_value(rest), values)))
+        facts = tuple(f"a tensor of shape {x.shape}" for x in values)
+        total = self._start(packing, values, unsent, encoding, facts, len(self._waiting))
+        self._waiting.append(lambda: packing.assign(total.finish()))
+
+    def _graph_settings(self) -> dict[str, Any]:
+        return vars(self) | {"_shared": len(self._shared)}
+
+
+def _join(nccl_id: Any, local_rank: int | None, world_size: int | None) -> Communicator:
+    if nccl_id is None:
+        if local_rank is not None or world_size is not None:
+            raise ValueError(
+                "DistOpt takes `local_rank` and `world_size` only with `nccl_id`. Leave them out: "
+                "the launcher sets them, as in `singa launch -n 2 script.py`."
+            )
+        return world()
+    from singa.dist._nccl import NcclCommunicator
+    from singa.singa_wrap import NcclIdHolder
+
+    if not isinstance(nccl_id, NcclIdHolder):
+        raise TypeError(f"`nccl_id` must be an NcclIdHolder, but is {type(nccl_id).__name__}.")
+    rank = _whole("local_rank", local_rank, 0)
+    return NcclCommunicator(nccl_id._name, rank, _whole("world_size", world_size, rank + 1))
+
+
+def _in_buckets(pairs: Pairs, threshold: int, most: int) -> Iterator[list[tuple[Tensor, Tensor]]]:
+    """An empty list comes for each pair that closes no bucket."""
+    bucket: list[tuple[Tensor, Tensor]] = []
+    filled = 0
+    for pair in pairs:
+        size = pair[0]._value.size
+        if size > threshold:
+            yield [pair]
+            continue
+        if filled + size > most:
+            yield bucket
+            bucket, filled = [], 0
+        bucket.append(pair)
+        filled += size
+        yield bucket if filled > threshold else []
+        if filled > threshold:
+            bucket, filled = [], 0
+    yield bucket
+
+
+def _layout(bucket: Sequence[tuple[Tensor, Tensor]]) -> tuple[Packing, Facts]:
+    facts = tuple(collectives.describe(parameter) for parameter, _ in bucket)
+    return Packing([parameter._value for parameter, _ in bucket]), facts
+
+
+def _settings_of(optimizer: Optimizer) -> Iterator[str]:
+    yield f"the optimizer {type(optimizer).__name__}"
+    for name, setting in optimizer._settings.items():
+        start = getattr(setting.scheduler, "init_value", None)
+        yield f"{name} {type(setting.scheduler).__name__}({start})"
+
+
+def _in_words(encoding: _Encoding) -> str:
+    if sparsity := encoding.sparsity:
+        return f"spars={sparsity.amount}, topK={sparsity.largest}, corr={encoding.carries_over}"
+    clipping = "" if encoding.limit is None else f", clipped at {encoding.limit}"
+    return f"half precision{clipping}" if encoding.half else "full precision"
+
+
+def _sparsity(spars: Any, top_k: bool) -> Sparsity:
+    if not (isinstance(spars, Real) and 0 <= float(spars) <= (1 if top_k else math.inf)):
+        needs = "a share from 0 to 1 with `topK`" if top_k else "a magnitude of 0 or more"
+        raise ValueError(f"DistOpt needs `spars` to be {needs}, but got {spars!r}.")
+    return Sparsity(float(spars), bool(top_k))
+
+
+def _whole(name: str, number: Any, least: int) -> int:
+    if isinstance(number, bool) or not isinstance(number, Integral) or int(number) < least:
+        raise ValueError(
+            f"DistOpt needs `{name}` to be a whole number from {least} up, but got {number!r}."
+        )
+    return int(number)
+
+
+def _value(x: object) -> Value:
+    if not isinstance(x, RawTensor | Tensor):
+        raise TypeError(f"DistOpt needs a tensor, or its `data`, but got {type(x).__name__}.")
+    return x._value
+
+
+def _as_vector(rest: Value, values: Sequence[Value]) -> Value:
+    """A view of `rest`, which has an element for each of `values`' in row-major order."""
+    size = sum(x.size for x in values)
+    if rest.size != size or not rest.lies_in():
+        raise ShapeError(
+            f"DistOpt needs a contiguous `accumulation` of {size} elements, but got one of shape "
+            f"{rest.shape}. Make it with `tensor.zeros(({size},))`."
+        )
+    return rest.reshape((size,))
