@@ -153,4 +153,5 @@ def _entries(folder: str | Path) -> list[os.DirEntry[str]]:
 
 def _plain_name(name: str) -> str:
     """A name with accents composed, as macOS does not store them, and any stray byte escaped."""
-    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
+    text = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return unicodedata.normalize("NFC", text)
