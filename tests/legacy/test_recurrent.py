@@ -4,56 +4,33 @@ import numpy as np
 import pytest
 
 from singa import layer, tensor
+from support import recurrent
 from support.layers import noise
 from support.named_layers import arrays, assert_matches
 
 H = 5
-GATES = {"lstm": 4, "gru": 3, "tanh": 1, "relu": 1}
 
 
-def sigmoid(x):
-    return 1 / (1 + np.exp(-x))
+def network(mode, directions=1, skip=False):
+    """The reference, as a function of the steps, the states and the weight."""
 
-
-def cell(mode, fed, own, h, c):
-    """The next (h, c), from the input's and the state's shares of the gates."""
-    if mode == "lstm":
-        i, f, g, o = np.split(fed + own, 4, 1)
-        c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
-        return sigmoid(o) * np.tanh(c), c
-    if mode == "gru":
-        r, z, _ = np.split(sigmoid(fed + own), 3, 1)
-        return (1 - z) * np.tanh(fed[:, -H:] + r * own[:, -H:]) + z * h, c
-    return np.tanh(fed + own) if mode == "tanh" else np.maximum(fed + own, 0), c
-
-
-def network(mode, stacks, directions, skip):
     def run(*values):
-        *inputs, W = values
-        count, width = 2 if mode == "lstm" else 1, GATES[mode] * H
-        xs, hs, cs = inputs[:-count], inputs[-count].copy(), inputs[-1].copy()
-        matrices, biases = np.split(W, [-2 * width * len(hs)])
-        biases = biases.reshape(-1, 2, width)
-        for stack in range(stacks):
-            features, halves = 0 if skip and not stack else xs[0].shape[1], []
-            for k in range(stack * directions, (stack + 1) * directions):
-                wx, wh, matrices = np.split(matrices, [width * features, width * (features + H)])
-                ys = {}
-                for t in range(len(xs))[:: -1 if k % directions else 1]:
-                    x, n = xs[t], len(xs[t])
-                    fed = x @ wx.reshape(width, -1).T if features else np.tile(x, GATES[mode])
-                    own = hs[k, :n] @ wh.reshape(width, H).T + biases[k, 1]
-                    ys[t], cs[k, :n] = cell(mode, fed + biases[k, 0], own, hs[k, :n], cs[k, :n])
-                    hs[k, :n] = ys[t]
-                halves.append(ys)
-            xs = [np.concatenate([ys[t] for ys in halves], 1) for t in range(len(xs))]
-        assert not matrices.size
-        return [*xs, hs, cs][: len(xs) + count]
+        *inputs, weight = values
+        count = 2 if mode == "lstm" else 1
+        xs, batch = inputs[:-count], len(inputs[0])
+        x = np.stack([np.pad(step, ((0, batch - len(step)), (0, 0))) for step in xs])
+        lengths = [sum(row < len(step) for step in xs) for row in range(batch)]
+        states = inputs[-count], inputs[-1]
+        ys, *finals = recurrent.network(
+            mode, x, weight, *states, lengths, directions=directions, skip=skip
+        )
+        outputs = [y[: len(step)] for y, step in zip(ys, xs, strict=True)] + finals[:count]
+        return [y.real for y in outputs]
 
     return run
 
 
-@pytest.mark.parametrize("mode", GATES)
+@pytest.mark.parametrize("mode", recurrent.GATES)
 @pytest.mark.parametrize(
     ("stacks", "directions", "skip", "batches"),
     [(1, 1, False, [3, 3, 3]), (2, 2, False, [5, 4, 4, 1]), (2, 1, True, [3, 2])],
@@ -64,7 +41,7 @@ def test_forward_and_backward_match_the_reference(dev, mode, stacks, directions,
     states = [(stacks * directions, batches[0], H)] * (2 if mode == "lstm" else 1)
     steps = [(batch, features) for batch in batches]
     assert lyr.get_output_sample_shape() == (directions * H,)
-    assert_matches(dev, lyr, network(mode, stacks, directions, skip), *steps, *states)
+    assert_matches(dev, lyr, network(mode, directions, skip), *steps, *states)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +55,7 @@ def test_empty_states_and_gradients_stand_for_zeros(dev, kind, mode, count):
         dxs, gradients = lyr.backward(True, ys[:2] + states)
         results.append(arrays(ys + dxs + gradients))
     np.testing.assert_equal(*results)
-    expected = network(mode, 1, 1, False)(*arrays(xs + states + lyr.param_values()))
+    expected = network(mode)(*arrays(xs + states + lyr.param_values()))
     np.testing.assert_allclose(results[0][1], expected[1], atol=1e-5)
 
 

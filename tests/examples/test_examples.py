@@ -1,0 +1,97 @@
+"""Each example, run briefly as a user would run it, learns something."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from singa import tensor
+from support.devices import device_names
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+SENTENCE = "zwölf Boxkämpfer jagen Viktor quer über den Deich. "
+
+
+@pytest.fixture(params=device_names())
+def run(request, monkeypatch, tmp_path, capsys):
+    """Runs a command line in an empty folder. Gives what it printed, and the script's variables."""
+    monkeypatch.chdir(tmp_path)
+    Path("text.txt").write_text(SENTENCE * 20, encoding="utf-8")
+
+    def run(command):
+        monkeypatch.setattr(sys, "argv", [*command.split(), "--device", request.param])
+        variables = runpy.run_path(str(EXAMPLES / sys.argv[0]), run_name="__main__")
+        return capsys.readouterr().out, variables
+
+    return run
+
+
+def figures(name, printed):
+    return [float(number) for number in re.findall(rf"{name} (\S+\d)", printed)]
+
+
+def test_the_perceptron_classifies(run):
+    printed, _ = run("mlp.py --epochs 1 --hidden 32")
+    assert figures("accuracy", printed)[-1] > 0.7
+
+
+def test_the_cnn_classifies_and_is_saved(run):
+    printed, variables = run("cnn.py --epochs 1 --width 4 --save cnn.zip")
+    assert figures("accuracy", printed)[-1] > 0.65
+    variables["cnn"].head.W.set_value(0)
+    variables["cnn"].load_states("cnn.zip")
+    assert variables["cnn"].head.W.l1() > 0
+
+
+def test_the_feedforward_net_classifies_and_is_saved(run):
+    printed, variables = run("feedforward_net.py --epochs 1 --width 4 --save net")
+    assert figures("accuracy", printed)[-1] > 0.65
+    fresh = variables["build"]((1, 28, 28), 4, 10)
+    fresh.load("net")
+    for loaded, trained in zip(fresh.param_values(), variables["values"], strict=True):
+        np.testing.assert_array_equal(tensor.to_numpy(loaded), tensor.to_numpy(trained))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "char_rnn.py text.txt --steps 100 --hidden 32 --context 16 --length 60",
+        "gpt.py text.txt --steps 200 --width 32 --layers 1 --context 16 --length 60 --prompt zw",
+    ],
+    ids=["char_rnn", "gpt"],
+)
+def test_the_language_models_learn_a_sentence_and_write_its_words(run, command):
+    printed, _ = run(command)
+    first, *_, last = figures("loss", printed)
+    assert first > 3 and last < 0.4
+    assert len(set(printed.splitlines()[-1].split()) & set(SENTENCE.split())) >= 3
+
+
+@pytest.mark.parametrize("script", ["char_rnn.py", "gpt.py"])
+def test_a_text_shorter_than_the_context_is_refused(run, capsys, script):
+    with pytest.raises(SystemExit):
+        run(f"{script} text.txt --context 5000")
+    assert "needs more than --context 5000" in capsys.readouterr().err
+
+
+def test_the_rbm_reconstructs_better_than_the_mean_picture(run):
+    printed, variables = run("rbm.py --epochs 1 --hidden 64")
+    before, after = figures("error", printed)
+    assert after < 0.75 * (variables["val"] / 255).var(0).mean() < before
+
+
+def test_the_gan_comes_to_draw_pictures_near_real_ones(run):
+    printed, _ = run("gan.py --epochs 5 --hidden 64 --lr 3e-3 --save sheet.png")
+    before, *_, after = figures("distance", printed)
+    assert after < 0.75 * before
+    with Image.open("sheet.png") as sheet:
+        assert sheet.size == (280, 280)
+
+
+def test_the_readme_lists_every_example():
+    listed = re.findall(r"^\| \[(\w+\.py)\]", (EXAMPLES / "README.md").read_text(), re.MULTILINE)
+    assert sorted(listed) == sorted(path.name for path in EXAMPLES.glob("*.py"))
