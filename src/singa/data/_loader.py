@@ -1,5 +1,6 @@
 """Batches in an order, and with random changes, that depend only on seed, epoch and step."""
 
+import copy
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
@@ -126,6 +127,11 @@ class Loader:
                 yield from map(finish, steps, stack.enter_context(closing(ahead(fetch))))
             else:
                 yield from ahead(lambda step: finish(step, fetch(step)))
+
+    def _for_rank(self, rank: int, world_size: int) -> "Loader":
+        loader = copy.copy(self)
+        loader._rank, loader._world_size = rank, world_size
+        return loader
 
     def _share(self, step: int) -> slice:
         """This rank's places in the epoch's order."""

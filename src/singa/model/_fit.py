@@ -38,6 +38,7 @@ class Fitting:
         out: str | os.PathLike[str] | None = None,
         resume: bool = False,
         on_epoch: Callable[[dict[str, float]], object] | None = None,
+        sync_batch_norm: bool = False,
     ) -> list[dict[str, float]]:
         """Train, and return a record of each epoch. `on_epoch(record)` may return true to stop.
 
@@ -48,6 +49,9 @@ class Fitting:
         `val` is the share of samples to set aside, a pair `(x, y)`, batches, or None; by default
         it is 0.2 of samples and nothing of batches. `out` names a run folder to write. With
         `resume`, a run that is already there goes on, up to `epochs` in all.
+
+        The ranks of a job all pass the same data, and share each batch. With `sync_batch_norm`,
+        batch norm sees the whole batch, as it does in one process.
         """
         from singa.model._training import fit
 
@@ -59,6 +63,7 @@ class Fitting:
             out=out,
             resume=resume,
             on_epoch=on_epoch,
+            sync_batch_norm=bool(sync_batch_norm),
         )
 
     def evaluate(

@@ -261,9 +261,8 @@ class DistOpt:
 
     def wait(self) -> None:
         """Finish the sums that have been started."""
-        waiting, self._waiting = self._waiting, []
-        for finish in waiting:
-            finish()
+        while self._waiting:
+            self._waiting.pop(0)()
 
     def update(self, param: Tensor, grad: Tensor) -> None:
         """Apply `grad`, a sum over the ranks, divided by `world_size`."""

@@ -12,6 +12,7 @@ from singa.model._training.checkpoint import Record
 from singa.model._training.folder import RunFolder
 from singa.model._training.losses import Loss, usual_loss
 from singa.model._training.network import home_of
+from singa.model._training.sharing import fingerprint
 from singa.model._training.steps import OwnStep, RecipeStep, Step
 from singa.model._training.trainer import Trainer
 
@@ -27,10 +28,14 @@ def fit(
     out: str | os.PathLike[str] | None,
     resume: bool,
     on_epoch: Callable[[Record], object] | None,
+    sync_batch_norm: bool,
 ) -> list[Record]:
     if resume and out is None:
         raise ValueError("resume=True needs `out`, the folder of the run to continue.")
-    trainer = Trainer(step, *data, epochs=epochs, seed=seed, device=home_of(step.net))
+    device = home_of(step.net)
+    trainer = Trainer(
+        step, *data, epochs=epochs, seed=seed, device=device, sync_batch_norm=sync_batch_norm
+    )
     if out is not None:
         folder, description = RunFolder(out), _describe(trainer, step, seed)
         if resume and folder.description.exists():
@@ -87,15 +92,7 @@ def _describe(trainer: Trainer, step: Step, seed: int) -> dict[str, Any]:
         "lr": step.peak if isinstance(step, RecipeStep) else None,
         "seed": int(seed),
     }
-    fingerprint = f"{_fingerprint(train)}; {_fingerprint(trainer.val)}"
-    return {"options": options, "fingerprint": fingerprint}
-
-
-def _fingerprint(batches: Batches | None) -> str:
-    """The user's own batches may differ on every pass, so only their number is known."""
-    if isinstance(batches, Loader):
-        return f"{batches.dataset.fingerprint()}, seed {batches.seed}"
-    return "none" if batches is None else f"{len(batches)} batches"
+    return {"options": options, "fingerprint": f"{fingerprint(train)}; {fingerprint(trainer.val)}"}
 
 
 def _same_run(folder: RunFolder, now: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from itertools import chain, islice, zip_longest
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from singa._runtime import Device
 from singa._tape import mode
 from singa.data import DataError
 from singa.device import get_default_device
+from singa.dist._communicator import Communicator
 from singa.model import Model
 from singa.model._training.batches import Batch
 from singa.model._training.losses import Loss, usual_loss
@@ -39,6 +41,14 @@ class Tally:
         self.judged += len(labels)
         self.hits += int(np.count_nonzero(labels == guesses))
         return labels, guesses
+
+    def include(self, part: "Tally", ranks: Communicator) -> None:
+        """Count the `part` of every rank."""
+        samples, loss, judged, hits = ranks.sum(*astuple(part))
+        self.samples += int(samples)
+        self.loss += loss
+        self.judged += int(judged)
+        self.hits += int(hits)
 
     def means(self) -> dict[str, float]:
         accuracy = {"accuracy": self.hits / self.judged} if self.judged == self.samples else {}
@@ -109,24 +119,31 @@ def predict(net: Model, batches: Iterable[Batch]) -> Any:
 
 
 def measure(
-    net: Model, batches: Iterable[Batch], loss: Loss = usual_loss
+    net: Model, batches: Iterable[Batch], loss: Loss = usual_loss, ranks: Communicator | None = None
 ) -> tuple[dict[str, float], Scores | None]:
-    """The mean loss and, for a classifier, its accuracy and its scores."""
-    device, tally, parts = home_of(net), Tally(), []
-    for batch in batches:
+    """The mean loss and, for a classifier, its accuracy and its scores.
+
+    `ranks` take whole batches in turn, and each gets the results for all.
+    """
+    ranks = ranks or Communicator()
+    device, own, tally, parts = home_of(net), Tally(), Tally(), []
+    for batch in islice(batches, ranks.rank, None, ranks.size):
         x, y = upload(batch, device)
         out = infer(net, x)
         with mode.overriding(training=False):
             value = number(loss(out, y))
         logits = tensor.to_numpy(out) if isinstance(out, Tensor) else None
-        if classes := tally.add(value, logits, batch[1]):
-            parts.append((*classes, probabilities(out).max(axis=1)))
+        if classes := own.add(value, logits, batch[1]):
+            parts.append((*classes, probabilities(out).max(axis=1), out.shape[1]))
+    tally.include(own, ranks)
     if not tally.samples:
         raise DataError("There is nothing to evaluate: the data has no samples.")
     if tally.judged < tally.samples:
         return tally.means(), None
-    labels, guesses, confidence = map(np.concatenate, zip(*parts, strict=True))
-    return tally.means(), Scores(labels, guesses, confidence, out.shape[1])
+    in_order = filter(None, chain.from_iterable(zip_longest(*ranks.all_gather(parts))))
+    *columns, class_counts = zip(*in_order, strict=True)
+    labels, guesses, confidence = map(np.concatenate, columns)
+    return tally.means(), Scores(labels, guesses, confidence, class_counts[-1])
 
 
 def number(loss: object) -> float:

@@ -1,13 +1,17 @@
 """One step of training: the model's own, or the standard recipe around its `forward`."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from singa import opt
 from singa._tape.replay import Replayer
+from singa.dist._world import world
 from singa.model import Model
 from singa.model._training.losses import Loss
 from singa.tensor import Tensor
+
+_BUCKET = 1 << 18  # elements: small enough that most gradients travel during the backward pass
 
 
 class RiseAndFall(opt.DecayScheduler):
@@ -27,17 +31,33 @@ class OwnStep:
 
     def __init__(self, net: Model, loss: Loss) -> None:
         self.net, self.loss = net, loss
+        shared = [item for _, item in self._held() if isinstance(item, opt.DistOpt)]
+        if any(item.communicator is not world() for item in shared):
+            raise ValueError(
+                "fit cannot share its work through `nccl_id`. Leave that out, and start the "
+                "program with `singa launch`."
+            )
+        wrapped = {id(item.opt) for item in shared}
+        if world().size > 1 and not (shared and wrapped >= set(map(id, self.optimizers.values()))):
+            raise ValueError(
+                f"{type(net).__name__} has its own train_one_batch, so its {world().size} ranks "
+                "would train apart. Wrap each of the model's optimizers in `opt.DistOpt`."
+            )
 
     @property
     def optimizers(self) -> dict[str, opt.Optimizer]:
         """By the attribute that holds each, alone, in a list or inside a wrapper."""
         found = {}
+        for name, item in self._held():
+            inner = item if isinstance(item, opt.Optimizer) else getattr(item, "opt", None)
+            if isinstance(inner, opt.Optimizer):
+                found[name] = inner
+        return found
+
+    def _held(self) -> Iterator[tuple[str, object]]:
         for name, value in vars(self.net).items():
             for place, item in enumerate(value if isinstance(value, list | tuple) else [value]):
-                inner = item if isinstance(item, opt.Optimizer) else getattr(item, "opt", None)
-                if isinstance(inner, opt.Optimizer):
-                    found[f"{name}.{place}" if place else name] = inner
-        return found
+                yield f"{name}.{place}" if place else name, item
 
     def plan_rate(self, first: int, count: int) -> None:
         """The model's optimizers keep their own schedules."""
@@ -57,6 +77,7 @@ class RecipeStep:
             raise ValueError(f"The learning rate must be a number above 0, but is {peak}.")
         self.net, self.peak, self.loss = net, peak, loss
         self._adam, self._replayer = opt.Adam(peak), Replayer()
+        self._shared = opt.DistOpt(self._adam) if world().size > 1 else None
         self._cycle: tuple[int, int] | None = None
 
     @property
@@ -71,12 +92,16 @@ class RecipeStep:
     def __call__(self, x: Tensor, y: Tensor) -> tuple[Any, Any]:
         if not self.net.graph_mode:
             return self._step(x, y)
-        return self._replayer(x.device, (self.net, self._adam, self.loss), self._step, x, y)
+        settings = self.net, self._adam, self._shared, self.loss
+        return self._replayer(x.device, settings, self._step, x, y)
 
     def _step(self, x: Tensor, y: Tensor) -> tuple[Any, Any]:
         out = self.net.forward(x)
         loss = self.loss(out, y)
-        self._adam(loss)
+        if self._shared:
+            self._shared.backward_and_update(loss, _BUCKET, samples=x.shape[0])
+        else:
+            self._adam(loss)
         return out, loss
 
 

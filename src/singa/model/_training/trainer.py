@@ -8,10 +8,11 @@ from contextlib import closing, nullcontext
 from itertools import islice
 from typing import Any
 
-from singa import tensor
+from singa import dist, tensor
 from singa._runtime import Device
-from singa.data import DataError
-from singa.model._training import checkpoint
+from singa.data import DataError, Loader
+from singa.dist._world import world
+from singa.model._training import checkpoint, sharing
 from singa.model._training.batches import Batch, Batches
 from singa.model._training.checkpoint import Position, Record
 from singa.model._training.folder import RunFolder
@@ -31,7 +32,8 @@ class _Pause(Exception):
 class Trainer:
     """Sets a model up for `train`, and takes it through the epochs.
 
-    After `start_in` or `resume_from` it keeps a run folder up to date.
+    After `start_in` or `resume_from` it keeps a run folder up to date. In a job of several ranks
+    each has a trainer; they share every batch, and rank 0 alone writes.
     """
 
     def __init__(
@@ -43,13 +45,17 @@ class Trainer:
         epochs: int,
         seed: int,
         device: Device,
+        sync_batch_norm: bool = False,
     ) -> None:
         if isinstance(epochs, bool) or not hasattr(epochs, "__index__") or epochs < 1:
             raise ValueError(f"epochs must be a whole number from 1 up, but is {epochs!r}.")
         for name, batches in (("training", train), ("validation", val)):
             if batches is not None and not len(batches):
                 raise DataError(f"The {name} data has no samples.")
+        self._ranks = ranks = world()
+        train, val = sharing.own_part(train, ranks), sharing.whole(val, ranks)
         self.net, self.train, self.val = step.net, train, val
+        self._sync_batch_norm = sync_batch_norm
         self.position = Position([int(epochs)])
         self._step, self._device = step, device
         self._folder: RunFolder | None = None
@@ -63,6 +69,10 @@ class Trainer:
         device.SetRandSeed(seed)
         with training(self.net):
             self.net.compile([self._example], True, self.net.graph_mode, self.net.sequential)
+        options = {"epochs": epochs, "seed": seed, "lr": getattr(step, "peak", None)}
+        sharing.check_alike(ranks, self.net, train, val, sync_batch_norm=sync_batch_norm, **options)
+        dist.broadcast(self.net.get_states().values())
+        self._take_own_random_numbers()
         if val is not None:  # what is wrong with it should not wait for the end of an epoch
             with closing(val.epoch(0)) as first:
                 measure(self.net, islice(first, 1), step.loss)
@@ -74,7 +84,9 @@ class Trainer:
     def start_in(self, folder: RunFolder, description: Mapping[str, Any]) -> None:
         folder.check_unused()
         checkpoint.check_all_parameters_are_named(self.net, self._example)
-        folder.path.mkdir(parents=True, exist_ok=True)
+        self._ranks.agree(["a new run"])  # and nobody writes before all have looked
+        if not self._ranks.rank:
+            folder.path.mkdir(parents=True, exist_ok=True)
         self._adopt(folder, description)
 
     def resume_from(self, folder: RunFolder, description: Mapping[str, Any]) -> None:
@@ -87,6 +99,11 @@ class Trainer:
             )
         optimizers = self._step.optimizers
         self.position = checkpoint.load_checkpoint(folder.checkpoint, self.net, optimizers)
+        self._ranks.agree([f"a run after {len(self.position.history)} epochs"])
+        self._take_own_random_numbers()
+        samples = len(self.train.dataset) if isinstance(self.train, Loader) else None
+        if self.position.tally.samples == samples:  # the steps in an epoch depend on the ranks
+            self.position.step = len(self.train)
         if wanted > self.epochs:
             self.position.cycles.append(wanted)
         self._adopt(folder, description)
@@ -97,17 +114,20 @@ class Trainer:
         on_step: Callable[[], object] | None = None,
     ) -> list[Record]:
         """Train until the last epoch, or until `on_epoch` returns true."""
-        with deferred_interrupt(self._pressed) if self._folder else nullcontext():
+        with (
+            deferred_interrupt(self._pressed) if self._folder else nullcontext(),
+            sharing.synchronized_batch_norm(self.net) if self._sync_batch_norm else nullcontext(),
+        ):
             try:
                 while len(self.position.history) < self.epochs:
                     self._clock = time.perf_counter() - self.position.seconds
                     self._train_epoch(on_step)
                     record = self._finish_epoch()
-                    if on_epoch and on_epoch(dict(record)):
+                    if self._ranks.any(on_epoch and on_epoch(dict(record))):
                         break
             except _Pause:
                 self._save_midway()
-        if self._pressed.is_set():
+        if self._ranks.any(self._pressed.is_set()):
             raise KeyboardInterrupt
         return self.position.history
 
@@ -138,20 +158,23 @@ class Trainer:
 
     def _take_step(self, batch: Batch) -> None:
         out, loss = self._step(*upload(batch, self._device))
-        value = self._finite(number(loss), f"loss at step {self.position.step + 1}")
         outputs = tensor.to_numpy(out) if isinstance(out, tensor.Tensor) else None
-        self.position.tally.add(value, outputs, batch[1])
+        own, tally = Tally(), self.position.tally
+        own.add(number(loss), outputs, batch[1])
+        tally.include(own, self._ranks)
+        self._finite(tally.loss, f"loss at step {self.position.step + 1}")
         self.position.step += 1
 
     def _finish_epoch(self) -> Record:
         position = self.position
+        dist.broadcast(self.net.get_states().values())  # batch norm's statistics may differ
         record = {"epoch": len(position.history) + 1, **position.tally.means(), **self._validate()}
         if optimizers := list(self._step.optimizers.values()):
             record["lr"] = number(optimizers[0].lr_value)
         record["seconds"] = round(time.perf_counter() - self._clock, 3)
         position.history.append(record)
         position.step, position.tally, position.seconds = 0, Tally(), 0.0
-        if self._folder:
+        if self._folder and not self._ranks.rank:
             # The checkpoint goes last: if the process dies before it, resuming rewrites the rest.
             history, scores = position.history, self._scores
             write_results(self._folder, self.net, self._options, history, scores, self.val)
@@ -165,8 +188,9 @@ class Trainer:
         random_state = checkpoint.read_random_state(self._device)
         try:
             with closing(self.val.epoch(0)) as source:
-                batches = self._until_pressed(source)
-                means, self._scores = measure(self.net, batches, self._step.loss)
+                # Ranks would have to wait for each other to agree on a pause.
+                batches = self._until_pressed(source) if self._ranks.size == 1 else source
+                means, self._scores = measure(self.net, batches, self._step.loss, self._ranks)
         finally:
             checkpoint.write_random_state(self._device, random_state)
         self._finite(means["loss"], "validation loss")
@@ -174,9 +198,13 @@ class Trainer:
 
     def _until_pressed(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         for batch in batches:
-            if self._pressed.is_set():
+            if self._ranks.any(self._pressed.is_set()):
                 raise _Pause
             yield batch
+
+    def _take_own_random_numbers(self) -> None:
+        seed, draws = checkpoint.read_random_state(self._device)
+        checkpoint.write_random_state(self._device, (sharing.own_seed(seed, self._ranks), draws))
 
     def _finite(self, loss: float, name: str) -> float:
         if math.isfinite(loss):
@@ -189,7 +217,8 @@ class Trainer:
     def _adopt(self, folder: RunFolder, description: Mapping[str, Any]) -> None:
         self._folder, self._options = folder, {**description["options"], "epochs": self.epochs}
         self._save()
-        folder.describe({**description, "options": self._options})
+        if not self._ranks.rank:
+            folder.describe({**description, "options": self._options})
 
     def _save_midway(self) -> None:
         self.position.seconds = time.perf_counter() - self._clock
@@ -198,5 +227,6 @@ class Trainer:
     def _save(self) -> None:
         assert self._folder is not None
         path, optimizers = self._folder.checkpoint, self._step.optimizers
-        checkpoint.save_checkpoint(path, self.net, optimizers, self.position)
+        if not self._ranks.rank:
+            checkpoint.save_checkpoint(path, self.net, optimizers, self.position)
         self._save_at = time.monotonic() + SAVE_EVERY
