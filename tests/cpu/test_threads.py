@@ -94,6 +94,24 @@ def test_t2_parent_and_child_both_compute_after_a_fork():
     assert programs.run(PRODUCT + source, SINGA_NUM_THREADS=3)[0] == "0 300.0"
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_t2_a_fork_while_another_thread_sets_up_the_compiler():
+    source = """
+    import signal, threading
+    from singa._backends.cpu import jit
+
+    features, inside = jit._host_features, threading.Event()
+    jit._host_features = lambda: inside.set() or time.sleep(0.2) or features()
+    threading.Thread(target=product).start()
+    inside.wait()
+    if (child := os.fork()) == 0:
+        signal.alarm(60)
+        os._exit(0 if product() == 300 else 1)
+    print(os.waitpid(child, 0)[1])
+    """
+    assert programs.run(PRODUCT + source, SINGA_NUM_THREADS=2)[0] == "0"
+
+
 @pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="needs /proc")
 def test_t3_idle_workers_sleep_and_wake_again():
     source = """

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -50,10 +49,16 @@ class CpuBackend(GridBackend):
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
+        self._jit: Jit | None = None
 
-    @cached_property
+    @property
     def jit(self) -> Jit:
-        return host_jit()
+        # Python 3.11's `cached_property` takes a lock, which a forked child could inherit held.
+        return self._jit or host_jit()
+
+    @jit.setter
+    def jit(self, jit: Jit) -> None:
+        self._jit = jit
 
     def is_light(self, op: Op, inputs: Values) -> bool:
         """Whether NumPy runs `op` in eager mode. It has no `erf` of its own."""

@@ -88,6 +88,9 @@ def _vectors(triple: str, features: str) -> Vectors:
     return Vectors(4, 16 if triple.startswith("x86") else 32)
 
 
-@cache
+_one_jit = cache(Jit)
+
+
 def host_jit() -> Jit:
-    return Jit()
+    with _lock:  # so that `fork` waits until LLVM is set up
+        return _one_jit()
