@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from singa import layer, loss, metric, net, tensor
+from singa import layer, loss, metric, model, net, tensor
 from singa.proto import model_pb2
 from support import layer_references as ref
 from support.layers import noise
@@ -69,6 +69,21 @@ def test_backward_yields_last_layer_first_and_parameters_may_change_meanwhile(de
     assert len(seen) == len(built.layers)
     assert seen[0] == (["head/weight"], []) and seen[-1] == (["stem/weight"], ["sum", "stem"])
     assert_gradients(lambda x: np.vdot(logits(x, *parameters), dy), [X], arrays(kept["stem"]))
+
+
+def test_a_model_evaluates_a_net_and_sees_it_change(dev, use_graph):
+    class Wrapper(model.Model):
+        def forward(self, x):
+            return self.net.forward(False, x)
+
+    wrapper, x = Wrapper(), tensor.from_numpy(X, dev)
+    wrapper.net = branching(dev)
+    wrapper.compile([x], is_train=False, use_graph=use_graph)
+    expected = logits(X, *randomize(wrapper.net.param_values()))
+    for _ in range(3):
+        np.testing.assert_allclose(arrays(wrapper(x))[0], expected, atol=1e-5)
+    wrapper.net.add(layer.Activation("last", "tanh"))
+    np.testing.assert_allclose(arrays(wrapper(x))[0], np.tanh(expected), atol=1e-5)
 
 
 def test_several_inputs_and_outputs_go_by_name():

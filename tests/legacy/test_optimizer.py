@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from singa import autograd, optimizer, tensor
+from singa import autograd, model, optimizer, tensor
 from singa.optimizer import SGD, AdaGrad, Adam, L2Constraint, L2Regularizer, Nesterov, RMSProp
 from singa.proto import model_pb2
 from support.named_layers import arrays
@@ -81,6 +81,22 @@ def test_regularizing_a_parameter_of_the_newer_api_leaves_no_tape():
     value = tensor.Tensor(data=[2.0], stores_grad=True)
     grad = L2Regularizer(0.5).apply(0, value, of(1))
     assert (float(grad), grad.creator) == (2, None)
+
+
+def test_a_models_step_sees_the_settings_change(dev, use_graph):
+    class Stepper(model.Model):
+        def train_one_batch(self, grad):
+            self.sgd.apply(0, grad.clone(), self.value, "a")
+
+    stepper, expected, history = Stepper(), 1, 0
+    stepper.sgd, stepper.value = SGD(0.5, 0.5, 0.25), tensor.ones((1,), dev)
+    stepper.graph(use_graph)
+    for lr, decay in [(0.5, 0.25)] * 4 + [(0.125, 0.25), (0.125, 2)]:
+        stepper.sgd.lr, stepper.sgd.regularizer.coefficient = lr, decay
+        stepper(tensor.ones((1,), dev))
+        history = history / 2 + lr * (1 + decay * expected)
+        expected -= history
+        assert float(stepper.value) == pytest.approx(expected)
 
 
 def test_users_subclasses_work_with_the_base_class():

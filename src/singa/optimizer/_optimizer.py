@@ -9,6 +9,7 @@ import numpy as np
 from singa._core.dtypes import computed_as
 from singa._core.errors import ShapeError
 from singa._ops import full
+from singa._runtime import unrecorded
 from singa.opt import _rules
 from singa.opt._settings import FINITE, NOT_NEGATIVE
 from singa.optimizer._checks import checked, has_gradient
@@ -105,6 +106,9 @@ class Optimizer:
             )
         return self.apply_with_lr(epoch, self.lr, grad, value, name, step)
 
+    def _graph_settings(self) -> dict[str, Any]:
+        return vars(self)
+
 
 class Step(NamedTuple):
     """One use of a rule, whose numbers are the rate, the weight decay and then `settings`."""
@@ -136,7 +140,7 @@ class Builtin(Optimizer):
         buffers = [buffer._value for buffer in self._buffers(name, value, count)]
         grad = self.apply_regularizer_constraint(epoch, value, grad, name, step)
         dtype = computed_as(value._value.dtype)
-        numbers = [value.device.upload(np.full(1, n, dtype)) for n in (rate, 0, *settings)]
+        numbers = [value.device.constant(np.full(1, n, dtype)) for n in (rate, 0, *settings)]
         decays = False  # the regularizer has seen to that
         _rules.run(rule, (decays, *flags), value._value, grad._value, buffers, numbers)
         return value
@@ -147,7 +151,9 @@ class Builtin(Optimizer):
         w, key = value._value, id(value) if name is None else name
         if key not in self._states:
             spec = w.spec._replace(dtype=computed_as(w.dtype))
-            self._states[key] = value, [Tensor._wrap(full(w.owner, spec, 0)) for _ in range(count)]
+            with unrecorded():
+                zeros = [Tensor._wrap(full(w.owner, spec, 0)) for _ in range(count)]
+            self._states[key] = value, zeros
         _, buffers = self._states[key]
         for buffer in buffers:
             if buffer.shape != value.shape:

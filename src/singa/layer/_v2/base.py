@@ -136,7 +136,8 @@ class Builtin(Layer):
 
     def _pull(self, flag: int, dy: Tensors) -> tuple[list[Tensor], list[Tensor]]:
         is_training(flag)  # either flag gives the same gradients
-        dys = [t._value if tensor_shape(self, t) else None for t in listed(dy)]
+        for t in (dys := listed(dy)):
+            tensor_shape(self, t)
         pulled = [Tensor._wrap(dx) for dx in self._latest.pull(title(self), dys)]
         count = len(pulled) - len(self._trained())
         statistics = [Tensor(device=pulled[0].device) for _ in self._statistic_names]

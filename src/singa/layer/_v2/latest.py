@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from singa._core.errors import ShapeError
 from singa._ops import Spec, Value, full
 from singa._tape.node import Function
 from singa._tape.trace import Trace
-from singa.autograd._arguments import conformed
+from singa.autograd._operator import seed
+from singa.tensor import Tensor
 
 
 class Latest:
@@ -30,13 +30,19 @@ class Latest:
             self._inputs, self._outputs = [x.spec for x in inputs], [y.spec for y in outputs]
         return [y.detached() for y in outputs]
 
-    def pull(self, who: str, dys: Sequence[Value | None]) -> list[Value]:
-        """Each input's gradient, in memory of its own. None stands for zeros."""
+    def pull(self, who: str, dys: Sequence[Tensor]) -> list[Value]:
+        """Each input's gradient, in memory of its own. An empty tensor stands for zeros."""
         if self._trace is None:
             raise RuntimeError(
                 f"{who} has no training forward to differentiate. Call `forward(True, x)` first."
             )
-        arriving = [dy and _fitted(who, dy, y) for dy, y in self._paired(who, dys)]
+        if len(dys) != len(self._outputs):
+            raise ValueError(
+                f"{who} needs a gradient for each of its {len(self._outputs)} outputs, but got "
+                f"{len(dys)}."
+            )
+        pairs = zip(dys, self._outputs, strict=True)
+        arriving = [None if dy.is_empty() else seed(who, dy, self._owner, y) for dy, y in pairs]
         dxs = self._trace.pull(arriving, [True] * len(self._inputs))
         taken, gradients = {dy.buffer for dy in arriving if dy}, []
         for dx, spec in zip(dxs, self._inputs, strict=True):
@@ -44,20 +50,3 @@ class Latest:
             gradients.append(dx if dx.fills_buffer() and dx.buffer not in taken else dx.copy())
             taken.add(dx.buffer)
         return gradients
-
-    def _paired(self, who: str, dys: Sequence[Value | None]) -> list[tuple[Value | None, Spec]]:
-        if len(dys) != len(self._outputs):
-            raise ValueError(
-                f"{who} needs a gradient for each of its {len(self._outputs)} outputs, but got "
-                f"{len(dys)}."
-            )
-        return list(zip(dys, self._outputs, strict=True))
-
-
-def _fitted(who: str, dy: Value, y: Spec) -> Value:
-    if (fitted := conformed(dy, y.shape)) is None:
-        raise ShapeError(
-            f"{who} needs a gradient of shape {y.shape}, like its latest training output, but got "
-            f"{dy.shape}."
-        )
-    return fitted.cast(y.dtype)
