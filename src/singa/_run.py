@@ -10,6 +10,7 @@ import numpy as np
 from singa import data, tensor, zoo
 from singa._runtime import Device
 from singa._tape import mode
+from singa.model import Model
 from singa.model._states import restore
 from singa.model._training import network
 from singa.model._training.folder import RunFolder, read_arrays
@@ -39,7 +40,8 @@ class Run:
             )
         self.recipe = data.Recipe.from_dict(description["recipe"])
         self.classes = self.recipe.classes
-        self.model = zoo.create(description["options"]["model"], num_classes=len(self.classes))
+        name = description["options"]["model"]
+        self.model: Model = zoo.create(name, num_classes=len(self.classes))
         example = tensor.Tensor((1, *self.recipe.shape), device)
         with mode.overriding(training=False):
             self.model.compile([example], is_train=False, use_graph=True)

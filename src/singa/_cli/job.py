@@ -5,17 +5,20 @@ from dataclasses import asdict, replace
 from itertools import count
 from pathlib import Path
 
-from singa import data, zoo
+from singa import data, dist, zoo
+from singa._cli import fine_tuning
 from singa._cli.options import TrainOptions, open_device
 from singa._cli.output import remark, say
 from singa._cli.progress import Bar
 from singa._cli.summary import command_line, epoch_line, say_outcome
 from singa.device import Device
+from singa.model import Model
 from singa.model._training.checkpoint import Record
 from singa.model._training.folder import RunFolder
 from singa.model._training.losses import balanced_loss, usual_loss
 from singa.model._training.steps import RecipeStep
 from singa.model._training.trainer import Trainer
+from singa.zoo._catalogue import look_up
 
 _RUNS = Path("runs")
 
@@ -24,13 +27,18 @@ def begin(options: TrainOptions, out: Path | None) -> None:
     """Nothing is written until the options and the data have proved good."""
     if out is not None:
         RunFolder(out).check_unused()
-    if options.model is not None:
-        zoo.create(options.model)
-    device, found = open_device(options.device, options.threads), load(options)
+    if options.model is not None and not look_up(options.model).classifies:
+        raise ValueError(f"{options.model} is not a classifier. Train it from Python, with `fit`.")
+    fine_tuning.check(options)
+    device, published = open_device(options.device, options.threads), None
+    if options.pretrained:
+        published, options = fine_tuning.published(options)
+    found = load(options)
     usual = "mlp" if found.recipe.kind == "table" else "cnn"
     options = replace(options, model=options.model or usual)
-    trainer = _trainer(options, found, device)
-    folder = RunFolder(out or _claim_next_run())
+    net = fine_tuning.with_new_head(published, found) if published else _untrained(options, found)
+    trainer = _trainer(options, net, found, device)
+    folder = RunFolder(out or _next_run())
     description = {
         "options": asdict(options),
         "classes": found.classes,
@@ -43,9 +51,13 @@ def begin(options: TrainOptions, out: Path | None) -> None:
 
 def carry_on(options: TrainOptions, folder: RunFolder) -> None:
     device, found = open_device(options.device, options.threads), reload(options, folder)
-    trainer = _trainer(options, found, device)
+    net = _untrained(options, found)
+    if options.head_only:
+        fine_tuning.recall(net, folder, found, device)
+    trainer = _trainer(options, net, found, device)
     description = folder.read_description()
-    description["options"] |= {"device": options.device, "threads": options.threads}
+    for name in ("device", "threads", "workers"):
+        description["options"][name] = getattr(options, name)
     trainer.resume_from(folder, description)
     _run(trainer, folder, options, found)
 
@@ -57,6 +69,8 @@ def load(options: TrainOptions) -> data.Data:
             val=options.val,
             seed=options.seed,
             size=options.size,
+            mean=options.mean,
+            std=options.std,
             label=options.label,
             ignore=options.ignore,
             encoding=options.encoding,
@@ -77,16 +91,35 @@ def reload(options: TrainOptions, folder: RunFolder) -> data.Data:
     return found
 
 
-def _trainer(options: TrainOptions, found: data.Data, device: Device) -> Trainer:
-    assert options.model is not None and found.train.labels is not None
+def _untrained(options: TrainOptions, found: data.Data) -> Model:
+    net: Model = zoo.create(str(options.model), num_classes=len(found.classes))
+    return net
+
+
+def _trainer(options: TrainOptions, net: Model, found: data.Data, device: Device) -> Trainer:
+    assert found.train.labels is not None
     if options.augment and found.recipe.kind != "images":
         raise data.DataError("--augment moves pixels, but this data is a table. Leave it out.")
     classes, size, seed = len(found.classes), options.batch_size, options.seed
     loss = balanced_loss(found.train.labels, classes, device) if options.balance else usual_loss
-    step = RecipeStep(zoo.create(options.model, num_classes=classes), options.lr, loss)
+    step = RecipeStep(fine_tuning.HeadOnly(net) if options.head_only else net, options.lr, loss)
+    if options.head_only:
+        found = fine_tuning.as_features(found, net, device)
     train = data.Loader(found.train, batch_size=size, seed=seed, augment=options.augment)
     val = data.Loader(found.val, batch_size=size, shuffle=False) if len(found.val) else None
-    return Trainer(step, train, val, epochs=options.epochs, seed=seed, device=device)
+    return Trainer(
+        step,
+        train,
+        val,
+        epochs=options.epochs,
+        seed=seed,
+        device=device,
+        sync_batch_norm=options.sync_batch_norm,
+    )
+
+
+def _next_run() -> Path:
+    return Path(dist.all_gather("" if dist.rank() else str(_claim_next_run()))[0])
 
 
 def _claim_next_run() -> Path:
@@ -101,6 +134,10 @@ def _claim_next_run() -> Path:
 
 
 def _run(trainer: Trainer, folder: RunFolder, options: TrainOptions, found: data.Data) -> None:
+    if dist.rank():  # rank 0 speaks for all
+        trainer.run()
+        trainer.scores()
+        return
     position, steps, bar = trainer.position, len(trainer.train), Bar()
 
     def on_step() -> None:
@@ -115,6 +152,11 @@ def _run(trainer: Trainer, folder: RunFolder, options: TrainOptions, found: data
             say(line)
         weights = sum(x.size() for x in trainer.net.get_params().values())
         say(f"Model: {options.model}, {weights:,} parameters, on {options.device}")
+        if options.workers > 1:
+            say(f"Workers: {options.workers}, sharing each batch of {options.batch_size}")
+        if options.pretrained:
+            trained = "only the new head" if options.head_only else "every layer"
+            say(f"Pretrained: training {trained}")
         say(f"Run: {folder.path}")
         if position.step:
             say(f"Resuming epoch {len(position.history) + 1} after step {position.step} of {steps}")

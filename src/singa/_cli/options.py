@@ -1,7 +1,7 @@
 """Options that several commands take, and those that a run remembers."""
 
 import os
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Self
 
@@ -20,6 +20,10 @@ Encoding = Annotated[
     str | None, Option(metavar="NAME", show_default="UTF-8", help="The encoding of a CSV.")
 ]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Count and skip unreadable images.")]
+Weights = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="A folder of pretrained weights, in place of a download."),
+]
 
 
 @dataclass(frozen=True)
@@ -42,11 +46,24 @@ class TrainOptions:
     balance: bool
     device: str
     threads: int | None
+    pretrained: bool = False
+    weights: str | None = None
+    unfreeze: bool = False
+    mean: list[float] | None = None  # with `std`, what pretrained weights expect
+    std: list[float] | None = None
+    workers: int = 1
+    sync_batch_norm: bool = False
+
+    @property
+    def head_only(self) -> bool:
+        return self.pretrained and not self.unfreeze
 
     @classmethod
     def of(cls, folder: "RunFolder") -> Self:
-        stored = folder.read_command_description()["options"]
-        kinds = {field.name: field.type for field in fields(cls)} | {"ignore": list}
+        defaults = {f.name: f.default for f in fields(cls) if f.default is not MISSING}
+        stored = defaults | folder.read_command_description()["options"]
+        lists = {"ignore": list, "mean": list | None, "std": list | None}
+        kinds = {field.name: field.type for field in fields(cls)} | lists
         folder.check_entries(stored, kinds)
         return cls(**{name: stored[name] for name in kinds})
 
@@ -61,8 +78,14 @@ def fraction_or_path(text: str | None) -> float | str | None:
 
 
 def open_device(name: str, threads: int | None) -> "Device":
+    """The ranks of a machine divide `threads`, and take one CUDA card each."""
     from singa import device
+    from singa.dist._world import joined
 
+    ranks = joined()
     if threads is not None:
-        device.set_num_threads(threads)
-    return device.get_device(name)
+        device.set_num_threads(max(threads // ranks.local_size, 1))
+    if ranks.local_size > 1 and name.strip().lower().startswith("cuda:"):
+        raise ValueError(f"Each worker needs a card of its own, not {name}. Use --device cuda.")
+    is_next_card = ranks.local_rank and name.strip().lower() == "cuda"
+    return device.get_device(f"cuda:{ranks.local_rank}" if is_next_card else name)

@@ -43,7 +43,7 @@ def load(path: Path, model: Layer) -> dict[str, str]:
                 )
             names = file.keys()
             check_fit(path, model, {n: tuple(file.get_slice(n).get_shape()) for n in names})
-            arrays = {name: _array(file, name) for name in names}
+            arrays = {name: read_array(file, name) for name in names}
     except SafetensorError as error:
         raise ValueError(
             f"{os.fspath(path)} is damaged, or is not a safetensors file that can be read here "
@@ -53,7 +53,7 @@ def load(path: Path, model: Layer) -> dict[str, str]:
     return metadata
 
 
-def _array(file: Any, name: str) -> Array:
+def read_array(file: Any, name: str) -> Array:
     dtype = file.get_slice(name).get_dtype()
     if dtype.startswith(("F4", "F6_", "F8_")):
         raise SafetensorError(f"{name!r} is stored as {dtype}")

@@ -63,6 +63,18 @@ def auxiliary(tensors: Mapping[str, Tensor]) -> dict[str, Array]:
 def check_fit(path: Path, model: Layer, shapes: Mapping[str, Shape]) -> None:
     """Raise unless a file with these `shapes` holds exactly the model's states."""
     wanted = {name: x.shape for name, x in _by_own_path(model).items()}
+    remedy = (
+        "Build the model that was saved, and compile it for inputs of the same shape."
+        if model._initialized
+        else "A model has no parameters until it is compiled or called: call `compile` first."
+    )
+    check_shapes(path, type(model).__name__, wanted, shapes, remedy)
+
+
+def check_shapes(
+    path: Path, who: str, wanted: Mapping[str, Shape], shapes: Mapping[str, Shape], remedy: str
+) -> None:
+    """Raise one error that lists each way in which a file's `shapes` are not those `wanted`."""
     problems = {
         "Missing from the file": [name for name in wanted if name not in shapes],
         "Not in the model": [name for name in shapes if name not in wanted],
@@ -74,12 +86,7 @@ def check_fit(path: Path, model: Layer, shapes: Mapping[str, Shape]) -> None:
     }
     if any(problems.values()):
         lines = [f"  {title}: {_listed(names)}" for title, names in problems.items() if names]
-        remedy = (
-            "Build the model that was saved, and compile it for inputs of the same shape."
-            if model._initialized
-            else "A model has no parameters until it is compiled or called: call `compile` first."
-        )
-        cause = f"{os.fspath(path)} does not fit {type(model).__name__}, so nothing was loaded."
+        cause = f"{os.fspath(path)} does not fit {who}, so nothing was loaded."
         raise ShapeError("\n".join([cause, *lines, remedy]))
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from singa import autograd, opt, tensor
-from singa._core.dtypes import INT64
+from singa._core.dtypes import INT64, Array
 from singa._runtime import Device
 from singa._tape.replay import dry_run
 from singa.model import Model
@@ -51,15 +51,13 @@ def save_checkpoint(path: Path, net: Model, optimizers: Optimizers, position: Po
 def load_checkpoint(path: Path, net: Model, optimizers: Optimizers) -> Position:
     """Nothing changes unless the file is whole and fits the model."""
     arrays, notes = read_arrays(path)
-    weights = {}
+    weights = weights_in(arrays)
     try:
         position = Position(**notes["position"] | {"tally": Tally(**notes["position"]["tally"])})
         states: dict[str, dict[str, Any]] = notes["optimizers"]
         seed, draws = notes["random"]
         for key, array in arrays.items():
-            if key.startswith("model/"):
-                weights[key.removeprefix("model/")] = array
-            else:
+            if not key.startswith("model/"):
                 _, holder, buffer, name = key.split("/", 3)
                 states[holder].setdefault(buffer, {})[name] = as_tensor(array)
     except (KeyError, TypeError, ValueError) as error:
@@ -75,6 +73,11 @@ def load_checkpoint(path: Path, net: Model, optimizers: Optimizers) -> Position:
     restore(path, net, weights)
     write_random_state(home_of(net), (seed, draws))
     return position
+
+
+def weights_in(arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """The model's states among a checkpoint's arrays."""
+    return {key.removeprefix("model/"): x for key, x in arrays.items() if key.startswith("model/")}
 
 
 def check_all_parameters_are_named(net: Model, x: Tensor) -> None:

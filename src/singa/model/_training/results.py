@@ -14,7 +14,10 @@ from singa.model._training.folder import RunFolder, write_arrays, write_csv, wri
 from singa.model._training.scores import Legend, Scores
 
 _COLUMNS = ("source", "true class", "predicted class", "probability")
-_FACTS = ("model", "data", "epochs", "batch_size", "lr", "seed", "augment", "balance")
+_FACTS = (
+    *("model", "pretrained", "unfreeze", "data", "epochs", "batch_size", "lr", "seed"),
+    *("augment", "balance"),
+)
 
 
 def write_results(

@@ -1,0 +1,52 @@
+"""`singa serve`."""
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from singa._cli.options import DeviceName, Threads, Weights, open_device
+from singa._cli.output import say
+
+if TYPE_CHECKING:
+    from singa._serving.service import Service
+    from singa.device import Device
+
+
+def serve(
+    model: Annotated[
+        str, Argument(metavar="RUN|MODEL", help="A folder that `train` wrote, or a zoo model.")
+    ],
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="0.0.0.0 lets other machines in.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 is any free one.")] = 9999,
+    weights: Weights = None,
+    threads: Threads = None,
+    device: DeviceName = "cpu",
+) -> None:
+    """Classify pictures over HTTP, and in a page to drop them on."""
+    if not all(map(find_spec, ("starlette", "uvicorn", "python_multipart"))):
+        raise ImportError("Serving needs an extra. Install it: pip install 'lionet[serve]'")
+    from singa._serving import server
+
+    with server.listen(host, port) as listener:
+        service = _open(model, weights, open_device(device, threads))
+        say(f"Serving {model} at {server.url(listener)}")
+        server.run(service, listener)
+
+
+def _open(model: str, weights: Path | None, device: "Device") -> "Service":
+    """A folder goes before a zoo model of the same name, if it holds a run."""
+    from singa import zoo
+    from singa._serving.service import Service
+
+    if model in zoo.NAMES and not os.path.isfile(os.path.join(model, "run.json")):
+        return Service.of_zoo(model, weights, device)
+    if not os.path.exists(model):
+        raise FileNotFoundError(f"{model} is neither a run folder nor a model from `singa zoo`.")
+    if weights is not None:
+        raise ValueError(f"--weights is for a zoo model, but {model} is a run. Leave it out.")
+    return Service.of_run(model, device)

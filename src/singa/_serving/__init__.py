@@ -1,0 +1,1 @@
+"""`singa serve`: one image classifier behind HTTP."""
