@@ -37,7 +37,8 @@ HOST = _Host()
 
 
 def _holding(array: Array, spec: Spec) -> Value:
-    return Value.dense(_Memory(np.asarray(array, spec.dtype).transpose(spec.order).ravel()), spec)
+    in_order = np.asarray(array, spec.dtype).transpose(spec.order or range(len(spec.shape)))
+    return Value.dense(_Memory(in_order.ravel()), spec)
 
 
 def read(x: Value) -> Array:

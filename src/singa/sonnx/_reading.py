@@ -121,8 +121,9 @@ def _types(model: ModelProto) -> dict[str, onnx.TypeProto]:
     for x in graph.initializer:
         inputs[x.name] = helper.make_tensor_value_info(x.name, x.data_type, x.dims)
         small += [x] if x.ByteSize() <= 16 * _SMALL else []
+    nodes = [node for node in graph.node if node.domain in _DOMAINS]
     bare = helper.make_model(
-        helper.make_graph(graph.node, "bare", list(inputs.values()), [], small),
+        helper.make_graph(nodes, "bare", list(inputs.values()), [], small),
         opset_imports=model.opset_import,
     )
     declared = {item.name: item.type for item in (*graph.value_info, *graph.output)}

@@ -1,1 +1,1 @@
-"""Export. Each node of a tape is run again on symbols, which write down the primitives they meet."""
+"""Export. Each node of a tape runs again on symbols, which write down the primitives they meet."""

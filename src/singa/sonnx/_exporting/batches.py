@@ -1,4 +1,4 @@
-"""Telling what in a graph is fixed from what follows the batch size, by writing it several times."""
+"""Telling what is fixed in a graph from what follows the batch size, by comparing several."""
 
 from collections.abc import Sequence
 

@@ -32,9 +32,11 @@ from singa._ops.pooling import MaxPool, SumPool
 from singa._ops.products import Contract
 from singa._ops.recurrent import Recurrence
 from singa._ops.reduction import Reduce
+from singa._ops.splitting import Split
 from singa._ops.views import Broadcast, Paste, Reshape, Slice, Transpose
 from singa.autograd._activations import _Activation
 from singa.sonnx._exporting.writer import Symbol, Writer
+from singa.sonnx._host import read
 from singa.sonnx._operators.recurrent import GATES, reordered
 from singa.sonnx._reading import UnsupportedError
 from singa.sonnx._types import BOOL
@@ -225,7 +227,7 @@ def _pool(writer: Writer, op: MaxPool | SumPool, _y: Value, x: Value) -> str:
 
 
 def _factors(x: Value) -> Values:
-    """The input and the weights whose product `x` is: ONNX's recurrences multiply them themselves."""
+    """The input and weights whose product is `x`, for ONNX's recurrences to multiply."""
     source = x
     while isinstance(source, Symbol) and isinstance(source.op, Reshape | Copy):
         (source,) = source.inputs
@@ -247,9 +249,8 @@ def _recurrence(
     *states: Value,
 ) -> list[str]:
     def theirs(v: Value) -> Value:
-        return reordered(
-            v if v.tracer else writer.symbol(writer.name(v), v), inverse(GATES[op.cell])
-        )
+        v = y.owner.constant(read(v)) if isinstance(v.buffer, Scalar) else v
+        return reordered(v, inverse(GATES[op.cell]))
 
     def for_one_direction(v: Value) -> str:
         return writer.reshape(v, (1, *v.shape))
@@ -282,6 +283,9 @@ _RULES: dict[type[Op], Callable[..., str | list[str] | None]] = {
         "Conv", x, w, group=op.groups, **sliding(op.window)
     ),
     CheckIndices: lambda writer, op, y, indices: [],
+    Split: lambda writer, op, y, x: writer.node_of_many(
+        len(op.lengths), "Split", x, writer.constant(op.lengths), axis=op.axis
+    ),
     Elementwise: _elementwise,
     _Activation: _activation,
     Reduce: _reduce,

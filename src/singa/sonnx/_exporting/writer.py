@@ -102,14 +102,16 @@ class Writer:
         if isinstance(x, Symbol):
             return x.name, x.shape
         array = read(x[tuple(slice(None if stride else 1) for stride in x.strides)])
-        if array.size and (array == array.flat[0]).all():
-            array = array.flat[0]
+        for axis in range(array.ndim if array.size else 0):
+            first = array.take([0], axis)
+            array = first if (array == first).all() else array
+        array = array.reshape(()) if array.size == 1 else array
         return self.constant(array, x.dtype), array.shape
 
     def graph(
         self, name: str, inputs: Sequence[ValueInfoProto], outputs: Sequence[ValueInfoProto]
     ) -> GraphProto:
-        """What `outputs` need. Arrays of floats that are not weights become nodes, not to be trained."""
+        """What `outputs` need. Fixed arrays of floats become nodes, which importers do not train."""
         nodes = self.needed_for([y.name for y in outputs])
         used = {name for node in nodes for name in node.input}
         weights = {name: read(x) for name, x in self.parameters.items() if name in used}

@@ -44,7 +44,7 @@ def scatter_elements(
 
 def _rows(x: Value, indices: Value, batch: int) -> tuple[Value, Value]:
     """`x` as a matrix of the slices that the tuples in `indices` name, and the row of each."""
-    depth = batch + indices.shape[-1]
+    indices, depth = indices.cast(INT64), batch + indices.shape[-1]
     require(batch < depth <= x.ndim, f"tuples that index shape {x.shape}, but got {indices.shape}")
     columns = [indices.along(indices.ndim - 1, slice(i, i + 1)) for i in range(depth - batch)]
     places = [arange(columns[0], axis).cast(INT64) for axis in range(batch)]

@@ -1,14 +1,14 @@
 """Matrix products."""
 
-from singa._core.dtypes import FLOATS, INT32
+from singa._core.dtypes import INT32
 from singa._ops import Value, matmul
-from singa.autograd._products import Gemm
-from singa.sonnx._operators.table import Limit, operator
+from singa.sonnx._operators.table import Limit, operator, require
+from singa.tensor._functions import scaled
 
 operator("MatMul", family=__name__)(matmul)
 
 
-@operator("Gemm", Limit("integers", lambda use: use.result not in FLOATS))
+@operator("Gemm", Limit("integers", lambda use: use.gives_integers))
 def gemm(
     a: Value,
     b: Value,
@@ -19,7 +19,10 @@ def gemm(
     transA: int,
     transB: int,
 ) -> Value:
-    return Gemm(alpha, beta, transA, transB).compute(a, b, c if beta else None)
+    """`a` may have any rank."""
+    require(a.ndim and b.ndim == 2, f"a matrix on the right, but got {a.shape} and {b.shape}")
+    y = scaled("Gemm", alpha, matmul(a.mT if transA and a.ndim > 1 else a, b.mT if transB else b))
+    return y + scaled("Gemm", beta, c).broadcast(y.shape) if c and beta else y
 
 
 @operator("MatMulInteger")

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from singa._core.dtypes import FLOATS, INT32, Array
+from singa._core.dtypes import INT32, Array
 from singa._ops import Value, take, where
 from singa.sonnx._operators.table import NONE, Ints, Limit, along, axes_of, operator, require
 
@@ -27,25 +27,25 @@ _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 }
 _INTEGERS = Limit(
     "interpolating integers",
-    lambda use: use.attributes["mode"] != "nearest" and use.result not in FLOATS,
+    lambda use: use.attributes["mode"] != "nearest" and use.gives_integers,
 )
 
 
 def _places(mode: str, old: int, new: int, scale: float, region: tuple[float, float]) -> Array:
     """Where in the input each element of the output lies."""
-    steps, exact = np.arange(new, dtype=float), old * scale
+    steps = np.arange(new, dtype=float)
     if mode == "asymmetric":
         return steps / scale
     if mode == "tf_crop_and_resize":
         start, end = region
         if new == 1:
             return steps + (start + end) * (old - 1) / 2
-        return start * (old - 1) + steps * (end - start) * (old - 1) / (exact - 1)
+        return start * (old - 1) + steps * (end - start) * (old - 1) / (new - 1)
     if new == 1 and mode in ("align_corners", "pytorch_half_pixel"):
         return steps
     if mode == "align_corners":
-        return steps * (old - 1) / (exact - 1)
-    offset = old / 2 * (1 - new / exact) if mode == "half_pixel_symmetric" else 0
+        return steps * (old - 1) / (new - 1)
+    offset = old / 2 * (1 - new / (old * scale)) if mode == "half_pixel_symmetric" else 0
     return offset + (steps + 0.5) / scale - 0.5
 
 

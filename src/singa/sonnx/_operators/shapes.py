@@ -1,6 +1,5 @@
 """Operators that make values, or rearrange them whatever their elements are."""
 
-from itertools import accumulate
 from typing import Literal
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from singa import _ops
 from singa._core.dtypes import FLOAT32, INT64, Array, DType, computed_as
 from singa._core.layout import broadcast_shapes, ceil_div
-from singa._ops import Executor, Spec, Value, full
+from singa._ops import Executor, Spec, Value, full, splitting
 from singa.autograd._indexing import pad_with_elements
 from singa.sonnx._host import HOST
 from singa.sonnx._operators.table import Ints, axes_of, axis_of, computed, operator, require
@@ -124,8 +123,7 @@ def split(
         split = [len(range(length)[i * part :][:part]) for i in range(num_outputs or outputs)]
     fits = len(split) == outputs and sum(split) == length and min(split) >= 0
     require(fits, f"{outputs} lengths that add up to {length}, but got {split}")
-    ends = zip(split, accumulate(split), strict=True)
-    return [x.along(axis, slice(end - n, end)) for n, end in ends]
+    return list(splitting.split(x, axis, split))
 
 
 @operator("Slice")
@@ -153,7 +151,10 @@ def pad(
     given = dict(zip(chosen, zip(pads, pads[len(chosen) :], strict=False), strict=True))
     widths = [given.get(axis, (0, 0)) for axis in range(x.ndim)]
     if mode == "constant":
-        return _ops.pad(x, widths, 0 if value is None else np.asarray(value).item())
+        number = 0 if value is None else np.asarray(value).item()
+        for part in max, min:  # a negative width may crop the other side's padding too
+            x = _ops.pad(x, [(part(before, 0), part(after, 0)) for before, after in widths], number)
+        return x
     return pad_with_elements(x, widths, mode)
 
 

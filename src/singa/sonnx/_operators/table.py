@@ -18,7 +18,7 @@ from functools import cached_property
 from inspect import Parameter, signature
 from typing import Any, Literal, NamedTuple, TypeVar, cast, get_args, get_origin
 
-from singa._core.dtypes import Array, DType
+from singa._core.dtypes import FLOATS, Array, DType
 from singa._core.errors import ShapeError
 from singa._core.layout import resolve_axis
 from singa._ops import Value
@@ -46,6 +46,10 @@ class Use(NamedTuple):
     outputs: Sequence[str]
     ranks: Sequence[int | None]
     result: DType | None
+
+    @property
+    def gives_integers(self) -> bool:
+        return self.result is not None and self.result not in FLOATS
 
 
 class Limit(NamedTuple):

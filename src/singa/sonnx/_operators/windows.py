@@ -9,7 +9,7 @@ from singa._ops import Value, Window, average_pool, max_pool, pad
 from singa._ops.pooling import SumPool
 from singa.layer._convolution import convolve, convolve_transposed
 from singa.layer._windows import as_image, with_rank
-from singa.sonnx._operators.table import NONE, Ints, Limit, along, operator, require
+from singa.sonnx._operators.table import NONE, Ints, Limit, Use, along, operator, require
 from singa.tensor._dtypes import floating
 
 Padding = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
@@ -153,7 +153,14 @@ def maxima(
     return _pooled(max_pool, floating(x), slides, ceil_mode).cast(x.dtype)
 
 
-@operator("AveragePool")
+def _is_disputed(use: Use) -> bool:
+    """ONNX's own tests and ONNX Runtime divide these partial windows differently."""
+    settings = use.attributes
+    is_dilated = max(settings.get("dilations") or [1]) > 1
+    return bool(is_dilated and settings["ceil_mode"] and settings["count_include_pad"])
+
+
+@operator("AveragePool", Limit("dilations, ceil_mode and count_include_pad at once", _is_disputed))
 def averages(
     x: Value,
     *,
