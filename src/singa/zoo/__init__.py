@@ -41,7 +41,7 @@ def create(
         if not isinstance(net, Inception):
             raise ValueError(f"{name} has no auxiliary head; inception_v3 and inception_v4 have.")
         net._add_auxiliary_head()
-    if pretrained is False or pretrained is None:
+    if pretrained in (False, None):
         return net
 
     from singa.zoo import _pretrained, _published
