@@ -286,3 +286,37 @@ def test_unusable_data_and_options_are_named(tmp_path, monkeypatch, source, sett
 
     with pytest.raises(data.DataError, match=message):
         data.load(source, **settings)
+
+
+def fill(root, *folders):
+    for number, folder in enumerate(folders):
+        (root / folder).mkdir(parents=True)
+        for shade in range(2):
+            Image.new("RGB", (4, 4), (number, shade, 0)).save(root / folder / f"{shade}.png")
+
+
+def test_training_beside_testing_is_a_split(tmp_path):
+    fill(tmp_path, "Training/cat", "Training/dog", "Testing/cat", "Testing/dog")
+
+    loaded = data.load(tmp_path)
+
+    assert (loaded.classes, len(loaded.train), len(loaded.val)) == (("cat", "dog"), 4, 4)
+
+
+@pytest.mark.parametrize("folders", [("train", "test"), ("seg_train/a", "seg_test/a", "seg_pred")])
+def test_the_parts_of_a_split_are_not_learnt_as_classes(tmp_path, folders):
+    fill(tmp_path, *folders)
+
+    with pytest.raises(data.DataError, match="look like a split"):
+        data.load(tmp_path)
+
+
+def test_a_listed_label_is_never_cut_short(tmp_path):
+    fill(tmp_path, "a", "b")
+    lines = "a/0.png polar bear\na/1.png polar bear\nb/0.png polar fox\nb/1.png polar fox\n"
+    (path := tmp_path / "list.txt").write_text(lines)
+    assert data.load(path).classes == ("polar bear", "polar fox")
+
+    path.write_text('a/0.png,"bear, polar"\n')
+    with pytest.raises(data.DataError, match=r"list\.txt:1: .* has quotes"):
+        data.load(path)

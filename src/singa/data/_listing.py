@@ -1,20 +1,22 @@
 """Which image files a folder or a list file holds, and their classes."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from singa.data._classes import Labels
-from singa.data._errors import DataError, quoted
+from singa.data._errors import DataError, option, quoted, some
 from singa.data._text import reading_text
 from singa.io._images import SUFFIXES
 
 # Phone photos cannot be decoded, and count as images so that they are not lost unnoticed.
 _SUFFIXES = SUFFIXES | {".heic", ".heif"}
 _LITTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
-_VALIDATION_NAMES = ("val", "valid", "validation", "test")
+_TRAINING_NAMES = ("train", "training")
+_VALIDATION_NAMES = ("val", "valid", "validation", "dev", "test", "testing")
 _MAX_LINE = 1 << 16
 
 
@@ -47,9 +49,24 @@ def given_split(folder: Path) -> tuple[Path, Path | None]:
     inside = {entry.name.lower(): Path(entry) for entry in _entries(folder) if entry.is_dir()}
     parts = [inside[name] for name in _VALIDATION_NAMES if name in inside]
     # Beside "bus" and "car", "train" is a class. A part without subfolders has no labels.
-    if "train" in inside and (parts or len(inside) == 1) and _has_subfolders(inside["train"]):
-        return inside["train"], next(filter(_has_subfolders, parts), None)
+    train = next((inside[name] for name in _TRAINING_NAMES if name in inside), None)
+    if train and (parts or len(inside) == 1) and _has_subfolders(train):
+        return train, next(filter(_has_subfolders, parts), None)
     return folder, None
+
+
+def _check_are_classes(folder: Path, classes: tuple[str, ...]) -> None:
+    """Refuse to learn "seg_train" from "seg_test"."""
+    words = [{*re.findall("[a-z]+", name.lower())} for name in classes]
+    training = [bool(found & {*_TRAINING_NAMES}) for found in words]
+    validation = [bool(found & {*_VALIDATION_NAMES}) for found in words]
+    others = sum(not (a or b) for a, b in zip(training, validation, strict=True))
+    if any(training) and any(validation) and others <= 1:  # one may hold images to predict
+        raise DataError(
+            f"The subfolders of {folder}, {some(classes)}, look like a split and not like classes. "
+            "Give the folder that holds the training images in a subfolder for each class, and "
+            f"the validation folder with {option('val')}. If they are classes, rename them."
+        )
 
 
 def scan_folder(folder: Path) -> Listing:
@@ -71,7 +88,8 @@ def scan_folder(folder: Path) -> Listing:
         )
     if loose:
         notes.append(f"Passed over: {loose:,} images in {folder} that are in no class's subfolder")
-    return Listing(paths, Labels.of(names), tuple(notes))
+    _check_are_classes(folder, (labels := Labels.of(names)).classes)
+    return Listing(paths, labels, tuple(notes))
 
 
 def scan_list(file: Path, encoding: str | None = None) -> Listing:
@@ -80,6 +98,11 @@ def scan_list(file: Path, encoding: str | None = None) -> Listing:
     for number, path, label in read_image_list(file, file.parent, None, encoding):
         if label is None:
             raise DataError(f"{file}:{number}: {path} has no label. Put one after the path.")
+        if label.startswith('"'):
+            raise DataError(
+                f"{file}:{number}: the label {quoted(label)} has quotes, but lists have none. "
+                "Remove them, and put a tab before a label that contains a comma."
+            )
         paths.append(path)
         names.append(_plain_name(label))
     return Listing(paths, Labels.of(names))
@@ -93,6 +116,7 @@ def is_image_list(file: Path, encoding: str | None) -> bool:
         for name, label in _readings(line, None):
             present = os.path.isfile(file.parent / name)
             only_two_columns = not line.removeprefix(name).removesuffix(label).strip("\t ;,")
+            only_two_columns &= not {*label} & {*"\t;,"}
             if (is_image(name) or present) if place == 0 else (present and only_two_columns):
                 return True
     return False
@@ -103,7 +127,7 @@ def read_image_list(
 ) -> Iterator[tuple[int, str, str | None]]:
     """The number, full path and label of each line that is not blank.
 
-    Without a `delimiter`, a tab, space, semicolon or comma serves.
+    Without a `delimiter`, a tab, space, semicolon or comma serves, and a label may have spaces.
     """
     empty = True
     with reading_text(file, encoding) as text:
@@ -132,7 +156,10 @@ def _readings(line: str, delimiter: str | None) -> Iterator[tuple[str, str]]:
     for mark in [delimiter] if delimiter else "\t ;,":
         if mark in line:
             first, _, rest = line.partition(mark)
-            yield first.strip(), (rest.strip() if mark == " " else rest).partition(mark)[0].strip()
+            label = (rest.strip() if mark == " " else rest).partition(mark)[0].strip()
+            if mark == " " and not delimiter and not label.isdecimal():
+                label = rest.strip()  # "polar bear" is not the class "polar"
+            yield first.strip(), label
             path, _, label = line.rpartition(mark)
             yield path.strip(), label.strip()
     yield line, ""
