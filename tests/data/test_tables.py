@@ -62,6 +62,8 @@ SAVED = {
     "file names": text([[f"{n}.png" if n else "file", *row] for n, row in enumerate(ROWS)]),
     "wide digits": text().replace("482.75", "\uff14\uff18\uff12\uff0e75"),
     "letter case": text().replace("Oslo", "OSLO", 2).replace("Lima", "lima", 1),
+    "inner spaces": text().replace("o P", "o\xa0P", 2).replace("o P", "o  P", 1),
+    "answers in any case": text().replace(",y\n", ",Y\n", 2).replace(",n\n", ",N\n", 1),
     "accents apart": text().replace("ã", "a\u0303", 3),
 }
 
@@ -101,7 +103,7 @@ REFUSED = {
     r"table\.csv:3: column 'units' has 'seven', which is not": text().replace(",7,", ",seven,"),
     r"table\.csv:3: column 'units' has 'inf'": text().replace(",7,", ",inf,"),
     r"'417\.25', a fractional number.*Model\.fit": "a,b\n1,2\n5,417.25",
-    r"not text in the encoding UTF-8.*--encoding": text().encode("cp1252"),
+    r"csv:3 is not text in the encoding UTF-8.*--encoding": text().encode("cp1252"),
     r"null characters.*--encoding": "a,b\n1,2".encode("utf-16-le"),
     r"label column 'bought'.*fewer of 'maybe'.*--label": text() + "1,2,Oslo,maybe",
     r"no column to learn 'b' from.*'a' \(constant\)": "a,b\n" + "1,x\n1,y\n" * 2,
@@ -206,6 +208,25 @@ def test_labels_merge_across_letter_case_unless_they_are_short_codes(write):
 
     assert classes("YES", "Yes", "Yes", "no", "no", "No") == ("Yes", "no")
     assert classes("Aa", "AA", "aa") == ("AA", "Aa", "aa")
+    assert classes("100%", "(2)", "1E3", "4.0", "4") == ("(2)", "100%", "1E3", "4")
+
+
+def test_totals_and_footnotes_are_dropped_like_any_row_without_a_label(write):
+    clean = data.load(write(text(), "clean.csv"))
+    path = write(text() + "Total,9,,\nSource: a survey,,,\nSee also,page 2,,\n")
+
+    assert data.load(path).fingerprint == clean.fingerprint
+    with pytest.warns(match="3 without a label"):
+        assert len(data.load_labelled(path, clean.recipe)) == 20
+
+
+def test_readings_that_may_surprise_are_told(write):
+    rows = [["x", "y"], *([n % 7 if n % 5 else "-", ["EU", "NA", "AS"][n % 3]] for n in range(30))]
+
+    told = "\n".join(data.load(path := write(text(rows))).description)
+
+    assert f"mostly numbers: {path}:2: column 'x' has '-'" in told
+    assert "A label of 'NA' counts as missing" in told
 
 
 def test_new_rows_are_matched_by_column_name_with_the_first_recipe_format(write):

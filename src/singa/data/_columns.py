@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -17,6 +17,8 @@ from singa.data._text import plain
 
 _DISTINCT_SHARE = 0.9  # text with more different values than this is names or remarks
 _COUNTER_NAME = re.compile(r"(?i:id|index|row|no\.?|#|(column|unnamed:) \d+|.*[ _]id)|.*[a-z]I[dD]")
+_SPACES = re.compile("[ \xa0]+")
+_ANSWERS = ({"y", "n"}, {"t", "f"}, {"m", "f"})
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,8 @@ class Texts:
     def read(cls, cells: Array) -> Self:
         seen: dict[str, int] = {}
         places = np.fromiter((seen.setdefault(cell, len(seen)) for cell in cells.tolist()), np.intp)
-        return cls(list(seen), places).renamed("" if is_missing(t) else plain(t) for t in seen)
+        names = ("" if is_missing(text) else _SPACES.sub(" ", plain(text)) for text in seen)
+        return cls(list(seen), places).renamed(names)
 
     def renamed(self, names: Iterable[str]) -> Self:
         seen: dict[str, int] = {}
@@ -40,12 +43,16 @@ class Texts:
     def in_one_case(self) -> Self:
         """With "Yes", "yes" and "YES" all spelt as the commonest of them.
 
-        Codes of one or two letters are left alone: "Aa" and "AA" may well differ.
+        Codes of one or two letters are left alone: "Aa" and "AA" may well differ. Answers
+        such as "Y" and "n" are no codes.
         """
         counts = Counter(dict(zip(self.values, np.bincount(self.places).tolist(), strict=True)))
         usual = {text.casefold(): text for text, _ in reversed(counts.most_common())}
+        answers = usual.keys() - {""} in _ANSWERS
         return self.renamed(
-            usual[text.casefold()] if len(text) > 2 or text.lower() == "no" else text
+            usual[text.casefold()]
+            if answers or len(text) > 2 or text.lower() in ("no", "ok")
+            else text
             for text in self.values
         )
 
@@ -72,6 +79,22 @@ class Columns:
             )
         return [self.names[place] for place in places.values()]
 
+    def check_only(self, rows: Array) -> None:
+        """Let text among numbers pass in all other rows, which may be totals or footnotes."""
+        for name, numbers in self._numbers.items():
+            strays = numbers.text_rows
+            self._numbers[name] = replace(numbers, text_rows=strays[np.isin(strays, rows)])
+
+    def doubts(self, name: str) -> list[str]:
+        """A note if a column that is mostly numbers has too much text to be read as numbers."""
+        numbers = self._numbers[name]
+        if numbers.numeric or numbers.count <= len(numbers.text_rows):
+            return []
+        return [
+            f"Read as text, though mostly numbers: {self._describe(name, numbers.text_rows[0])}. "
+            "If such cells are missing values, leave them empty"
+        ]
+
     def numbers(self, name: str) -> Array:
         return self._numbers[name].values(
             self._marks, self.table.delimiter, lambda row: self._describe(name, row)
@@ -84,7 +107,7 @@ class Columns:
         return self.numbers(name) if self._numbers[name].numeric else self.texts(name).in_one_case()
 
     def classes(self, name: str) -> Texts:
-        """A label column, in which "1" and "1.0" are one class."""
+        """A label column, in which "1" and "1.0" are one class. "1E3" and "(1)" stay as written."""
         texts, numbers = self.texts(name), self._numbers[name]
         if not numbers.numeric or len(numbers.text_rows):
             return texts
@@ -97,7 +120,7 @@ class Columns:
             )
         first_rows = np.unique(texts.places, return_index=True)[1]
         return texts.renamed(
-            text if text.isdecimal() or not text else f"{value:.0f}"
+            f"{value:.0f}" if text.startswith("+") or {*text} & {*".,"} else text
             for text, value in zip(texts.values, values[first_rows], strict=True)
         )
 

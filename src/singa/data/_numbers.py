@@ -99,10 +99,14 @@ class Numbers:
         return cls(with_point, with_comma, frozenset(marks), np.flatnonzero(text[places]))
 
     @property
+    def count(self) -> int:
+        return int(np.count_nonzero(~np.isnan(self.with_point) | ~np.isnan(self.with_comma)))
+
+    @property
     def numeric(self) -> bool:
         """Whether this is a column of numbers, with perhaps some stray text."""
-        count = np.count_nonzero(~np.isnan(self.with_point) | ~np.isnan(self.with_comma))
-        return bool(count > _NUMERIC_SHARE * (count + len(self.text_rows)))
+        count = self.count
+        return count > _NUMERIC_SHARE * (count + len(self.text_rows))
 
     def values(
         self, file_marks: Collection[str], delimiter: str, cell: Callable[[int], str]

@@ -42,7 +42,7 @@ def prepare_table(
             f"with {option('label')}."
         )
     written = columns.classes(label)
-    labels, rows, notes = _labels(written.in_one_case(), path, label)
+    labels, rows, notes = _labels(written.in_one_case(), columns, label)
     labels.check_trainable(
         f"the label column {quoted(label)} of {path}", f" Or choose another with {option('label')}."
     )
@@ -54,6 +54,7 @@ def prepare_table(
     contents, dropped = {}, defaultdict(list, ignored=ignored)
     for name in columns.names:
         if name != label and name not in ignored:
+            notes += columns.doubts(name)
             if reason := why_useless(name, content := columns.content(name), rows):
                 dropped[reason].append(name)
             else:
@@ -89,7 +90,7 @@ def labelled_table(
     columns = _open(source, encoding, [column.name for column in recipe.columns])
     path = columns.table.path
     [label] = columns.find([recipe.label], "Add it: it holds the true classes.")
-    labels, rows, notes = _labels(columns.classes(label), path, label)
+    labels, rows, notes = _labels(columns.classes(label), columns, label)
     dataset = _dataset(columns, _contents(columns, recipe), recipe).subset(rows)
     dataset.labels = labels.among(recipe.classes, str(path))
     return dataset, notes
@@ -119,16 +120,23 @@ def _open(source: Source, encoding: str | None, expected: Sequence[str] = ()) ->
     return Columns(read_table(path, encoding, expected))
 
 
-def _labels(texts: Texts, path: Path, name: str) -> tuple[Labels, Indices, list[str]]:
-    """The labels, the rows that have one, and a note if some have none."""
+def _labels(texts: Texts, columns: Columns, name: str) -> tuple[Labels, Indices, list[str]]:
+    """The labels, the rows that have one, and a note of the others, which go unchecked."""
+    path = columns.table.path
     rows = np.flatnonzero(np.array([text != "" for text in texts.values])[texts.places])
     if not len(rows):
         raise DataError(
             f"The label column {quoted(name)} of {path} is empty. Fill it in, or choose another "
             f"with {option('label')}."
         )
-    lacking = len(texts.places) - len(rows)
-    notes = [f"Dropped rows: {lacking:,} without a label in {path}"] if lacking else []
+    notes = []
+    if len(lacking := np.delete(columns.table.cells(name), rows)):
+        columns.check_only(rows)
+        notes.append(f"Dropped rows: {len(lacking):,} without a label in {path}")
+        if words := sorted({*lacking.tolist()} - {""}):
+            notes.append(
+                f"  A label of {some(words)} counts as missing. If it is a class, rename it"
+            )
     return Labels.of(texts.values[place] for place in texts.places[rows].tolist()), rows, notes
 
 

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
@@ -25,9 +25,22 @@ def reading_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
             yield file
         except UnicodeError as error:
             raise DataError(
-                f"{path} is not text in the encoding {encoding or 'UTF-8'}. Save it as UTF-8, or "
-                f"name its encoding with {option('encoding')}; Excel writes cp1252 or utf-16."
+                f"{path}:{_first_bad_line(path, file.encoding)} is not text in the encoding "
+                f"{encoding or 'UTF-8'}. Save the file as UTF-8, or name its encoding with "
+                f"{option('encoding')}; Excel writes cp1252 or utf-16."
             ) from error
+
+
+def _first_bad_line(path: Path, encoding: str) -> int:
+    line = 1
+    # UTF-16 without a byte order mark is refused even with `errors`.
+    with path.open(encoding=encoding, errors="replace") as file, suppress(UnicodeError):
+        while text := file.read(1 << 20):
+            good, bad, _ = text.partition("\ufffd")
+            line += good.count("\n")
+            if bad:
+                break
+    return line
 
 
 def plain(text: str) -> str:
