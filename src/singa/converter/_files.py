@@ -84,7 +84,7 @@ def _strangers(text: str, root: Any) -> Iterator[Stranger]:
             message = field and field.message_type
         elif token in ("}", ">") and outer:
             message, name = outer.pop()
-        elif token.isidentifier() and following in (":", "{", "<", "["):
+        elif token not in (":", "[", ",") and following in (":", "{", "<", "["):
             name = token
             if message and name not in message.fields_by_name:
                 yield Stranger(name, line, within if outer else None)

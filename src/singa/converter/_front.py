@@ -122,7 +122,7 @@ def _is_judge(layer: Message) -> bool:
 
 
 def _check_expressible(path: str, layers: list[Message]) -> None:
-    problems, shared = [], set()
+    problems, shared = [], set[str]()
     for layer in layers:
         names = {spec.name for spec in layer.param if spec.name}
         if names & shared:

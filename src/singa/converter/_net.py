@@ -12,6 +12,7 @@ from singa.converter._data import Feed
 from singa.converter._files import read_text, write_binary
 from singa.converter._layers.table import KINDS, TEST, TRAIN, Message
 from singa.converter._plan import Plan, plan
+from singa.converter._step import CaffeLayer
 from singa.converter._weights import as_caffemodel, copy_blobs, load_weights
 from singa.device import get_default_device
 from singa.io._base import PathLike
@@ -22,6 +23,8 @@ from singa.tensor import Tensor
 
 class CaffeNet(Model):
     """What `load_caffe` returns. `input_shapes` are as declared, and do not bind a call."""
+
+    _layers: list[CaffeLayer]
 
     def __init__(self, plan: Plan, device: Device, donor: "CaffeNet | None" = None) -> None:
         super().__init__()

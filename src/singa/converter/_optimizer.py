@@ -1,6 +1,6 @@
 """A solver's updates and rate policies, as an optimizer and a scheduler."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from singa._ops import Value, fused
@@ -9,6 +9,7 @@ from singa.converter._build import Parameter
 from singa.converter._layers.table import Message
 from singa.converter._upgrade import word
 from singa.opt import DecayScheduler, Optimizer, _rules
+from singa.opt._optimizer import Pairs
 from singa.opt._settings import BELOW_ONE, NOT_NEGATIVE, Scheduled
 from singa.tensor import Tensor
 
@@ -138,10 +139,10 @@ class CaffeOptimizer(Optimizer):
         flags = self._kind, self._is_l1, *self._multipliers[param_name]
         self._run(_update, flags, entry, param_grad, history, *_Settings._fields[2:])
 
-    def _gradients(self, loss: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    def _gradients(self, loss: Tensor, weight: Tensor | None = None) -> Pairs:
         """A parameter that no loss depends on gets zeros, and so still decays."""
         unreached = {id(tensor): tensor for tensor in self._learned}
-        for parameter, gradient in super()._gradients(loss):
+        for parameter, gradient in super()._gradients(loss, weight):
             unreached.pop(id(parameter), None)
             yield parameter, gradient
         for parameter in unreached.values():

@@ -1,6 +1,6 @@
 """What a `solver.prototxt` may say, and the nets that it names."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from singa.converter._data import existing
 from singa.converter._files import Text, listing, read_text
@@ -25,7 +25,7 @@ def read_solver(path: PathLike) -> Text:
 
 
 def _faults(p: Message) -> Iterator[str]:
-    choices = {
+    choices: dict[str, tuple[str, Collection[str]]] = {
         "type": (solver_type(p), RULES),
         "lr_policy": (p.lr_policy, POLICIES),
         "regularization_type": (p.regularization_type, ("L1", "L2")),

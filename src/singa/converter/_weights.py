@@ -23,7 +23,8 @@ def load_weights(layers: Sequence[CaffeLayer], paths: Sequence[PathLike]) -> Non
     loaded, unused = set(), []
     owners = [layer for layer in layers if layer.blobs]
     names = {layer.message.name for layer in owners}
-    for path in map(os.fspath, paths):
+    files = [os.fspath(path) for path in paths]
+    for path in files:
         stored = stored_layers(path, read_caffemodel(path))
         holders = [layer.name for layer in stored if layer.blobs]
         if not stored or (names and names.isdisjoint(holders)):
@@ -37,7 +38,7 @@ def load_weights(layers: Sequence[CaffeLayer], paths: Sequence[PathLike]) -> Non
     if paths and missing:
         others = f" The net has no use for {unused}." if unused else ""
         warnings.warn(
-            f"No weights for the layers {missing} are in {', '.join(map(os.fspath, paths))}, so "
+            f"No weights for the layers {missing} are in {', '.join(files)}, so "
             f"they keep their fillers' values.{others}",
             stacklevel=3,
         )

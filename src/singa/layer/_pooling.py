@@ -5,9 +5,8 @@ from math import prod
 from typing import Any, ClassVar
 
 import numpy as np
-from ml_dtypes import finfo
 
-from singa._core.dtypes import INT32, Array, computed_as
+from singa._core.dtypes import INT32, Array, DType, computed_as
 from singa._core.layout import ceil_div
 from singa._ops import Value, Window, average_pool, max_pool, maximum, take, where
 from singa._ops.windows import Pair
@@ -38,9 +37,13 @@ def pool_rounded_up(x: Value, *, window: Window, is_max: bool) -> Value:
         has_empty |= starts[-1] >= n
     if is_max:
         y = max_pool(x, longer)
-        return maximum(y, float(finfo(x.dtype).min)) if has_empty else y
+        return maximum(y, _lowest(x.dtype)) if has_empty else y
     y, share = average_pool(x, longer, count_padding=True), np.outer(*shares)
     return y if share.min() == 1 else y / x.owner.constant(share.astype(x.dtype))
+
+
+def _lowest(dtype: DType) -> float:
+    return float(np.nextafter(np.array(-np.inf, dtype), np.array(0, dtype)))
 
 
 def adaptive_pool(x: Value, *, size: Pair, is_max: bool) -> Value:
