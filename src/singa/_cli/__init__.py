@@ -4,6 +4,7 @@ It prints through `output` and raises on failure; `failure` turns that into a me
 code. It imports what is slow to load inside its body, so that `--help` is quick.
 """
 
+import sys
 from collections.abc import Callable, Sequence
 
 import typer
@@ -14,6 +15,7 @@ from singa._cli import (
     evaluate,
     export,
     inspect,
+    launch,
     pack,
     predict,
     resume,
@@ -26,6 +28,7 @@ from singa._cli.failure import guarded
 COMMANDS: list[Callable[..., None]] = [
     train.train,
     resume.resume,
+    launch.launch,
     evaluate.evaluate,
     predict.predict,
     export.export,
@@ -43,9 +46,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback()(_root)
     for command in COMMANDS:
-        app.command()(guarded(command))
+        # What follows the script of `launch` is the script's, options included.
+        settings = {"allow_interspersed_args": command is not launch.launch}
+        app.command(context_settings=settings)(guarded(command))
+    arguments = sys.argv[1:] if arguments is None else list(arguments)
     try:
-        app(arguments, prog_name="singa")
+        app(arguments, prog_name="singa", obj=tuple(arguments))
     except SystemExit as end:
         return int(end.code or 0)
     return 0

@@ -44,15 +44,24 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
         except KeyboardInterrupt:
             raise typer.Exit(INTERRUPTED) from None
         except Exception as error:
-            remark(traceback.format_exc() if debug else f"error: {_explain(error)}")
-            raise typer.Exit(
-                BAD_INPUT if isinstance(error, _BAD_INPUT_ERRORS) else FAILED
-            ) from None
+            status = BAD_INPUT if isinstance(error, _BAD_INPUT_ERRORS) else FAILED
+            _report(traceback.format_exc() if debug else f"error: {_explain(error)}", status)
+            raise typer.Exit(status) from None
 
     signature = inspect.signature(command, eval_str=True)
     parameters = [*signature.parameters.values(), _DEBUG]
     run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     return run
+
+
+def _report(message: str, status: int) -> None:
+    """One rank's error ends the whole job."""
+    from singa.dist._world import fail, joined
+
+    if (ranks := joined()).size > 1:
+        fail(ranks, message, status, remark)
+    else:
+        remark(message)
 
 
 def _explain(error: Exception) -> str:

@@ -3,17 +3,23 @@
 from dataclasses import replace
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
+from singa._cli.launch import among_workers
 from singa._cli.options import DEVICE_HELP, RunPath, TrainOptions
 
 _SAME = "the run's"
 
 
 def resume(
+    context: Context,
     run: RunPath,
     epochs: Annotated[
         int | None, Option(min=1, metavar="N", show_default=_SAME, help="Epochs in all.")
+    ] = None,
+    workers: Annotated[
+        int | None,
+        Option(min=1, metavar="N", show_default=_SAME, help="Processes that share each batch."),
     ] = None,
     threads: Annotated[
         int | None, Option(min=1, metavar="N", show_default=_SAME, help="CPU threads.")
@@ -31,6 +37,7 @@ def resume(
     now = replace(
         then,
         epochs=epochs or then.epochs,
+        workers=among_workers(context, workers, then.workers),
         threads=threads or then.threads,
         device=device or then.device,
     )

@@ -20,7 +20,7 @@ def backward(y: V, dy: Value) -> Iterator[tuple[V, V]]:
             "backward needs a result that was computed while `autograd.training` was on. "
             "Set it, or call `model.train()`, before forward."
         )
-    root = Source(y.creator, y._output, y, y._value.spec, y._trains)
+    root = _root(y)
     nodes = _nodes_behind(root)
     readers = Counter(
         id(s.variable) for s in (root, *(s for n in nodes for s in n.sources)) if s.trains
@@ -60,6 +60,18 @@ def backward(y: V, dy: Value) -> Iterator[tuple[V, V]]:
         ready = [p for source, dx in pairs if source.trains for p in deliver(source, dx)]
         del dys, dxs, pairs
         yield from hand_out(ready)
+
+
+def parameters_behind(y: V) -> list[V]:
+    """Those that `backward` would yield, with nothing computed."""
+    root = _root(y)
+    sources = (root, *(source for node in _nodes_behind(root) for source in node.sources))
+    found = {id(s.variable): s.variable for s in sources if s.trains}
+    return [cast(V, x) for x in found.values() if x is not None and x.stores_grad]
+
+
+def _root(y: Variable) -> Source:
+    return Source(y.creator, y._output, y, y._value.spec, y._trains)
 
 
 def _nodes_behind(root: Source) -> list[Node]:

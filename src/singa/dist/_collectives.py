@@ -40,7 +40,7 @@ class Sparsity(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class _Meet(Effect):
-    """Let sums move on. With `facts`, check the first time that all ranks have the same."""
+    """Let sums move on. With `facts`, first check that all ranks have the same."""
 
     communicator: Communicator
     facts: Facts = ()
@@ -50,7 +50,7 @@ class _Meet(Effect):
 
     def perform(self, inputs: Values, outputs: Values) -> None:
         if self.facts:
-            self.communicator.agree_once(self.facts)
+            self.communicator.agree(self.facts)
         self.communicator.advance()
 
 
@@ -60,7 +60,6 @@ class _Start(Effect):
 
     communicator: Communicator
     slot: Hashable
-    facts: Facts
     sparsity: Sparsity | None
 
     def infer(self, x: Value) -> tuple[Spec, ...]:
@@ -68,7 +67,6 @@ class _Start(Effect):
 
     def perform(self, inputs: Values, outputs: Values) -> None:
         communicator, (x,) = self.communicator, inputs
-        communicator.agree_once(self.facts)
         if self.sparsity:
             self._start_sparse(self.sparsity, x, outputs[1])
         else:
@@ -111,7 +109,7 @@ class _Finish(Effect):
 
 
 class Sum:
-    """A vector's sum over the ranks, under way. `facts` say what it is; ranks must agree on them.
+    """A vector's sum over the ranks, under way. The ranks must know that they `agree` on it.
 
     No other sum may be started in `slot` until `finish` has been called.
     """
@@ -120,14 +118,13 @@ class Sum:
         self,
         communicator: Communicator,
         x: Value,
-        facts: Facts,
         slot: Hashable = None,
         sparsity: Sparsity | None = None,
     ) -> None:
         self._finish: _Finish | None = None
         self._value = self.unsent = x
         if x.size and (sparsity or type(communicator) is not Communicator):
-            start = _Start(communicator, slot, (*facts, f"{x.size:,} of {x.dtype}"), sparsity)
+            start = _Start(communicator, slot, sparsity)
             self._value, *unsent = start.outputs(x.arranged())
             self.unsent = unsent[0] if unsent else x.strided((0,), (1,))
             self._finish = _Finish(communicator, slot, Spec(x.shape, x.dtype))
@@ -141,13 +138,12 @@ class Total(Op):
     """The sum of a vector over the ranks, at once and with a gradient."""
 
     communicator: Communicator
-    purpose: str
 
     def run(self, inputs: Values) -> Values:
-        return (Sum(self.communicator, inputs[0].detached(), (self.purpose,)).finish(),)
+        return (Sum(self.communicator, inputs[0].detached()).finish(),)
 
     def gradient(self, call: Call, dy: Value) -> Gradients:
-        return (Total(self.communicator, f"the gradient of {self.purpose}")(dy),)
+        return (self(dy),)
 
 
 def agree(communicator: Communicator, device: Device, facts: Facts) -> None:
@@ -169,7 +165,7 @@ def copy_from_first(communicator: Communicator, tensors: Sequence[Tensor]) -> No
     for x in (tensor._value for tensor in tensors):
         packing = Packing([x])
         own = packing.pack([x.filled(0) if communicator.rank else x])
-        packing.assign(Total(communicator, "a broadcast")(own))
+        packing.assign(Total(communicator)(own))
 
 
 def describe(x: Tensor) -> str:

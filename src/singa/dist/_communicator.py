@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+import zlib
 from collections.abc import Callable, Hashable, Sequence
 from itertools import zip_longest
 from typing import Any, Self, TypeAlias, TypeVar
@@ -27,7 +28,6 @@ class Communicator:
     def __init__(self) -> None:
         self.bytes_sent = 0  # of the tensors that this rank has handed to collectives
         self.in_flight: dict[Hashable, Finish] = {}
-        self._agreed: set[Facts] = set()
 
     def __deepcopy__(self, _memo: object) -> Self:
         return self
@@ -72,6 +72,9 @@ class Communicator:
 
     def agree(self, facts: Sequence[str]) -> None:
         """Raise on every rank unless all have the same `facts`."""
+        checksum = zlib.crc32("\n".join(facts).encode(errors="replace"))
+        if self.sum(checksum) == [self.size * checksum]:
+            return
         first, *others = self.all_gather(facts)
         for rank, theirs in enumerate(others, 1):
             for ours, different in zip_longest(first, theirs, fillvalue="nothing more"):
@@ -80,11 +83,6 @@ class Communicator:
                         f"The ranks differ: rank 0 has {ours}, but rank {rank} has {different}. "
                         "Give all ranks the same model, data and options."
                     )
-
-    def agree_once(self, facts: Facts) -> None:
-        if facts not in self._agreed:
-            self.agree(facts)
-            self._agreed.add(facts)
 
 
 def cut(whole: Array, lengths: Any) -> list[Array]:

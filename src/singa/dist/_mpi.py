@@ -6,7 +6,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from types import TracebackType
 from typing import Any
 
@@ -122,7 +122,8 @@ class MpiCommunicator(Communicator):
         self, kind: type[BaseException], error: BaseException, trace: TracebackType | None
     ) -> None:
         message = "".join(traceback.format_exception(kind, error, trace)).rstrip()
-        fail(self, message, 130 if isinstance(error, KeyboardInterrupt) else 1)
+        status = 130 if isinstance(error, KeyboardInterrupt) else 1
+        fail(self, message, status, partial(print, file=sys.stderr, flush=True))
 
 
 def _divide_cores(machine: Any) -> None:

@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
 
@@ -39,13 +40,12 @@ def joined() -> Communicator:
     return world() if world.cache_info().currsize else Communicator()
 
 
-def fail(communicator: Communicator, message: str, status: int) -> None:
+def fail(communicator: Communicator, message: str, status: int, say: Callable[[str], None]) -> None:
     """Say what went wrong on this rank, and end the whole job.
 
     Rank 0 goes first, so an error that all ranks have is usually shown once.
     """
     time.sleep(_GRACE_SECONDS if communicator.rank else 0)
     sys.stdout.flush()
-    sys.stderr.write(f"Rank {communicator.rank} of {communicator.size} failed.\n{message}\n")
-    sys.stderr.flush()
+    say(f"Rank {communicator.rank} of {communicator.size} failed.\n{message}")
     communicator.abort(status)

@@ -10,7 +10,7 @@ from singa._ops.base import Values
 from singa._runtime.block import device_of
 from singa._tape import mode
 from singa.autograd._operator import call
-from singa.dist._collectives import Total
+from singa.dist._collectives import Total, agree
 from singa.dist._world import world
 from singa.layer._checks import (
     ANY_RANK,
@@ -69,7 +69,8 @@ def batch_norm(
 def _statistics_of_all_ranks(x: Value, spread: Shape) -> tuple[Value, Value, Value]:
     """The mean and biased variance of each channel, and how many values a channel has."""
     axes, channels = (0, *range(2, x.ndim)), x.shape[1]
-    add_up = Total(world(), "the statistics of a batch norm")
+    add_up = Total(world())
+    agree(world(), device_of(x), (f"a batch norm of {channels} channels in {x.dtype}",))
     own_count = full(x.owner, Spec((1,), x.dtype), x.size // channels)
     sums = add_up(concatenate([x.sum(axes).reshape((channels,)), own_count], 0))
     count = sums[channels:].detached()

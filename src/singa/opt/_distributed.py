@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 from singa._core.dtypes import FLOAT16, FLOAT32, FLOATS
 from singa._core.errors import DTypeError, ShapeError
 from singa._ops import Spec, Value, full, maximum, minimum
+from singa._runtime.block import device_of
 from singa._tape import mode
+from singa._tape.backward import parameters_behind
 from singa._tape.keys import Phase, depend_on
 from singa.dist import _collectives as collectives
 from singa.dist._collectives import Packing, Sparsity, Sum, Total
-from singa.dist._communicator import Communicator, Facts
+from singa.dist._communicator import Communicator
 from singa.dist._world import world
 from singa.opt._optimizer import Optimizer, Pairs
 from singa.opt._optimizers import SGD
@@ -118,20 +120,21 @@ class DistOpt:
 
     def backward_and_partial_update(self, loss: Tensor, threshold: int = THRESHOLD) -> None:
         """Update with this rank's gradients, then average one bucket of parameters, in turn."""
-        gradients = self.opt._gradients(loss)
         self._begin(loss, threshold, "partial updates")
+        gradients = self.opt._gradients(loss)
         buckets = list(self._buckets(self.opt._with_accumulated(gradients), threshold))
         self.opt._apply_all(pair for bucket in buckets for pair in bucket)
         if buckets:
             turn = self._turn.value % len(buckets)
             self._turn.value = (turn + 1) % len(buckets)
-            packing, facts = _layout(buckets[turn])
-            total = Sum(self.communicator, packing.pack(packing.models), facts).finish()
+            packing = Packing([parameter._value for parameter, _ in buckets[turn]])
+            total = Sum(self.communicator, packing.pack(packing.models)).finish()
             packing.assign(total / self.world_size)
         self.opt.step()
 
     def accumulate(self, loss: Tensor, *, samples: int | None = None) -> None:
         """As the optimizer's own. No gradient is sent until the next update."""
+        self._begin(loss, THRESHOLD, "accumulation")
         self.opt._add_up(self._weighted_gradients(loss, samples))
 
     def _average_and_update(
@@ -139,60 +142,53 @@ class DistOpt:
     ) -> None:
         self._begin(loss, threshold, f"updates with {_in_words(encoding)}")
         gradients = self.opt._with_accumulated(self._weighted_gradients(loss, samples))
-        sums = []
+        sums: list[tuple[Sequence[Tensor], Packing, Sum]] = []
         for bucket in self._buckets(gradients, threshold):
-            parameters, (packing, facts) = [w for w, _ in bucket], _layout(bucket)
+            parameters, values = [w for w, _ in bucket], [g._value for _, g in bucket]
+            packing = Packing([w._value for w in parameters])
             unsent = list(map(self._unsent, parameters)) if encoding.carries_over else []
-            values = [g._value for _, g in bucket]
-            sums.append(
-                (
-                    parameters,
-                    packing,
-                    self._start(packing, values, unsent, encoding, facts, len(sums)),
-                )
-            )
-        self.opt._apply_all(
-            (parameter, Tensor._wrap(mean))
-            for parameters, packing, total in sums
-            for parameter, mean in zip(
-                parameters, packing.unpack(total.finish().widened() / self.world_size), strict=True
-            )
-        )
+            total = self._start(packing, values, unsent, encoding, len(sums))
+            sums.append((parameters, packing, total))
+        self.opt._apply_all(pair for bucket in sums for pair in self._means(*bucket))
         self.opt.step()
 
+    def _means(self, parameters: Sequence[Tensor], packing: Packing, total: Sum) -> Pairs:
+        for parameter, piece in zip(parameters, packing.unpack(total.finish()), strict=True):
+            yield parameter, Tensor._wrap(piece.widened() / self.world_size)
+
     def _begin(self, loss: Tensor, threshold: int, kind: str) -> None:
+        """One small message a step shows that all ranks are about to send the same things."""
         if not isinstance(loss, Tensor):
             raise TypeError(f"DistOpt needs a loss as a Tensor, but got {type(loss).__name__}.")
-        _whole("threshold", threshold, 0)
         depend_on(self)
         self.wait()
-        if not self._has_stepped:
-            facts = kind, f"threshold {threshold}", *_settings_of(self.opt)
-            collectives.agree(self.communicator, loss.device, facts)
+        facts = [kind, f"threshold {_whole('threshold', threshold, 0)}"]
+        if not self._has_stepped:  # later, a graph may be replayed with other settings
+            facts += f"buffSize {self._largest_bucket}", *_settings_of(self.opt)
             self._has_stepped = True
+        facts += map(collectives.describe, parameters_behind(loss))
+        collectives.agree(self.communicator, loss.device, tuple(facts))
 
     def _weighted_gradients(self, loss: Tensor, samples: int | None) -> Pairs:
         """The weights average 1. They seed the backward pass, where batch norm may mix ranks."""
         count = (mode.local.samples or 1) if samples is None else _whole("samples", samples, 1)
-        if self.world_size == 1 or not isinstance(loss, Tensor) or loss.size() != 1:
+        if self.world_size == 1 or loss.size() != 1:
             return self.opt._gradients(loss)
         own = full(loss.device, Spec((1,), FLOAT32), count)
-        weight = own * self.world_size / Total(self.communicator, "a count of samples")(own)
+        weight = own * self.world_size / Total(self.communicator)(own)
         seed = weight.cast(loss._value.dtype).reshape(loss.shape)
         return self.opt._gradients(loss, Tensor._wrap(seed))
 
     def _buckets(self, pairs: Pairs, threshold: int) -> Iterator[list[tuple[Tensor, Tensor]]]:
         """Each bucket as soon as it is full. New parameters are first made equal to rank 0's."""
-        device, count = None, 0
+        device = None
         for bucket in _in_buckets(pairs, threshold, self._largest_bucket):
             if bucket:
-                device, count = bucket[0][0].device, count + 1
+                device = bucket[0][0].device
                 self._share([parameter for parameter, _ in bucket])
                 yield bucket
             elif device:
                 collectives.advance(self.communicator, device)
-        if device:
-            collectives.agree(self.communicator, device, (f"only {count} buckets of parameters",))
 
     def _share(self, tensors: Sequence[Tensor]) -> None:
         new = {id(x): x for x in tensors if id(x) not in self._shared}
@@ -209,7 +205,6 @@ class DistOpt:
         values: Sequence[Value],
         unsent: Sequence[Value],
         encoding: _Encoding,
-        facts: Facts,
         index: int,
     ) -> Sum:
         """`unsent`, if given, is added to `values`, and then takes what is not sent of them."""
@@ -220,8 +215,7 @@ class DistOpt:
             vector = minimum(maximum(vector, -encoding.limit), encoding.limit)
         if encoding.half:
             vector = vector.cast(FLOAT16)
-        slot, facts = (id(self), index), (_in_words(encoding), *facts)
-        total = Sum(self.communicator, vector, facts, slot, encoding.sparsity)
+        total = Sum(self.communicator, vector, (id(self), index), encoding.sparsity)
         if unsent:
             packing.assign(total.unsent, unsent)
         return total
@@ -300,8 +294,9 @@ class DistOpt:
             raise DTypeError(f"DistOpt compresses only floats, not {others[0]}. Use `all_reduce`.")
         packing = Packing(values, row_major=True)
         unsent = [] if rest is None else list(packing.unpack(_as_vector(_value(rest), values)))
-        facts = tuple(f"a tensor of shape {x.shape}" for x in values)
-        total = self._start(packing, values, unsent, encoding, facts, len(self._waiting))
+        facts = (f"a tensor of shape {x.shape} and type {x.dtype}" for x in values)
+        collectives.agree(self.communicator, device_of(values[0]), (_in_words(encoding), *facts))
+        total = self._start(packing, values, unsent, encoding, len(self._waiting))
         self._waiting.append(lambda: packing.assign(total.finish()))
 
     def _graph_settings(self) -> dict[str, Any]:
@@ -343,11 +338,6 @@ def _in_buckets(pairs: Pairs, threshold: int, most: int) -> Iterator[list[tuple[
         if filled > threshold:
             bucket, filled = [], 0
     yield bucket
-
-
-def _layout(bucket: Sequence[tuple[Tensor, Tensor]]) -> tuple[Packing, Facts]:
-    facts = tuple(collectives.describe(parameter) for parameter, _ in bucket)
-    return Packing([parameter._value for parameter, _ in bucket]), facts
 
 
 def _settings_of(optimizer: Optimizer) -> Iterator[str]:
