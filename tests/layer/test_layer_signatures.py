@@ -22,7 +22,7 @@ SIGNATURES = {
     "Conv2d": f"{PLAIN}, activation='NOTSET', cudnn_prefer='fastest', workspace_MB_limit=1024",
     "ConvTranspose1d ConvTranspose2d": TRANSPOSED,
     "SeparableConv2d": f"{CONVOLUTION}bias=False",
-    "BatchNorm2d": "*, momentum=0.9",
+    "BatchNorm2d": "*, momentum=0.9, synchronized=False",
     "LayerNorm": "*, axis=-1, epsilon=1e-05",
     "GroupNorm": "num_groups, *, epsilon=1e-05",
     "Pooling2d": "kernel_size, stride=None, padding=0, is_max=True, pad_mode='NOTSET'",
