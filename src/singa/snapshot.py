@@ -1,6 +1,8 @@
 """Snapshots: named tensors in the files of any SINGA release."""
 
 import os
+import sys
+import warnings
 import weakref
 from typing import Self
 
@@ -32,7 +34,7 @@ class Snapshot:
         self._draft = None
         if mode:
             self._draft = _drafts[self._prefix] = SnapshotDraft(self._prefix, self._capacity)
-            weakref.finalize(self, self._draft.finish)
+            weakref.finalize(self, _finish_unclosed, weakref.ref(self), self._draft, self._prefix)
         else:
             self._path = find_data_file(self._prefix)
 
@@ -71,3 +73,18 @@ class Snapshot:
     def close(self) -> None:
         """Finish writing. A snapshot that is being read holds no file open."""
         self.__exit__(None, None, None)
+
+
+def _finish_unclosed(snapshot: weakref.ref[Snapshot], draft: SnapshotDraft, prefix: str) -> None:
+    """A script that dies while writing must not put half a snapshot in place of a whole one."""
+    is_script_ending = snapshot() is not None and not hasattr(sys, "ps1")
+    error = getattr(sys, "last_value", None) if is_script_ending else None
+    if error and draft.is_open and any(map(os.path.exists, (f"{prefix}.bin", f"{prefix}.model"))):
+        draft.set_aside(spare := f"{prefix}.unfinished", error)
+        warnings.warn(
+            f"The program failed before closing the snapshot {prefix}, so the old one is kept. "
+            f"What was written is the snapshot {spare}.",
+            stacklevel=1,
+        )
+    else:
+        draft.finish()

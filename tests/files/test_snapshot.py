@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 from itertools import permutations
 
 import numpy as np
@@ -128,6 +130,21 @@ def test_a_failure_leaves_the_old_snapshot(tmp_path):
         s.write("new", tensor.ones((1,)))
     del s
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_script_that_dies_while_writing_loses_neither_snapshot(tmp_path):
+    with Snapshot(tmp_path / "s", True) as snapshot:
+        snapshot.write("old", tensor.ones((1,)))
+    script = (
+        "from singa import snapshot, tensor\n"
+        "s = snapshot.Snapshot('s', True); s.write('new', tensor.Tensor((1,))); 1 / 0"
+    )
+
+    ended = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+
+    assert b"the old one is kept" in ended.stderr
+    assert [*read(tmp_path / "s"), *read(tmp_path / "s.unfinished")] == ["old", "new"]
+    assert len(list(tmp_path.iterdir())) == 3
 
 
 def test_misuse_is_explained(tmp_path):

@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack
 from math import ceil, prod
@@ -177,6 +178,15 @@ class SnapshotDraft:
                 description.unlink(missing_ok=True)
             with replacing(description) as file:
                 file.write("".join([f"SINGA VERSION: {VERSION}\n", *self._lines.values()]).encode())
+
+    def set_aside(self, prefix: str, error: BaseException) -> None:
+        """Leave the old files as they are, and keep what was written under another prefix."""
+        try:
+            self._drain()
+            with open(self._draft.name, "rb") as written, replacing(f"{prefix}.bin") as spare:
+                shutil.copyfileobj(written, spare)
+        finally:
+            self.finish(error)
 
     def _drain(self) -> None:
         self._draft.write(self._buffer.getbuffer())
