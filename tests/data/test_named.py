@@ -2,6 +2,7 @@ import dataclasses
 import gzip
 import hashlib
 import io
+import pickle
 import struct
 import tarfile
 import threading
@@ -162,11 +163,30 @@ def test_a_copy_in_the_cache_is_used_and_a_damaged_download_is_mended(tmp_path, 
     assert (data.load("cifar-10").fingerprint, len(requests)) == (expected, 1)
 
 
-def test_pickled_cifar_is_refused(tmp_path):
-    (tmp_path / "data_batch_1").touch()
+@pytest.mark.parametrize("classes", [10, 100])
+def test_pickled_cifar_reads_like_the_binary_version_and_runs_nothing(tmp_path, classes):
+    binary, planes = write_cifar(tmp_path, classes)
+    if classes == 10:
+        inside, meta, key = "cifar-10-batches-py", "batches.meta", "label"
+        names = ["test_batch", *(f"data_batch_{n}" for n in range(1, 6))]
+    else:
+        inside, meta, key, names = "cifar-100-python", "meta", "fine_label", ["test", "train"]
+    batch = {"data": planes.reshape(4, -1), f"{key}s": [0, 1, 0, 1], "filenames": [*"abcd"]}
+    (folder := tmp_path / "copy" / inside).mkdir(parents=True)
+    for name, content in {
+        meta: {f"{key}_names": ["apple", "bee"]},
+        **dict.fromkeys(names, batch),
+    }.items():
+        (folder / name).write_bytes(pickle.dumps(content))
+    with tarfile.open(archive := tmp_path / f"cifar-{classes}-python.tar.gz", "w:gz") as file:
+        file.add(folder, inside)
 
-    with pytest.raises(data.DataError, match="binary version"):
-        data.load(tmp_path)
+    for source in (archive, folder, folder.parent):
+        assert data.load(source).fingerprint == data.load(binary).fingerprint
+    for spoilt in ({"data": print}, batch | {f"{key}s": [0, 1]}, batch | {f"{key}s": [-1] * 4}):
+        (folder / names[0]).write_bytes(pickle.dumps(spoilt))
+        with pytest.raises(data.DataError, match=f"{names[0]} is damaged"):
+            data.load(folder)
 
 
 def test_what_would_expand_too_far_is_refused_from_its_header(tmp_path):

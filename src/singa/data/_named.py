@@ -8,7 +8,7 @@ from pathlib import Path
 from singa._core.settings import cache_dir
 from singa.data._errors import DataError
 from singa.data._progress import Progress
-from singa.data._published import FASHION_CLASSES, Cifar, Idx, Parts
+from singa.data._published import FASHION_CLASSES, Cifar, Idx, Parts, PickledCifar
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,22 @@ _CIFAR_100 = Cifar(
     train=("train.bin",),
     test="test.bin",
     label_bytes=2,
+)
+_PICKLED_CIFAR_10 = PickledCifar(
+    archive="cifar-10-python.tar.gz",
+    folder="cifar-10-batches-py",
+    class_file="batches.meta",
+    train=tuple(f"data_batch_{number}" for number in range(1, 6)),
+    test="test_batch",
+    label_key="label",
+)
+_PICKLED_CIFAR_100 = PickledCifar(
+    archive="cifar-100-python.tar.gz",
+    folder="cifar-100-python",
+    class_file="meta",
+    train=("train",),
+    test="test",
+    label_key="fine_label",
 )
 SAMPLE = "fashion-mnist-sample"
 PUBLICATIONS = {
@@ -98,15 +114,10 @@ def read_copy(path: Path) -> Parts | None:
     """The data at `path`, if it is in a publisher's layout."""
     # Nothing in the files tells Fashion-MNIST from MNIST, so classes are named only on a hint.
     fashion = any("fashion" in part.lower() for part in path.absolute().parts[-2:])
-    for layout in (Idx(FASHION_CLASSES) if fashion else Idx(), _CIFAR_10, _CIFAR_100):
+    idx = Idx(FASHION_CLASSES) if fashion else Idx()
+    for layout in (idx, _CIFAR_10, _CIFAR_100, _PICKLED_CIFAR_10, _PICKLED_CIFAR_100):
         if found := layout.find(path):
             return layout.read(found)
-    pickles = ("data_batch_1", "cifar-10-batches-py/data_batch_1", "cifar-100-python/train")
-    if any((path / name).is_file() for name in pickles) or path.stem.startswith("cifar-100-python"):
-        raise DataError(
-            f"{path} looks like CIFAR's Python version, which is pickled and so can run code. "
-            "Use the binary version, or the name cifar-10 or cifar-100."
-        )
     return None
 
 

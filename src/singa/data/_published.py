@@ -5,20 +5,24 @@ import math
 import struct
 import tarfile
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import numpy as np
 
 from singa.data._arrays import Array
 from singa.data._classes import Labels
 from singa.data._errors import DataError
+from singa.io._pickles import unpickle
 
 MAX_EXPANDED_BYTES = 1 << 30  # of one compressed file; CIFAR's 185 MB is the largest in use
 _MAX_MEMBERS = 100
 _MAX_PADDING = 1 << 20
+_CIFAR_PLANES = (3, 32, 32)
 
 FASHION_CLASSES = (
     *("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat"),
@@ -55,19 +59,25 @@ class Idx:
 
 
 @dataclass(frozen=True)
-class Cifar:
-    """CIFAR's binary version, as its archive or unpacked. A record is labels, then RGB planes."""
+class _Cifar(ABC):
+    """CIFAR's files, as their archive or unpacked."""
 
     archive: str
     folder: str
     class_file: str
     train: tuple[str, ...]
     test: str
-    label_bytes: int  # the last is the finest
+
+    @abstractmethod
+    def _classes(self, content: bytes) -> tuple[str, ...]: ...
+
+    @abstractmethod
+    def _batch(self, content: bytes) -> tuple[Array, Array]:
+        """A row of RGB planes for each image, and the labels."""
 
     def find(self, path: Path) -> Path | None:
         for folder in (path, path / self.folder):
-            if (folder / self.class_file).is_file():
+            if (folder / self.class_file).is_file() and (folder / self.train[0]).is_file():
                 return folder
         archive = path if path.name == self.archive else path / self.archive
         return archive if archive.is_file() else None
@@ -75,7 +85,7 @@ class Cifar:
     def read(self, path: Path) -> Parts:
         with _reading(path):
             files = self._files(path)
-            classes = tuple(files[self.class_file].decode().split())
+            classes = self._classes(files[self.class_file])
             train, test = (
                 self._part(files, names, classes) for names in (self.train, (self.test,))
             )
@@ -103,13 +113,55 @@ class Cifar:
     def _part(
         self, files: dict[str, bytes], names: tuple[str, ...], classes: tuple[str, ...]
     ) -> Part:
-        width = self.label_bytes + 3 * 32 * 32
+        batches = []
         for name in names:
-            if not files[name] or len(files[name]) % width:
-                raise ValueError(f"{name} ends inside record {len(files[name]) // width + 1}")
-        records = np.frombuffer(b"".join(map(files.pop, names)), np.uint8).reshape(-1, width)
-        images = records[:, self.label_bytes :].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
-        return images, _labels(records[:, self.label_bytes - 1], classes)
+            try:
+                batches.append(self._batch(files.pop(name)))
+            except ValueError as error:
+                raise ValueError(f"{name} is damaged ({error})") from error
+        rows, labels = map(np.concatenate, zip(*batches, strict=True))
+        return rows.reshape(-1, *_CIFAR_PLANES).transpose(0, 2, 3, 1), _labels(labels, classes)
+
+
+@dataclass(frozen=True)
+class Cifar(_Cifar):
+    """The binary version. A record is labels, then RGB planes."""
+
+    label_bytes: int  # the last is the finest
+
+    def _classes(self, content: bytes) -> tuple[str, ...]:
+        return tuple(content.decode().split())
+
+    def _batch(self, content: bytes) -> tuple[Array, Array]:
+        width = self.label_bytes + math.prod(_CIFAR_PLANES)
+        if not content or len(content) % width:
+            raise ValueError(f"it ends inside record {len(content) // width + 1}")
+        records = np.frombuffer(content, np.uint8).reshape(-1, width)
+        return records[:, self.label_bytes :], records[:, self.label_bytes - 1]
+
+
+@dataclass(frozen=True)
+class PickledCifar(_Cifar):
+    """The Python version. Nothing in its pickles is run."""
+
+    label_key: str
+
+    def _classes(self, content: bytes) -> tuple[str, ...]:
+        return tuple(_list_of(str, unpickle(content), f"{self.label_key}_names"))
+
+    def _batch(self, content: bytes) -> tuple[Array, Array]:
+        batch = unpickle(content)
+        rows, labels = batch.get("data"), _list_of(int, batch, f"{self.label_key}s")
+        wanted = (len(labels), math.prod(_CIFAR_PLANES)), np.uint8
+        if not isinstance(rows, np.ndarray) or (rows.shape, rows.dtype) != wanted:
+            raise ValueError(f"it has {len(labels):,} labels, but not as many images")
+        return rows, np.frombuffer(bytes(labels), np.uint8)
+
+
+def _list_of(kind: type, entries: dict[str, Any], key: str) -> list[Any]:
+    if not isinstance(items := entries.get(key), list) or {*map(type, items)} != {kind}:
+        raise ValueError(f"it has no list of {key}")
+    return items
 
 
 def _read_idx(path: Path, rank: int) -> Array:

@@ -113,28 +113,38 @@ class _Unpickler(pickle._Unpickler):
 
 def read_pickled_arrays(path: PathLike) -> dict[str, Array | int]:
     """The read-only arrays and whole numbers in a pickle of Python 2 or 3, by name."""
-    data = Path(path).read_bytes()
+    try:
+        content = unpickle(Path(path).read_bytes())
+        for name, item in content.items():
+            if not isinstance(item, np.ndarray | int):
+                raise ValueError(f"{name[:100]!r} is a {type(item).__name__}")
+    except ValueError as error:
+        raise FormatError(
+            f"{path} is not a pickled dict of numeric arrays: {error}. "
+            "Restore it, or save the arrays alone."
+        ) from error
+    return content
+
+
+def unpickle(data: bytes) -> dict[str, Any]:
+    """A dict of read-only arrays and Python's plain values. A `ValueError` says what is wrong."""
     try:
         return _build(_Unpickler(io.BytesIO(data), encoding="latin1").load(), len(data))
     except MemoryError:
         raise
     except Exception as error:  # a damaged pickle may raise anything
-        cause = error if type(error) is ValueError else "it is damaged or cut short"
-        raise FormatError(
-            f"{path} is not a pickled dict of numeric arrays: {cause}. "
-            "Restore it, or save the arrays alone."
-        ) from error
+        if type(error) is ValueError:
+            raise
+        raise ValueError("it is damaged or cut short") from error
 
 
-def _build(content: object, budget: int) -> dict[str, Array | int]:
+def _build(content: object, budget: int) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise ValueError("it holds no dict")
     arrays: dict[int, Array] = {}  # one array may have several names
-    for name, item in content.items():
+    for item in content.values():
         if isinstance(item, _Array) and id(item) not in arrays:
             arrays[id(item)] = item.build()
             if (budget := budget - arrays[id(item)].nbytes) < 0:
                 raise ValueError("its arrays are larger than the file")
-        elif not isinstance(item, _Array | int):
-            raise ValueError(f"{name[:100]!r} is a {type(item).__name__}")
-    return {name: x if isinstance(x, int) else arrays[id(x)] for name, x in content.items()}
+    return {name: arrays.get(id(item), item) for name, item in content.items()}
