@@ -207,5 +207,9 @@ def test_to_onnx_refuses_what_the_tape_missed():
     x = tensor.from_numpy(some(2, 3))
     with pytest.raises(sonnx.UnsupportedError, match="off the tape"):
         sonnx.to_onnx([x], [autograd.add(x, x * 2)])
+    with autograd.no_grad():
+        hidden = autograd.relu(x)
+    with pytest.raises(sonnx.UnsupportedError, match="off the tape"):
+        sonnx.to_onnx([x], [autograd.tanh(hidden)])
     with pytest.raises(TypeError, match="a list of outputs"):
         sonnx.to_onnx([x], autograd.relu(x))

@@ -85,6 +85,16 @@ def test_fine_tuning(dev, use_graph, tmp_path):
     assert_same([again(x)], [net(x)])
 
 
+def test_training_leaves_a_weight_that_doubles_as_a_statistic_alone():
+    nodes = [node("BatchNormalization", ["x", "ones", "zeros", "zeros", "ones"], ["y"])]
+    weights = {"ones": np.ones(3, "f4"), "zeros": np.zeros(3, "f4")}
+    net = sonnx.SONNXModel(model_of(nodes, {"x": X}, weights=weights))
+    autograd.training = True
+    net.forward(tensor.from_numpy(X))
+    assert_same(net.get_params().values(), weights.values(), 0)
+    assert len(net.get_states()) == 4
+
+
 def test_shape_arithmetic_stays_in_one_graph(dev, monkeypatch):
     nodes = [
         node("Shape", ["x"], ["shape"]),
@@ -199,6 +209,16 @@ def test_other_opsets_are_refused(opset):
 def test_bad_input(arguments, message):
     with pytest.raises(ValueError, match=message):
         sonnx.prepare(two_layers()).run(*arguments)
+
+
+def test_a_fixed_length_is_checked_and_damage_is_named():
+    model = two_layers()
+    model.graph.input[0].type.tensor_type.shape.dim[1].dim_value = 3
+    with pytest.raises(ValueError, match=r"needs shape \(None, 3\), but got \(3, 5\)"):
+        sonnx.prepare(model).run([X.T])
+    model.graph.initializer[0].raw_data = bytes(8)
+    with pytest.raises(ValueError, match=r"damaged: its tensor 'fc\.w'"):
+        sonnx.prepare(model)
 
 
 def test_external_data_stays_in_the_folder(tmp_path):

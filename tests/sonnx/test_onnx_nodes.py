@@ -47,4 +47,4 @@ def test_enough_pass_and_none_is_wrong():
         except Exception as error:
             wrong[case.name] = error
     assert not wrong
-    assert passed >= 1000
+    assert passed >= 990

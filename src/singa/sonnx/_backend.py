@@ -138,8 +138,11 @@ class SingaRep(base.BackendRep):
 
 
 def _check_shape(declared: Input, shape: tuple[int, ...]) -> None:
-    """Only the rank: many files name a batch size that nothing in them depends on."""
-    if declared.shape is not None and len(shape) != len(declared.shape):
+    """But for the first length: many files name a batch size that nothing in them depends on."""
+    if declared.shape is None:
+        return
+    pairs = zip(declared.shape[1:], shape[1:], strict=False)
+    if len(shape) != len(declared.shape) or any(wanted not in (None, n) for wanted, n in pairs):
         raise ShapeError(f"Input {declared.name!r} needs shape {declared.shape}, but got {shape}.")
 
 

@@ -4,6 +4,7 @@ What a node needs in Python, such as the target of a Reshape, is computed on the
 from shapes and constants. A recorded step then has it as a setting, and stays one graph.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -43,6 +44,7 @@ class Graph:
                 learned.add(node.outputs[0])
             else:
                 self._computing.append(step)
+        self._separate_statistics(arrays)
         wanted = {name for step in self._computing for name in _settings(step)}
         self.settings = wanted & {x.name for x in self.inputs}  # inputs that Python needs
         self._folded = self._foldable(wanted, {*arrays, *self.settings})
@@ -51,6 +53,17 @@ class Graph:
         self._attributes: dict[str, str] = {}
         self._constants: dict[str, Value] = {}
         self._place(arrays, learned - self._folded, device)
+
+    def _separate_statistics(self, arrays: dict[str, Array]) -> None:
+        """Training writes to running statistics, so those that are shared get a copy each."""
+        uses = Counter(name for step in self._computing for name in step.node.inputs)
+        for position, step in enumerate(self._computing):
+            node, inputs = step.node, list(step.node.inputs)
+            for i in (3, 4) if node.op_type == "BatchNormalization" else ():
+                if inputs[i] in arrays and uses[inputs[i]] > 1:
+                    shared, inputs[i] = inputs[i], f"{inputs[i]}:{node.name}:{i}"
+                    arrays[inputs[i]] = arrays[shared]
+                    self._computing[position] = step._replace(node=node._replace(inputs=(*inputs,)))
 
     def _foldable(self, wanted: set[str], known: set[str]) -> set[str]:
         """Those of `wanted` that follow from `known` and from shapes, and all they come from."""

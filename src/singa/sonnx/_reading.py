@@ -16,7 +16,7 @@ from singa.sonnx._types import DTYPES
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
 
 _DOMAINS = "", "ai.onnx"
-_LISTS = AttributeProto.INTS, AttributeProto.FLOATS, AttributeProto.STRINGS
+_LISTS = "INTS", "FLOATS", "STRINGS"
 _SMALL = 64  # elements in an initializer that type inference may want to read
 
 
@@ -98,9 +98,18 @@ def read_model(model: ModelProto) -> Contents:
         ],
         [y.name for y in graph.output],
         [_step(name, proto, opset, types) for name, proto in nodes.items()],
-        {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer},
+        {tensor.name: _array(tensor) for tensor in graph.initializer},
         {name: dtype for name, kind in types.items() if (dtype := _dtype(kind)) is not None},
     )
+
+
+def _array(tensor: TensorProto) -> Array:
+    try:
+        return numpy_helper.to_array(tensor)
+    except (ValueError, TypeError, KeyError) as error:
+        raise ValueError(
+            f"The ONNX model is damaged: its tensor {tensor.name!r} cannot be read ({error})."
+        ) from None
 
 
 def _check_loaded(model: ModelProto) -> None:
@@ -221,7 +230,7 @@ def _defaults(schema: onnx.defs.OpSchema) -> dict[str, Any]:
     return {
         name: _value(attribute.default_value) if attribute.default_value.name else []
         for name, attribute in schema.attributes.items()
-        if attribute.default_value.name or int(attribute.type) in _LISTS
+        if attribute.default_value.name or attribute.type.name in _LISTS
     }
 
 
@@ -233,7 +242,7 @@ def _value(attribute: AttributeProto) -> Any:
     def plain(item: Any) -> Any:
         if isinstance(item, bytes):
             return item.decode(errors="replace")
-        return numpy_helper.to_array(item) if isinstance(item, TensorProto) else item
+        return _array(item) if isinstance(item, TensorProto) else item
 
     value = helper.get_attribute_value(attribute)
     return list(map(plain, value)) if isinstance(value, list) else plain(value)

@@ -27,11 +27,10 @@ OPSET, IR_VERSION = 20, 9
 def to_onnx(inputs: Sequence[Any], y: Sequence[Tensor], model_name: str = "sonnx") -> ModelProto:
     """The tape behind the outputs `y`. The tensors among `inputs` become the graph's inputs."""
     given = [x for x in _listed("to_onnx", "inputs", inputs) if isinstance(x, Tensor)]
-    outputs = _tensors("to_onnx", "outputs", y)
-    transcript = Transcript(given, outputs)
-    if transcript.untaped or any(
-        x.creator is None and all(x is not g for g in given) for x in outputs
-    ):
+    transcript = Transcript(given, _tensors("to_onnx", "outputs", y))
+    nodes = transcript.writer.needed_for([output.name for output in transcript.outputs])
+    used = {name for node in nodes for name in node.input}
+    if transcript.untaped or (given and used.isdisjoint(x.name for x in transcript.inputs)):
         raise UnsupportedError(
             "to_onnx found a tensor that was computed off the tape, as by `x * 2`, by a graph-mode "
             "model or under `no_grad`, and would be exported as a constant. Use `export_model`, "

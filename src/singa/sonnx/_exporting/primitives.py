@@ -166,7 +166,7 @@ def _paste(writer: Writer, op: Paste, y: Value, *pieces: Value) -> str:
             n - r.stop for n, r in zip(y.shape, inner, strict=True)
         ]
         return writer.node(
-            "Pad", first, writer.constant(widths), writer.constant(*borders, y.dtype)
+            "Pad", first, writer.constant(widths), writer.constant(borders.pop(), y.dtype)
         )
     result = ""
     for x, ranges in placed:

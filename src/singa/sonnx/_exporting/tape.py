@@ -43,6 +43,7 @@ class Transcript:
             self.writer.symbol(self.writer.rename(y, _numbered("output", i, outputs)), y)
             for i, y in enumerate(results)
         ]
+        self._values.clear()
 
     def _nodes_behind(self, stack: list[Source]) -> list[Node]:
         found: dict[int, Node] = {}

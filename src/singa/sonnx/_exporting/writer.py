@@ -51,7 +51,7 @@ class Writer:
     def claim(self, name: str) -> str:
         """`name`, or something like it that is still free."""
         while name in self._taken:
-            name += "_"
+            name += f"_{next(self._numbers)}"
         self._taken.add(name)
         return name
 
@@ -111,7 +111,7 @@ class Writer:
     def graph(
         self, name: str, inputs: Sequence[ValueInfoProto], outputs: Sequence[ValueInfoProto]
     ) -> GraphProto:
-        """What `outputs` need. Fixed arrays of floats become nodes, which importers do not train."""
+        """What `outputs` need. Fixed arrays of floats become nodes, so they are not trained."""
         nodes = self.needed_for([y.name for y in outputs])
         used = {name for node in nodes for name in node.input}
         weights = {name: read(x) for name, x in self.parameters.items() if name in used}

@@ -6,10 +6,9 @@ from math import pi, sqrt
 from typing import Literal
 
 from singa._core.dtypes import FLOAT64, FLOATS, UINT8, DType, extremes
-from singa._ops import Value, elementwise, maximum, minimum, where
+from singa._ops import Spec, Value, elementwise, full, maximum, minimum, where
 from singa._runtime.block import device_of
-from singa.autograd import _activations
-from singa.autograd._activations import _activate
+from singa.autograd._activations import _activate, _mask
 from singa.sonnx._operators.table import Limit, along, axis_of, operator
 from singa.sonnx._types import converted
 
@@ -33,49 +32,6 @@ def _mean(*xs: Value) -> Value:
 def _wide(function: Callable[[Value], Value], x: Value) -> Value:
     """Several steps with one rounding."""
     return function(x.widened()).cast(x.dtype)
-
-
-_SAME_NAMES = (
-    "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Expm1 Floor Log Log1p Relu "
-    "Sigmoid Sign Sin Sinh Sqrt Tan Tanh"
-)
-_SHORT: dict[str, Callable[..., Value]] = {
-    **{name: partial(_unary, name.lower()) for name in _SAME_NAMES.split()},
-    "Neg": partial(_unary, "negative"),
-    "Round": partial(_unary, "rint"),
-    "Reciprocal": lambda x: 1 / x,
-    "Identity": lambda x: x,
-    "Add Sum": partial(_across, "add"),
-    "Sub": partial(_across, "subtract"),
-    "Mul": partial(_across, "multiply"),
-    "Div": partial(_across, "divide"),
-    "Max Or": partial(_across, "maximum"),
-    "Min And": partial(_across, "minimum"),
-    "Mean": _mean,
-    "Not": lambda x: 1 - x,
-    "Xor": lambda a, b: 1 - a.equals(b),
-    "Equal": lambda a, b: a.equals(b).cast(UINT8),
-    "Less": lambda a, b: (a < b).cast(UINT8),
-    "LessOrEqual": lambda a, b: (a <= b).cast(UINT8),
-    "Greater": lambda a, b: (a > b).cast(UINT8),
-    "GreaterOrEqual": lambda a, b: (a >= b).cast(UINT8),
-    "IsNaN": lambda x: 1 - x.equals(x).cast(UINT8),
-    "Where": lambda condition, a, b: where(condition, a, b),
-    "PRelu": lambda x, slope: where(x < 0, x * slope, x),
-    "LeakyRelu": lambda x, *, alpha: _activate("leakyrelu", x, alpha),
-    "Elu": lambda x, *, alpha: _activate("selu", x, alpha, 1),
-    "Selu": lambda x, *, alpha, gamma: _activate("selu", x, alpha, gamma),
-    "Celu": lambda x, *, alpha: _wide(lambda x: _activate("selu", x / alpha, 1, alpha), x),
-    "Softplus": lambda x: _activate("softplus", x),
-    "Softsign": lambda x: _activate("softsign", x),
-    "Mish": lambda x: _wide(lambda x: x * _activate("softplus", x).map("tanh"), x),
-    "ThresholdedRelu": lambda x, *, alpha: where(x > alpha, x, 0),
-    "HardSigmoid": lambda x, *, alpha, beta: _wide(lambda x: clip(x * alpha + beta, 0, 1), x),
-    "HardSwish": lambda x: _wide(lambda x: x * clip(x / 6 + 0.5, 0, 1), x),
-    "SwiGLU": lambda a, b, *, alpha: _wide(lambda a: swish(a, alpha=alpha) * b.widened(), a),
-}
-for _names, _function in _SHORT.items():
-    operator(_names, family=__name__)(_function)
 
 
 @operator("Cast CastLike")
@@ -143,13 +99,19 @@ def gated_gelu(a: Value, b: Value, *, approximate: Approximation) -> Value:
 
 @operator("Dropout")
 def dropout(
-    x: Value, ratio: float = 0.5, training_mode: int = 0, *, training: bool, outputs: int
+    x: Value,
+    ratio: float = 0.5,
+    training_mode: int = 0,
+    *,
+    training: bool,
+    outputs: int,
+    opset: int,
 ) -> list[Value]:
+    flags = UINT8 if opset >= 10 else x.dtype
     if not (ratio and (training or training_mode)):
-        return [x, x.detached().cast(UINT8).filled(1)] if outputs > 1 else [x]
-    kept = device_of(x).uniform(x.shape, x.order)
-    (mask,) = _activations._mask(ratio, x.dtype, kept)
-    return [x * mask, (mask > 0).cast(UINT8)]
+        return [x, full(x.owner, Spec(x.shape, flags), 1)] if outputs > 1 else [x]
+    (mask,) = _mask(ratio, x.dtype, device_of(x).uniform(x.shape, x.order))
+    return [x * mask, (mask > 0).cast(flags)]
 
 
 def _per_slice(x: Value, setting: Value, axis: int) -> Value:
@@ -174,3 +136,46 @@ def dequantize(x: Value, scale: Value, zero: Value | None = None, *, axis: int =
     if zero is not None:
         levels -= _per_slice(x, zero, axis).cast(step.dtype)
     return (levels * step).cast(scale.dtype)
+
+
+_SAME_NAMES = (
+    "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Expm1 Floor Log Log1p Relu "
+    "Sigmoid Sign Sin Sinh Sqrt Tan Tanh"
+)
+_SHORT: dict[str, Callable[..., Value]] = {
+    **{name: partial(_unary, name.lower()) for name in _SAME_NAMES.split()},
+    "Neg": partial(_unary, "negative"),
+    "Round": partial(_unary, "rint"),
+    "Reciprocal": lambda x: 1 / x,
+    "Identity": lambda x: x,
+    "Add Sum": partial(_across, "add"),
+    "Sub": partial(_across, "subtract"),
+    "Mul": partial(_across, "multiply"),
+    "Div": partial(_across, "divide"),
+    "Max Or": partial(_across, "maximum"),
+    "Min And": partial(_across, "minimum"),
+    "Mean": _mean,
+    "Not": lambda x: 1 - x,
+    "Xor": lambda a, b: 1 - a.equals(b),
+    "Equal": lambda a, b: a.equals(b).cast(UINT8),
+    "Less": lambda a, b: (a < b).cast(UINT8),
+    "LessOrEqual": lambda a, b: (a <= b).cast(UINT8),
+    "Greater": lambda a, b: (a > b).cast(UINT8),
+    "GreaterOrEqual": lambda a, b: (a >= b).cast(UINT8),
+    "IsNaN": lambda x: 1 - x.equals(x).cast(UINT8),
+    "Where": lambda condition, a, b: where(condition, a, b),
+    "PRelu": lambda x, slope: where(x < 0, x * slope, x),
+    "LeakyRelu": lambda x, *, alpha: _activate("leakyrelu", x, alpha),
+    "Elu": lambda x, *, alpha: _activate("selu", x, alpha, 1),
+    "Selu": lambda x, *, alpha, gamma: _activate("selu", x, alpha, gamma),
+    "Celu": lambda x, *, alpha: _wide(lambda x: _activate("selu", x / alpha, 1, alpha), x),
+    "Softplus": lambda x: _activate("softplus", x),
+    "Softsign": lambda x: _activate("softsign", x),
+    "Mish": lambda x: _wide(lambda x: x * _activate("softplus", x).map("tanh"), x),
+    "ThresholdedRelu": lambda x, *, alpha: where(x > alpha, x, 0),
+    "HardSigmoid": lambda x, *, alpha, beta: _wide(lambda x: clip(x * alpha + beta, 0, 1), x),
+    "HardSwish": lambda x: _wide(lambda x: x * clip(x / 6 + 0.5, 0, 1), x),
+    "SwiGLU": lambda a, b, *, alpha: _wide(lambda a: swish(a, alpha=alpha) * b.widened(), a),
+}
+for _names, _function in _SHORT.items():
+    operator(_names, family=__name__)(_function)

@@ -74,8 +74,8 @@ def batch_normalization(
     """ONNX's `momentum` is the weight of the old statistics."""
     if not training_mode:
         running = mean.detached(), variance.detached()
-        settings = {"momentum": 1 - momentum, "epsilon": epsilon}
-        return [batch_norm(x, scale, bias, running=running, training=training, **settings)]
+        normalized = partial(batch_norm, running=running, momentum=1 - momentum, epsilon=epsilon)
+        return [normalized(x, scale, bias, training=training)]
     normalize = Normalize((0, *range(2, x.ndim)), epsilon)
     y, *batch = normalize.outputs(x, along(scale, 1, x.ndim), along(bias, 1, x.ndim))
     return [y] + [

@@ -33,7 +33,7 @@ _INTEGERS = Limit(
 
 def _places(mode: str, old: int, new: int, scale: float, region: tuple[float, float]) -> Array:
     """Where in the input each element of the output lies."""
-    steps = np.arange(new, dtype=float)
+    steps: Array = np.arange(new, dtype=float)
     if mode == "asymmetric":
         return steps / scale
     if mode == "tf_crop_and_resize":
@@ -46,7 +46,7 @@ def _places(mode: str, old: int, new: int, scale: float, region: tuple[float, fl
     if mode == "align_corners":
         return steps * (old - 1) / (new - 1)
     offset = old / 2 * (1 - new / (old * scale)) if mode == "half_pixel_symmetric" else 0
-    return offset + (steps + 0.5) / scale - 0.5
+    return np.asarray(offset + (steps + 0.5) / scale - 0.5)
 
 
 def _taps(places: Array, cubic: float | None, squeeze: float) -> tuple[Array, Array]:

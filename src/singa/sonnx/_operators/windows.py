@@ -8,6 +8,7 @@ from singa._core.layout import ceil_div
 from singa._ops import Value, Window, average_pool, max_pool, pad
 from singa._ops.pooling import SumPool
 from singa.layer._convolution import convolve, convolve_transposed
+from singa.layer._v2.normalization import local_response_norm
 from singa.layer._windows import as_image, with_rank
 from singa.sonnx._operators.table import NONE, Ints, Limit, Use, along, operator, require
 from singa.tensor._dtypes import floating
@@ -220,9 +221,6 @@ def global_norm(x: Value, *, p: int) -> Value:
     return ((x.widened().map("abs") ** p).sum(range(2, x.ndim)) ** (1 / p)).cast(x.dtype)
 
 
-@operator("LRN")
+@operator("LRN", Limit("an even size", lambda use: use.attributes["size"] % 2 == 0))
 def local_response(x: Value, *, size: int, alpha: float, beta: float, bias: float) -> Value:
-    squares = (x.widened() ** 2).reshape((x.shape[0], 1, x.shape[1], prod(x.shape[2:])))
-    across = _Slide(size).padded(size - 1, "SAME_UPPER")
-    totals = _sum_pool(squares, _window([across, _Slide()])).reshape(x.shape)
-    return (x.widened() * (bias + alpha / size * totals) ** -beta).cast(x.dtype)
+    return local_response_norm(x, size=size, gain=alpha / size, beta=beta, k=bias)
