@@ -141,6 +141,21 @@ def test_resume_extends_a_run_from_anywhere_but_refuses_changed_data(singa, tabl
         assert f"{table} has changed" in singa(command, ".", code=2).err
 
 
+def test_resume_follows_data_that_has_moved(singa, table):
+    singa("train", "--data", table.name, "--epochs", 1, "--out", "run")
+    table.rename("moved.csv")
+
+    assert "resume --data" in singa("resume", "run", "--epochs", 2, code=2).err
+    singa("resume", "run", "--epochs", 2, "--data", "moved.csv")
+    assert len(metrics("run")) == 2 and "Accuracy" in singa("evaluate", "run").out
+
+
+def test_a_data_sets_name_is_known_in_any_spelling(singa):
+    refusal = singa("train", "--data", "Fashion_MNIST_sample", "--label", "x", code=2).err
+
+    assert "does not apply to fashion-mnist-sample" in refusal
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

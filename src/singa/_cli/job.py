@@ -56,7 +56,7 @@ def carry_on(options: TrainOptions, folder: RunFolder) -> None:
         fine_tuning.recall(net, folder, found, device)
     trainer = _trainer(options, net, found, device)
     description = folder.read_description()
-    for name in ("device", "threads", "workers"):
+    for name in ("data", "val", "device", "threads", "workers"):
         description["options"][name] = getattr(options, name)
     trainer.resume_from(folder, description)
     _run(trainer, folder, options, found)
@@ -81,9 +81,14 @@ def load(options: TrainOptions) -> data.Data:
 
 def reload(options: TrainOptions, folder: RunFolder) -> data.Data:
     """The run's data, if it is still what the run began with."""
+    places = [place for place in (options.data, options.val) if isinstance(place, str)]
+    if gone := [place for place in places if place not in data.NAMES and not Path(place).exists()]:
+        raise data.DataError(
+            f"{gone[0]}, the data of {folder.path}, does not exist. If it has moved, name its new "
+            "place with `resume --data` or `--val`. `evaluate --data` takes any data."
+        )
     found = load(options)
     if found.fingerprint != folder.read_command_description()["fingerprint"]:
-        places = [place for place in (options.data, options.val) if isinstance(place, str)]
         raise data.DataError(
             f"The data in {' or '.join(places) or 'the sample'} has changed since {folder.path} "
             "began. Put it back as it was, or train a new run. `evaluate --data` takes any data."

@@ -74,7 +74,18 @@ def fraction_or_path(text: str | None) -> float | str | None:
     try:
         return float(text)
     except ValueError:
-        return os.path.abspath(text)
+        return name_or_path(text)
+
+
+def name_or_path(text: str | None) -> str | None:
+    """A data set's name, or an absolute path. A folder "MNIST" goes before the name mnist."""
+    from singa.data._named import name_of
+
+    if not text:
+        return text
+    if (name := name_of(text)) and (name == text or not os.path.exists(text)):
+        return name
+    return os.path.abspath(os.path.expanduser(text))
 
 
 def open_device(name: str, threads: int | None) -> "Device":

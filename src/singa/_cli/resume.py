@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Context, Option
 
 from singa._cli.launch import among_workers
-from singa._cli.options import DEVICE_HELP, RunPath, TrainOptions
+from singa._cli.options import DEVICE_HELP, RunPath, TrainOptions, name_or_path
 
 _SAME = "the run's"
 
@@ -16,6 +16,13 @@ def resume(
     run: RunPath,
     epochs: Annotated[
         int | None, Option(min=1, metavar="N", show_default=_SAME, help="Epochs in all.")
+    ] = None,
+    data: Annotated[
+        str | None, Option(metavar="PATH", show_default=_SAME, help="Where the data has moved.")
+    ] = None,
+    val: Annotated[
+        str | None,
+        Option(metavar="PATH", show_default=_SAME, help="Where the validation data has moved."),
     ] = None,
     workers: Annotated[
         int | None,
@@ -36,6 +43,8 @@ def resume(
     then = TrainOptions.of(folder)
     now = replace(
         then,
+        data=name_or_path(data) or then.data,
+        val=name_or_path(val) or then.val,
         epochs=epochs or then.epochs,
         workers=among_workers(context, workers, then.workers),
         threads=threads or then.threads,

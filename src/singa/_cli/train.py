@@ -15,6 +15,7 @@ from singa._cli.options import (
     TrainOptions,
     Weights,
     fraction_or_path,
+    name_or_path,
 )
 
 
@@ -94,14 +95,13 @@ def train(
     """Train a classifier into a new run folder."""
     workers = among_workers(context, workers, 1)
     from singa._cli.job import begin
-    from singa.data import NAMES
 
     pretrained = pretrained or weights is not None
     if lr is None:
         lr = 0.001 if unfreeze else 0.01 if pretrained else 0.003
     options = TrainOptions(
         model=model,
-        data=data if data is None or data in NAMES else os.path.abspath(data),
+        data=name_or_path(data),
         val=fraction_or_path(val),
         label=label,
         ignore=ignore or [],
