@@ -1,5 +1,7 @@
 """What is too large is refused before it is planned, and what is kept for speed is bounded."""
 
+import sys
+
 import pytest
 
 from singa import device, layer, tensor
@@ -22,3 +24,14 @@ def test_programs_for_ever_new_image_sizes_hold_bounded_memory(monkeypatch):
     for height in range(200, 240):
         conv(tensor.ones((1, 1, height, 200)))
     assert cpu.GetAllocatedMem() - before < 3 << 20
+
+
+def test_t4_freeing_a_tensor_runs_no_python_code_in_which_ctrl_c_would_be_lost():
+    cpu, calls = device.get_default_device(), []
+    x = tensor.ones((1000,))
+    before, profiler = cpu.GetAllocatedMem(), sys.getprofile()
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code.co_name))
+    del x
+    sys.setprofile(profiler)
+    assert not calls
+    assert cpu.GetAllocatedMem() <= before - 4000

@@ -22,19 +22,25 @@ class Block(Buffer):
     recording runs. One that is `shared` with another library never goes back to the pool.
     """
 
-    __slots__ = ("_saved", "device", "memory", "shared", "version")
+    __slots__ = ("_saved", "_shared", "device", "memory", "version")
 
     def __init__(self, device: Engine, nbytes: int, memory: Any = None, *, shared: bool = False):
         self.owner = self.device = device
         self.nbytes = nbytes
         self.memory = memory
-        self.shared = shared
+        self._shared = shared
         self.version = 0  # the number of writes
         self._saved: weakref.ref[Saved] | None = None
+        device.pool.watch(self)
 
-    def __del__(self) -> None:
-        if self.memory is not None:
-            self.device.pool.release(self.memory, self.nbytes, reusable=not self.shared)
+    @property
+    def shared(self) -> bool:
+        return self._shared
+
+    @shared.setter
+    def shared(self, shared: bool) -> None:
+        self._shared = shared
+        self.device.pool.watch(self)
 
     def size(self) -> int:
         """The length in bytes."""
@@ -96,14 +102,16 @@ def device_of(value: Value) -> Device:
 class Pool:
     """Keeps freed memory for the next request of about its size.
 
-    It starts afresh when it holds more than was ever in use at once. Any thread may release at
-    any time, even inside `take` by way of the garbage collector, so that only appends to a list.
+    It starts afresh when it holds more than was ever in use at once. A block may die in any thread
+    at any time, even inside `take`, so that only appends to a list. No Python code runs then,
+    because a Ctrl-C that arrives in a finalizer is lost.
     """
 
     def __init__(self, allocate: Callable[[int], Any]) -> None:
         self._allocate = allocate
         self._free: defaultdict[int, list[Any]] = defaultdict(list)
-        self._released: list[tuple[Any, int]] = []
+        self._watched: dict[weakref.ref[Block], tuple[Any, int]] = {}
+        self._dead: list[weakref.ref[Block]] = []
         self._used = self._spare = self._peak = 0
 
     def take(self, nbytes: int) -> Any:
@@ -124,8 +132,16 @@ class Pool:
         self._used += nbytes
         self._peak = max(self._peak, self._used)
 
-    def release(self, memory: Any, nbytes: int, *, reusable: bool) -> None:
-        self._released.append((memory if reusable and nbytes < _LARGEST_KEPT else None, nbytes))
+    def watch(self, block: Block) -> None:
+        """Take back the memory that `block` has now, if any, when the block dies."""
+        if block.memory is not None:
+            kept = None if block.shared or block.nbytes >= _LARGEST_KEPT else block.memory
+            self._watched[weakref.ref(block, self._dead.append)] = kept, block.nbytes
+
+    def release(self, block: Block) -> None:
+        """Take back the memory of a live block."""
+        block.memory = None
+        self._reclaim(weakref.ref(block))
 
     def used(self) -> int:
         """The bytes in live blocks."""
@@ -146,12 +162,15 @@ class Pool:
         return self._allocate(size)
 
     def _collect(self) -> None:
-        while self._released:
-            memory, nbytes = self._released.pop()
-            self._used -= nbytes
-            if memory is not None:
-                self._free[_capacity(nbytes)].append(memory)
-                self._spare += _capacity(nbytes)
+        while self._dead:
+            self._reclaim(self._dead.pop())
+
+    def _reclaim(self, block: weakref.ref[Block]) -> None:
+        memory, nbytes = self._watched.pop(block, (None, 0))
+        self._used -= nbytes
+        if memory is not None:
+            self._free[_capacity(nbytes)].append(memory)
+            self._spare += _capacity(nbytes)
 
 
 _ALWAYS_KEPT, _LARGEST_KEPT = 1 << 24, 1 << 30  # bytes

@@ -91,9 +91,8 @@ class Device(Engine):
         """Free a block before its last reference goes. Tensors on it can no longer be used."""
         if block.device is not self:
             raise DeviceError(f"{self} cannot free a block of {block.device}.")
-        if block.memory is not None:
-            memory, block.memory = block.memory, None
-            self.pool.release(memory, block.nbytes, reusable=not block.shared)
+        with self.lock:
+            self.pool.release(block)
 
     def GetAllocatedMem(self) -> int:
         """The bytes in live blocks."""

@@ -167,6 +167,7 @@ class Recording:
         blocks = [self.device.new_block(buffer.nbytes) for buffer in results]
         for block in alive:
             block.memory = self.device.allocate(block.nbytes)
+            self.device.pool.watch(block)
         self.pending.clear()
         return replay, blocks + alive
 
