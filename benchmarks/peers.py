@@ -63,13 +63,13 @@ def torch_net(workload):
     return CharRNN()
 
 
-def torch_step(workload, mode):
+def torch_step(workload, mode, wrap=lambda net: net):
     import torch
 
     net = torch_net(workload)
     images = batches(workload)[0][0].ndim == 4
     layout = torch.channels_last if images and mode != "eager" else torch.preserve_format
-    net = net.to(memory_format=layout)
+    net = wrap(net.to(memory_format=layout))
     sgd = torch.optim.SGD(net.parameters(), LR, MOMENTUM, fused=True)
 
     def loss_of(x, y):

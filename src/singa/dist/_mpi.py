@@ -26,6 +26,7 @@ from singa.dist._communicator import Communicator, Finish, cut
 from singa.dist._world import fail
 
 _SPIN_SECONDS = 1e-3  # how long a waiting rank keeps its core to itself
+_LONGEST_NAP = 1e-3  # seconds; data moves only between naps
 _FLUSH_SECONDS = 0.1  # for the launcher to pass on the last output before an abort
 
 
@@ -87,11 +88,11 @@ class MpiCommunicator(Communicator):
         self._requests[number] = request, memory
 
         def wait() -> None:
-            patience = time.perf_counter() + _SPIN_SECONDS
+            start = time.perf_counter()
             while not request.Test():
-                if time.perf_counter() > patience:
+                if (waited := time.perf_counter() - start) > _SPIN_SECONDS:
                     self._check_neighbour(number)
-                    time.sleep(0)
+                    time.sleep(min(waited / 50, _LONGEST_NAP))
             self._requests.pop(number, None)
 
         return wait
@@ -105,7 +106,7 @@ class MpiCommunicator(Communicator):
             while self._neighbours_count is None:
                 self._check_neighbour(0)
                 self.advance()
-                time.sleep(_SPIN_SECONDS)
+                time.sleep(_LONGEST_NAP)
             farewell.wait()
 
     def _check_neighbour(self, number: int) -> None:

@@ -1,0 +1,105 @@
+"""Starting jobs, and how they end."""
+
+import json
+import os
+import signal
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from singa._cli import main
+from support.ranks import SINGA, TESTS, finish, launch, start
+
+
+def assert_gone(processes):
+    def is_running(number):
+        try:
+            os.kill(number, 0)
+        except ProcessLookupError:
+            return False
+        status = Path(f"/proc/{number}/status")  # an orphan that nobody has collected is dead too
+        return not (status.exists() and "zombie" in status.read_text())
+
+    for _ in range(200):
+        if not any(map(is_running, processes)):
+            return
+        time.sleep(0.05)
+    pytest.fail(f"Some of {processes} are still running.")
+
+
+@pytest.mark.parametrize(
+    ("how", "messages"),
+    [
+        ("raises", ["Rank 1 of 2 failed", "KeyError: 'the cause'"]),
+        ("exits", ["Rank 1 has exited while rank 0 waits"]),
+        ("dies", ["signal 9"]),
+    ],
+)
+def test_one_failing_rank_ends_the_job(how, messages):
+    status, out, err = launch(2, "failing.py", how)
+    assert status != 0
+    assert all(message in out + err for message in messages), out + err
+    assert_gone([int(word) for word in out.split()[:2]])
+
+
+def test_ctrl_c_leaves_no_process():
+    job = start([*SINGA, "launch", "-n", 2, TESTS / "dist/programs/failing.py", "sleeps"])
+    ranks = [int(job.stdout.readline()) for _ in range(2)]
+    job.send_signal(signal.SIGINT)
+    assert finish(job)[0] == 130
+    assert_gone(ranks)
+
+
+def test_a_script_gets_its_arguments_as_text_and_its_share_of_the_cores(tmp_path, monkeypatch):
+    monkeypatch.delenv("SINGA_NUM_THREADS", raising=False)
+    (tmp_path / "neighbour.py").write_text("from singa._backends.cpu.resources import usable_cores")
+    (tmp_path / "a script.py").write_text(
+        "import json, sys, neighbour\n"
+        "from singa import device, dist\n"
+        "assert device.get_num_threads() == max(neighbour.usable_cores() // 2, 1)\n"
+        "dist.rank() or print(json.dumps([__name__, *sys.argv[1:]]))\n"
+    )
+    words = [":", "-n", "3", "$HOME; echo", "--debug"]
+    status, out, err = finish(start([*SINGA, "launch", "-n", 2, tmp_path / "a script.py", *words]))
+    assert (status, json.loads(out)) == (0, ["__main__", *words]), err
+
+
+@pytest.fixture
+def table(tmp_path):
+    x = np.random.default_rng(0).normal(size=(203, 2))
+    rows = "".join(f"{a:.3f},{b:.3f},{'up' if a > b else 'down'}\n" for a, b in x)
+    (tmp_path / "table.csv").write_text("a,b,side\n" + rows)
+    return tmp_path / "table.csv"
+
+
+def metrics(run):
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+def test_workers_stop_on_ctrl_c_and_another_number_finishes_the_run(table, tmp_path):
+    train = ["train", "--data", str(table), "--epochs", "40", "--lr", "0.0001"]
+    job = start([*SINGA, *train, "--workers", 2], cwd=tmp_path)
+    lines = []
+    for line in job.stdout:
+        lines.append(line)
+        if line.startswith("Epoch"):
+            job.send_signal(signal.SIGINT)
+            break
+    status, _, err = finish(job)
+    assert (status, err.count("singa resume runs/1")) == (130, 1), err
+    assert sum(line.startswith("Workers: 2") for line in lines) == 1
+    assert [path.name for path in (tmp_path / "runs").iterdir()] == ["1"]
+
+    assert main(["resume", str(tmp_path / "runs/1"), "--workers", "1"]) == 0
+    assert main([*train, "--out", str(tmp_path / "alone")]) == 0
+    for got, wanted in zip(metrics(tmp_path / "runs/1"), metrics(tmp_path / "alone"), strict=True):
+        assert got["loss"] == pytest.approx(wanted["loss"], abs=1e-3)
+
+
+def test_bad_input_in_workers_is_reported_plainly(table, tmp_path):
+    command = [*SINGA, "train", "--data", table, "--workers", 2, "--batch-size", 1]
+    status, _, err = finish(start(command, cwd=tmp_path))
+    assert status == 2 and "A batch of 1 cannot give a sample to each of 2 ranks" in err, err
+    assert "Traceback" not in err and not (tmp_path / "runs").exists()

@@ -1,0 +1,39 @@
+"""Jobs of 2, 3 and 4 ranks against one process. Each launch runs many of programs/cases.py."""
+
+import pytest
+
+from support.ranks import launch
+
+CASES = {
+    1: ["fit_shares_the_work"],
+    2: [
+        "weights_equal_one_process",
+        "graphs_hold_the_collectives",
+        "a_step_that_cannot_be_a_graph",
+        "models_that_were_never_compiled_start_equal",
+        "accumulated_gradients",
+        "ranks_that_differ_are_told_how",
+        "fit_takes_any_step_and_batches",
+    ],
+    3: [
+        "weights_equal_one_process",
+        "half_precision",
+        "partial_updates",
+        "sparse_updates",
+        "raw_collectives",
+        "fit_shares_the_work",
+    ],
+    4: ["weights_equal_one_process"],
+}
+
+
+def check(count, dev, folder, cases):
+    status, out, err = launch(count, "cases.py", dev, folder, *cases)
+    assert (status, out.split()) == (0, cases), err
+
+
+def test_ranks_agree_with_one_process(dev, tmp_path):
+    if str(dev).startswith("cuda"):
+        pytest.skip("NCCL needs a card for each rank.")
+    for count, cases in CASES.items():
+        check(count, dev, tmp_path, cases)

@@ -1,0 +1,39 @@
+"""Starting jobs of several ranks."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from support.optional import need
+
+TESTS = Path(__file__).parents[1]
+SINGA = [sys.executable, "-m", "singa"]
+
+
+def start(command, cwd=None):
+    need("mpi4py")
+    return subprocess.Popen(
+        list(map(str, command)),
+        cwd=cwd,
+        env={**os.environ, "PYTHONPATH": str(TESTS)},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def finish(process):
+    """(status, stdout, stderr)."""
+    try:
+        out, err = process.communicate(timeout=240)
+    finally:
+        process.terminate()
+    return process.returncode, out, err
+
+
+def launch(count, program, *arguments):
+    """Run one of tests/dist/programs on `count` ranks."""
+    script = TESTS / "dist" / "programs" / program
+    return finish(start([*SINGA, "launch", "-n", count, script, *arguments]))
