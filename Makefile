@@ -1,7 +1,7 @@
 # Each target makes the virtual environment that it needs.
 PYTHON ?= python3
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-gpu lint bench
 
 demo: .venv/demo/ready
 	.venv/demo/bin/singa train
@@ -10,6 +10,13 @@ demo: .venv/demo/ready
 ENV ?= test
 test: .venv/$(ENV)/ready lint
 	.venv/$(ENV)/bin/pytest -n auto --dist loadfile $(PYTEST_FLAGS)
+
+# For a CUDA machine, perhaps with no network: it uses the packages that $(PYTHON) already has.
+test-gpu: export PYTHONPATH := $(CURDIR)/src:$(PYTHONPATH)
+test-gpu:
+	$(PYTHON) -c "from singa import device; print(device.device_query(0, verbose=True))"
+	SINGA_TEST_DEVICES=cuda $(PYTHON) -m pytest -q -n 12 -k "cuda or nvrtc"
+	$(PYTHON) benchmarks/gpu.py
 
 lint: .venv/$(ENV)/ready
 	.venv/$(ENV)/bin/ruff check .
@@ -22,7 +29,7 @@ bench: .venv/bench/ready
 
 EXTRAS_test = [test]
 EXTRAS_bench = [peers]
-EXTRAS_everything = [test,peers,all]
+EXTRAS_everything = [test,peers,all,browser,nvrtc,schemas]
 
 .venv/%/ready: pyproject.toml
 	$(PYTHON) -m venv .venv/$*
