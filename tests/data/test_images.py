@@ -311,6 +311,13 @@ def test_the_parts_of_a_split_are_not_learnt_as_classes(tmp_path, folders):
         data.load(tmp_path)
 
 
+def test_a_folder_that_only_wraps_the_classes_points_inside(tmp_path):
+    fill(tmp_path, "photos/cat", "photos/dog")
+
+    with pytest.raises(data.DataError, match=r"subfolders of .*photos, give that folder"):
+        data.load(tmp_path)
+
+
 def test_a_listed_label_is_never_cut_short(tmp_path):
     fill(tmp_path, "a", "b")
     lines = "a/0.png polar bear\na/1.png polar bear\nb/0.png polar fox\nb/1.png polar fox\n"

@@ -1,5 +1,6 @@
 """From labelled images to data sets and their recipe."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -90,7 +91,11 @@ def prepare_images(
     if isinstance(val, Collection):
         val.labels.among(classes, val.origin)
     if not collection.skipped:
-        collection.labels.check_trainable(collection.origin)
+        wraps = len(classes) == 1 and os.path.isdir(
+            inner := os.path.join(collection.origin, *classes)
+        )
+        hint = f" If the classes are the subfolders of {inner}, give that folder." if wraps else ""
+        collection.labels.check_trainable(collection.origin, hint)
 
     first = Readable.of(collection, _form(recipe), opening)
     first.labels.check_trainable(f"{collection.origin}, without the unreadable images,")
