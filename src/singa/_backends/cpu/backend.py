@@ -8,8 +8,8 @@ from typing import Any
 
 from singa._backends.cpu.jit import Jit, host_jit
 from singa._backends.cpu.kernels import winograd
+from singa._backends.cpu.kernels.blocking import add_product
 from singa._backends.cpu.kernels.loop import add_loop
-from singa._backends.cpu.kernels.product import add_product
 from singa._backends.cpu.kernels.tasks import add_grid
 from singa._backends.cpu.kernels.transpose import add_transpose
 from singa._backends.cpu.resources import check_room
