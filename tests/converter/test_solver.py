@@ -36,12 +36,12 @@ def assert_five_steps(run, solver):
 
 
 @pytest.mark.parametrize("run", RUNS)
-def test_five_steps_are_caffes(run, use_graph):
-    assert_five_steps(run, solver_for(run, use_graph=use_graph))
+def test_five_steps_are_caffes(run):
+    assert_five_steps(run, solver_for(run))
 
 
-def test_five_steps_on_every_device(dev):
-    assert_five_steps("sgd_clip", solver_for("sgd_clip", device=dev))
+def test_five_steps_on_every_device(dev, use_graph):
+    assert_five_steps("sgd_clip", solver_for("sgd_clip", device=dev, use_graph=use_graph))
 
 
 def test_the_first_batch_has_caffes_tops_and_gradients():

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
+from google.protobuf.wrappers_pb2 import BytesValue
 
 from singa._core.dtypes import FLOAT32, Array
 from singa._core.files import replacing
@@ -22,6 +23,7 @@ MOST_TEXT = 8 * 2**20  # bytes
 MOST_BINARY = 2**31 - 1  # bytes, which is the limit of protocol buffers
 MOST_DEPTH = 32
 LEGACY_AXES = ("num", "channels", "height", "width")
+_DATA_TAG = bytes([5 << 3 | 2])  # of BlobProto's `data`, packed
 
 
 class Stranger(NamedTuple):
@@ -143,7 +145,11 @@ def blob_array(blob: Any, shape: Shape) -> Array:
 
 
 def as_blob(array: Array) -> Any:
-    return caffe_pb2.BlobProto(shape={"dim": array.shape}, data=array.ravel())
+    # Packed floats lie on the wire as bytes do, and adding them one by one is slow.
+    framed = BytesValue(value=array.astype("<f4", copy=False).tobytes()).SerializeToString()
+    blob = caffe_pb2.BlobProto(shape={"dim": array.shape})
+    blob.MergeFromString(_DATA_TAG + framed[1:])
+    return blob
 
 
 def read_mean(path: PathLike) -> Array:
