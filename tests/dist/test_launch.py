@@ -78,23 +78,43 @@ def metrics(run):
     return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
 
 
-def test_workers_stop_on_ctrl_c_and_another_number_finishes_the_run(table, tmp_path):
-    train = ["train", "--data", str(table), "--epochs", "40", "--lr", "0.0001"]
+def descendants(process):
+    """Parents before their children."""
+    children = map(int, Path(f"/proc/{process}/task/{process}/children").read_text().split())
+    return [number for child in children for number in (child, *descendants(child))]
+
+
+def until_an_epoch_ends(job):
+    lines = [job.stdout.readline()]
+    while lines[-1] and not lines[-1].startswith("Epoch"):
+        lines.append(job.stdout.readline())
+    return "".join(lines)
+
+
+@pytest.mark.skipif(not Path("/proc/thread-self/children").exists(), reason="Needs Linux.")
+def test_a_run_survives_ctrl_c_and_a_killed_worker_and_ends_with_other_workers(table, tmp_path):
+    train, run = ["train", "--data", str(table), "--epochs", "40"], tmp_path / "runs/1"
     job = start([*SINGA, *train, "--workers", 2], cwd=tmp_path)
-    lines = []
-    for line in job.stdout:
-        lines.append(line)
-        if line.startswith("Epoch"):
-            job.send_signal(signal.SIGINT)
-            break
+    assert until_an_epoch_ends(job).count("Workers: 2") == 1
+    processes = descendants(job.pid)
+    job.send_signal(signal.SIGINT)
     status, _, err = finish(job)
     assert (status, err.count("singa resume runs/1")) == (130, 1), err
-    assert sum(line.startswith("Workers: 2") for line in lines) == 1
-    assert [path.name for path in (tmp_path / "runs").iterdir()] == ["1"]
+    assert list(run.parent.iterdir()) == [run]
+    assert_gone(processes)
 
-    assert main(["resume", str(tmp_path / "runs/1"), "--workers", "1"]) == 0
+    job = start([*SINGA, "resume", run])
+    assert "Workers: 2" in until_an_epoch_ends(job)
+    processes = descendants(job.pid)
+    os.kill(processes[-1], signal.SIGKILL)
+    status, _, err = finish(job)
+    assert status == 1 and "A worker died" in err, err
+    assert_gone(processes)
+
+    assert len(metrics(run)) < 40
+    assert main(["resume", str(run), "--workers", "1"]) == 0
     assert main([*train, "--out", str(tmp_path / "alone")]) == 0
-    for got, wanted in zip(metrics(tmp_path / "runs/1"), metrics(tmp_path / "alone"), strict=True):
+    for got, wanted in zip(metrics(run), metrics(tmp_path / "alone"), strict=True):
         assert got["loss"] == pytest.approx(wanted["loss"], abs=1e-3)
 
 

@@ -12,6 +12,7 @@ CASES = {
         "a_step_that_cannot_be_a_graph",
         "models_that_were_never_compiled_start_equal",
         "accumulated_gradients",
+        "batch_norm_matches_float64",
         "ranks_that_differ_are_told_how",
         "fit_takes_any_step_and_batches",
     ],
@@ -25,6 +26,7 @@ CASES = {
     ],
     4: ["weights_equal_one_process"],
 }
+THROUGH_THE_HOST = {2: ["raw_collectives", "half_precision", "batch_norm_matches_float64"]}
 
 
 def check(count, dev, folder, cases):
@@ -35,5 +37,5 @@ def check(count, dev, folder, cases):
 def test_ranks_agree_with_one_process(dev, tmp_path):
     if str(dev).startswith("cuda"):
         pytest.skip("NCCL needs a card for each rank.")
-    for count, cases in CASES.items():
+    for count, cases in (CASES if str(dev) == "cpu" else THROUGH_THE_HOST).items():
         check(count, dev, tmp_path, cases)

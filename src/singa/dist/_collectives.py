@@ -111,7 +111,8 @@ class _Finish(Effect):
 class Sum:
     """A vector's sum over the ranks, under way. The ranks must know that they `agree` on it.
 
-    No other sum may be started in `slot` until `finish` has been called.
+    No other sum may be started in `slot` until `finish` has been called. With `sparsity`, `unsent`
+    is what this rank has kept back.
     """
 
     def __init__(
@@ -125,8 +126,10 @@ class Sum:
         self._value = self.unsent = x
         if x.size and (sparsity or type(communicator) is not Communicator):
             start = _Start(communicator, slot, sparsity)
-            self._value, *unsent = start.outputs(x.arranged())
-            self.unsent = unsent[0] if unsent else x.strided((0,), (1,))
+            outputs = start.outputs(x.arranged())
+            self._value = outputs[0]
+            if sparsity:
+                self.unsent = outputs[1]
             self._finish = _Finish(communicator, slot, Spec(x.shape, x.dtype))
 
     def finish(self) -> Value:

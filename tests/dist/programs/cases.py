@@ -87,6 +87,32 @@ def weights_equal_one_process():
             assert_identical(got)
 
 
+def batch_norm_matches_float64():
+    class Normalized(model.Model):
+        def __init__(self):
+            super().__init__()
+            self.norm = layer.BatchNorm2d(momentum=1, synchronized=True)
+
+        def train_one_batch(self, x, dy):
+            y = self.norm(x)
+            return y, autograd.gradients(y, dy)[id(x)]
+
+    x, dy = np.random.default_rng(0).normal(3, 2, (2, 7, 3, 5)).astype(np.float32).astype(float)
+    mean, own = partial(np.mean, axis=(0, 2), keepdims=True), slice(RANK, None, SIZE)
+    deviation = np.sqrt(mean((x - mean(x)) ** 2) + 1e-5)
+    y = (x - mean(x)) / deviation
+    dx = (dy - mean(dy) - y * mean(dy * y)) / deviation
+    for use_graph in (False, True):
+        net, inputs = Normalized(), upload(x[own])
+        inputs.requires_grad = inputs.stores_grad = True
+        net.graph(use_graph)
+        for _ in range(3):
+            got = net(inputs, upload(dy[own]))
+        for result, wanted in zip(got, (y, dx), strict=True):
+            assert_allclose(tensor.to_numpy(result), wanted[own], rtol=0, atol=1e-5)
+        assert_allclose(tensor.to_numpy(net.norm.running_var), x.var((0, 2), ddof=1), rtol=1e-5)
+
+
 def graphs_hold_the_collectives():
     calls = []
 
@@ -94,8 +120,7 @@ def graphs_hold_the_collectives():
         calls.append(None)
         in_buckets(optimizer, loss)
 
-    net = Net(opt.DistOpt(), update)
-    vars(net)["update"] = Hidden(update)
+    net = Net(opt.DistOpt(), Hidden(update))
     batch = [upload(part) for part in pictures(3, RANK)]
     net.compile(batch[:1], True, True)
     for _ in range(3):

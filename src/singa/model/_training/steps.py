@@ -32,7 +32,7 @@ class OwnStep:
     def __init__(self, net: Model, loss: Loss) -> None:
         self.net, self.loss = net, loss
         shared = [item for _, item in self._held() if isinstance(item, opt.DistOpt)]
-        if any(item.communicator is not world() for item in shared):
+        if any(item.world_size != world().size for item in shared):
             raise ValueError(
                 "fit cannot share its work through `nccl_id`. Leave that out, and start the "
                 "program with `singa launch`."
