@@ -16,7 +16,8 @@ from singa.sonnx._types import DTYPES
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
 
 _DOMAINS = "", "ai.onnx"
-_LISTS = "INTS", "FLOATS", "STRINGS"
+_KINDS = onnx.defs.OpSchema.AttrType
+_LISTS = _KINDS.INTS, _KINDS.FLOATS, _KINDS.STRINGS
 _SMALL = 64  # elements in an initializer that type inference may want to read
 
 
@@ -230,7 +231,7 @@ def _defaults(schema: onnx.defs.OpSchema) -> dict[str, Any]:
     return {
         name: _value(attribute.default_value) if attribute.default_value.name else []
         for name, attribute in schema.attributes.items()
-        if attribute.default_value.name or attribute.type.name in _LISTS
+        if attribute.default_value.name or attribute.type in _LISTS
     }
 
 

@@ -44,7 +44,7 @@ def _places(mode: str, old: int, new: int, scale: float, region: tuple[float, fl
     if new == 1 and mode in ("align_corners", "pytorch_half_pixel"):
         return steps
     if mode == "align_corners":
-        return steps * (old - 1) / (new - 1)
+        return np.asarray(steps * (old - 1) / (new - 1))
     offset = old / 2 * (1 - new / (old * scale)) if mode == "half_pixel_symmetric" else 0
     return np.asarray(offset + (steps + 0.5) / scale - 0.5)
 
