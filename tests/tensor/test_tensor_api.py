@@ -59,7 +59,7 @@ METHODS = {
     "copy_data reset_like": "t",
     "copy_from": "t, offset=0",
     "add_row mult_row div_row add_column mult_column div_column": "v",
-    "flat_to_3d": "axis, end=None",
+    "flat_to_3d": "axis=None, end=None, begin=None",
     "flat_to_kd": "k",
 }
 DTYPES = ["float32", "float16", "int32", "int8", "float64", "uint8", "int64", "bfloat16"]

@@ -139,3 +139,7 @@ def test_check_shape_reads_sequences_and_text(shape):
 def test_check_shape_refuses_other_text(text):
     with pytest.raises(ValueError, match="needs text such as"):
         tensor.check_shape(text)
+
+
+def test_the_first_axis_of_a_range_may_be_called_begin():
+    assert tensor.zeros((2, 3, 4, 5)).flat_to_3d(begin=1, end=2).shape == (2, 12, 5)

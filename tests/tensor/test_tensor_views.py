@@ -256,3 +256,30 @@ def test_a_view_overwritten_through_another_is_refused_not_misdifferentiated(w, 
     with pytest.raises(RuntimeError, match="reshape was overwritten through another view"):
         stale + 1
     assert (y.reshape((2, 1)) + 1).shape == (2, 1)
+
+
+def test_a_result_is_written_to_a_tensor_that_differs_in_axes_of_one(dev, use_graph):
+    def step(m):
+        total, bias, column = (tensor.ones(shape, dev) for shape in [(1,), (3,), (2, 1)])
+        total += tensor.sum(m)
+        bias -= tensor.sum_rows(m)
+        tensor.axpy(0.5, tensor.sum_rows(m), bias)
+        return total, bias, tensor.mult(m, bias, column, beta=2)
+
+    m = np.arange(6.0).reshape(2, 3)
+    bias = 1 - m.sum(0) / 2
+    expected = [1 + m.sum()], bias, (m @ bias + 2)[:, None]
+    results = run(dev, use_graph, step, tensor.from_numpy(m, dev))
+    for result, wanted in zip(results, expected, strict=True):
+        np.testing.assert_array_equal(result, np.float32(wanted), strict=True)
+
+
+def test_gradients_pass_through_a_write_that_drops_axes_of_one(dev, use_graph, monkeypatch):
+    def step(w):
+        total = tensor.zeros((1,), dev)
+        total += tensor.sum(w * w)
+        return (autograd.gradients(total)[id(w)],)
+
+    monkeypatch.setattr(autograd, "training", True)
+    w = tensor.Tensor(data=[1, -3], device=dev, stores_grad=True)
+    np.testing.assert_array_equal(run(dev, use_graph, step, w)[0], [2, -6])

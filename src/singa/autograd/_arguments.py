@@ -19,14 +19,6 @@ Data: TypeAlias = Tensor | Array | Sequence[Any]
 Wholes: TypeAlias = int | Sequence[int] | Array
 
 
-def conformed(x: Value, shape: Shape) -> Value | None:
-    """`x` in `shape`, if they differ only in axes of length 1."""
-    if x.shape == shape:
-        return x
-    same = [n for n in x.shape if n != 1] == [n for n in shape if n != 1]
-    return x.reshape(shape) if same else None
-
-
 def unwrapped(who: str, x: object) -> Value:
     """The value behind a raw tensor, or a Tensor."""
     if not isinstance(x, RawTensor | Tensor):

@@ -4,11 +4,12 @@ from singa._core.dtypes import FLOATS, DType, computed_as
 from singa._core.errors import ShapeError
 from singa._ops import CheckIndices, SoftmaxCrossEntropy, Value, fused, one_hot, where
 from singa._ops.base import Values
-from singa.autograd._arguments import Data, conformed, number, operand, share
+from singa.autograd._arguments import Data, number, operand, share
 from singa.autograd._define import operator, register
 from singa.autograd._operator import Builtin
 from singa.tensor import Tensor
 from singa.tensor._dtypes import floating, promote
+from singa.tensor._shapes import conformed
 
 _GUARD = 1e-4  # keeps the logarithms of binary cross-entropy finite
 
@@ -23,15 +24,18 @@ def softmax_cross_entropy(x: Value, t: Data, *, label_smoothing: float = 0.0) ->
 
     `t` holds N class indices, or (N, C) weights, which `q` scales to sum to 1 in each row.
     `label_smoothing` is the share of each row of `q` that is spread evenly over all classes.
+    A vector with one class index is one row, though `N` is still its length.
     """
     who = "softmax_cross_entropy"
-    if x.ndim != 2:
+    targets = operand(who, "t", t, x)
+    if x.ndim != 2 and not x.ndim == targets.size == 1:
         raise ShapeError(
             f"{who} needs logits of shape (N, C), but got {x.shape}. Reshape to one row a sample."
         )
-    x, smoothing = floating(x), share(who, "label_smoothing", label_smoothing)
-    q = class_distribution(who, x, operand(who, "t", t, x), smoothing)
-    return SoftmaxCrossEntropy()(x, q).mean().reshape((1,))
+    rows = floating(x if x.ndim == 2 else x.reshape((1, x.size)))
+    q = class_distribution(who, rows, targets, share(who, "label_smoothing", label_smoothing))
+    loss = SoftmaxCrossEntropy()(rows, q).mean().reshape((1,))
+    return loss if x.ndim == 2 else loss / x.size
 
 
 def class_distribution(who: str, x: Value, targets: Value, smoothing: float = 0.0) -> Value:

@@ -12,9 +12,10 @@ from singa._ops import Executor, Gradients, Spec, Value, full
 from singa._runtime.recording import current
 from singa._tape import Node, link, record
 from singa._tape.node import Function
-from singa.autograd._arguments import conformed, unwrapped
+from singa.autograd._arguments import unwrapped
 from singa.tensor import Tensor
 from singa.tensor._raw import RawTensor
+from singa.tensor._shapes import conformed
 from singa.tensor._taping import value_of
 
 # What one call leaves on an operator, as opposed to its settings.

@@ -158,12 +158,7 @@ def _reduced(name: str, reduce: Callable[..., Value], x: Value, axis: Integers |
 
 def sum(t: Tensor, axis: Integers | None = None, out: Tensor | None = None) -> Tensor:
     """The sum over `axis`, or over all axes. With no axis left, the shape is (1, 1)."""
-
-    def total(x: Value) -> Value:
-        y = _reduced("sum", _total, x, axis)
-        return y.reshape(out.shape) if out is not None and out.size() == y.size == 1 else y
-
-    return deliver("sum", out, total, t)
+    return deliver("sum", out, lambda x: _reduced("sum", _total, x, axis), t)
 
 
 def average(t: Tensor, axis: Integers | None = None) -> Tensor | float:

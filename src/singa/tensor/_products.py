@@ -11,7 +11,7 @@ from singa._ops import Value, matmul
 from singa.tensor._dtypes import promote
 from singa.tensor._functions import blended, scaled
 from singa.tensor._operators import matrix_product
-from singa.tensor._shapes import Integers, as_axes, as_integers, ranked
+from singa.tensor._shapes import Integers, as_axes, as_integers, conformed, ranked
 from singa.tensor._taping import compute, overwrite
 from singa.tensor._tensor import Tensor
 
@@ -27,9 +27,9 @@ def mult(
 
     def accumulated(a: Value, b: Value, c: Value) -> Value:
         y = matrix_product(a, b)
-        if y.shape != c.shape:
+        if (fitted := conformed(y, c.shape)) is None:
             raise ShapeError(f"mult needs C of shape {y.shape}, but got {c.shape}.")
-        return blended("mult", alpha, y, beta, c)
+        return blended("mult", alpha, fitted, beta, c)
 
     return overwrite("mult", C, accumulated, A, B, C)
 

@@ -57,6 +57,14 @@ def ranked(x: Value) -> Value:
     return x if x.shape else x.reshape((1,))
 
 
+def conformed(x: Value, shape: Shape) -> Value | None:
+    """`x` in `shape`, if they differ only in axes of length 1."""
+    if x.shape == shape:
+        return x
+    same = [n for n in x.shape if n != 1] == [n for n in shape if n != 1]
+    return x.reshape(shape) if same else None
+
+
 def count(x: Value) -> int:
     """The number of elements that users see: the empty `Tensor()`, of rank 0, has none."""
     return x.size if x.shape else 0

@@ -9,6 +9,7 @@ from singa._ops import Buffer, Value
 from singa._runtime.block import device_of
 from singa._tape import Node, Variable, apply, mode
 from singa._tape.node import V, _serials
+from singa.tensor._shapes import conformed
 
 # When a result on the tape last had its memory overwritten, in the serial numbers of nodes.
 _rewrites: WeakKeyDictionary[Buffer, int] = WeakKeyDictionary()
@@ -80,13 +81,22 @@ def check_current(x: Variable) -> None:
 
 
 def overwrite(name: str, target: V, function: Callable[..., Value], *inputs: V) -> V:
-    """Write `function` of the inputs' values to `target`, which keeps its shape and dtype."""
+    """Write `function` of the inputs' values to `target`, which keeps its shape and dtype.
+
+    The result may differ in axes of length 1, as those of `sum` and `sum_rows` tend to.
+    """
     place = value_of(name, target)
-    y, creator = successor(name, target, lambda *xs: function(*xs).cast(place.dtype), *inputs)
-    if y.shape != place.shape:
-        raise ShapeError(
-            f"{name} cannot write a result of shape {y.shape} to a tensor of shape {place.shape}."
-        )
+
+    def fitted(*xs: Value) -> Value:
+        y = function(*xs)
+        if (result := conformed(y, place.shape)) is None:
+            raise ShapeError(
+                f"{name} cannot write a result of shape {y.shape} to a tensor of shape "
+                f"{place.shape}."
+            )
+        return result.cast(place.dtype)
+
+    y, creator = successor(name, target, fitted, *inputs)
     device_of(place).assign(place, y)
     rewritten(target, creator)
     return target

@@ -176,10 +176,18 @@ class Tensor(Operators, Protocols):
     def flat_to_2d(self) -> Self:
         return self.flat_to_kd(2)
 
-    def flat_to_3d(self, axis: int, end: int | None = None) -> Self:
-        """Reshape to the axes before `axis`, those from it to `end` inclusive, and the rest."""
+    def flat_to_3d(
+        self, axis: int | None = None, end: int | None = None, *, begin: int | None = None
+    ) -> Self:
+        """Reshape to the axes before `axis`, those from it to `end` inclusive, and the rest.
+
+        `begin` is another name for `axis`.
+        """
+        starts = [start for start in (axis, begin) if start is not None]
+        if len(starts) != 1:
+            raise TypeError(f"flat_to_3d needs one of `axis` and `begin`, but got {len(starts)}.")
         shape = self.shape
-        first = as_axis("flat_to_3d", axis, shape)
+        first = as_axis("flat_to_3d", starts[0], shape)
         last = first if end is None else as_axis("flat_to_3d", end, shape)
         if last < first:
             raise ShapeError(f"flat_to_3d needs axes in order, but got {first} and {last}.")
