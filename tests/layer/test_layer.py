@@ -316,3 +316,23 @@ def test_a_graphs_key_sees_settings_anywhere_in_a_long_chain_and_no_bookkeeping(
     assert Key(net, ()).value == before
     net[-1].ratio = 0.25
     assert Key(net, ()).value != before
+
+
+@pytest.mark.parametrize("setter", ["set_params", "set_states"])
+def test_a_sublayer_refuses_a_dict_that_holds_only_its_siblings_names(setter):
+    pair = layer.Layer()
+    pair.online, pair.target = layer.Linear(2, 2), layer.Linear(2, 2)
+    with pytest.raises(ValueError, match=r"no parameter named 'online\.W'.*target\.W"):
+        getattr(pair.target, setter)(pair.online.get_params())
+
+
+def test_an_override_may_hand_a_sublayer_only_the_names_of_others():
+    class Pair(layer.Layer):
+        def set_params(self, parameters):
+            self.first.set_params(parameters)
+            self.second.set_params(parameters)
+
+    pair = Pair()
+    pair.first, pair.second = layer.Linear(2, 2), layer.Linear(2, 2)
+    pair.set_params({"second.b": [1, 2]})
+    np.testing.assert_array_equal([pair.first.b, pair.second.b], [[0, 0], [1, 2]])

@@ -43,6 +43,8 @@ class Layer(Named):
         layer = super().__new__(cls, *args, **kwargs)  # `__init__` may be called late, or never
         layer._initialized = layer._initializing = False
         layer._place = Place()
+        if cls.set_params is not Layer.set_params or cls.set_states is not Layer.set_states:
+            layer._place.relays = True
         return layer
 
     def __init__(self, name: str | None = None) -> None:
@@ -137,11 +139,8 @@ class Layer(Named):
             if path not in known and name not in known:
                 raise unknown_name(type(self).__name__, name, list(known))
             given[path if path in known else name] = source
-        # A sublayer, or an override's `super()`, may well be given only the names of others.
-        if given and self._place.parent is None and type(self).set_params is Layer.set_params:
-            states = self.get_states()
-            if states.keys().isdisjoint(given) and (states or not self._initialized):
-                raise unknown_name(type(self).__name__, next(iter(given)), list(states))
+        if given:
+            _check_some_known(self, given)
         copy_all(matched(own, given))
         for layer in delegates:
             layer.set_params(given)
@@ -190,6 +189,20 @@ def register(parent: Layer, layers: Sequence[Any], start: int = 0) -> list[str]:
         setattr(parent, name, part)
         names.append(name)
     return names
+
+
+def _check_some_known(layer: Layer, given: States) -> None:
+    """Refuse a dict that would set nothing, unless an override may be passing it on."""
+    place, is_outermost = layer._place, layer._place.parent is None
+    if is_outermost:
+        is_relayed = type(layer).set_params is not Layer.set_params
+    else:
+        is_relayed = any(holder.relays for holder in place.outwards())
+    if not is_relayed:
+        states = layer.get_states()
+        is_early = is_outermost and not layer._initialized
+        if states.keys().isdisjoint(given) and (states or is_early):
+            raise unknown_name(type(layer).__name__, next(iter(given)), list(states))
 
 
 def _rename(root: Layer) -> None:

@@ -18,6 +18,8 @@ class Place:
     parameters alive, and a copy of a layer leaves its parent behind.
     """
 
+    relays = False  # the layer here overrides a setter, so may hand any names to those within
+
     def __init__(self) -> None:
         self.parent: Place | None = None
         self.key = ""  # the parent's attribute
