@@ -64,7 +64,7 @@ def torch_rank(workload, seconds, mode, rank, meeting_place):
 
     def wrap(net):
         return torch.nn.parallel.DistributedDataParallel(
-            net, broadcast_buffers=False, gradient_as_bucket_view=True
+            net, forward_sync_buffers=False, gradient_as_bucket_view=True
         )
 
     def agree(number):
