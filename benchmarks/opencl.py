@@ -2,8 +2,7 @@
 
     python opencl.py [--device opencl] [--rounds 3] [--seconds 1] [WORKLOAD ...]
 
-Rounds are interleaved, and each device keeps its best round's median step. `singa train` makes a
-network like lenet.
+Rounds are interleaved, and each device keeps its best round's median step.
 """
 
 import argparse

@@ -6,7 +6,7 @@ import ctypes
 from ctypes import byref, c_double, c_float, c_int, c_longlong, c_size_t, c_void_p
 from typing import Any, NamedTuple
 
-from singa._compiler.kernels.contraction import Contraction
+from singa._compiler.kernels.contraction import Axes, Contraction
 from singa._core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType
 
 # From library_types.h and cublas_api.h
@@ -25,8 +25,9 @@ class Matrix(NamedTuple):
     batch_stride: int
 
     @staticmethod
-    def of(shape: tuple[int, int], batch: int | None, *strides: int | None) -> Matrix | None:
+    def of(shape: tuple[int, int], batches: Axes, *strides: int | None) -> Matrix | None:
         (rows, columns), (down, across) = shape, strides
+        batch = batches.stride if batches.size > 1 else 0  # an odd stride would rule kernels out
         if batch is None or down is None or across is None or batch < 0:
             return None
         if (across == 1 or columns == 1) and (down >= columns or rows == 1):
@@ -49,11 +50,9 @@ class Gemm(NamedTuple):
     @staticmethod
     def of(shape: Contraction, dtype: DType, tf32: bool) -> Gemm | None:
         _, rows, columns, depth = shape.sizes
-        a = Matrix.of(
-            (rows, depth), shape.a_batch.stride, shape.a_rows.stride, shape.a_depth.stride
-        )
-        b = Matrix.of((depth, columns), shape.b_batch.stride, shape.b_depth.stride, shape.b_columns)
-        c = Matrix.of((rows, columns), shape.c_batch.stride, shape.c_rows.stride, 1)
+        a = Matrix.of((rows, depth), shape.a_batch, shape.a_rows.stride, shape.a_depth.stride)
+        b = Matrix.of((depth, columns), shape.b_batch, shape.b_depth.stride, shape.b_columns)
+        c = Matrix.of((rows, columns), shape.c_batch, shape.c_rows.stride, 1)
         if dtype not in _TYPES or a is None or b is None or c is None:
             return None
         fits = max(*shape.sizes, a.leading, b.leading, c.leading) < 1 << 31
@@ -64,9 +63,7 @@ class Cublas:
     """A handle on the current card. `workspace` is CuPy's memory, of `WORKSPACE_BYTES`."""
 
     def __init__(self, workspace: Any) -> None:
-        from cuda.pathfinder import load_nvidia_dynamic_lib
-
-        self._library = ctypes.CDLL(load_nvidia_dynamic_lib("cublas").abs_path)
+        self._library = _load()
         self._workspace, self._stream = workspace, 0
         self.handle = c_void_p()
         _check(self._library.cublasCreate_v2(byref(self.handle)))
@@ -97,6 +94,12 @@ class Cublas:
             *(batch, compute, _DEFAULT_ALGORITHM),
         )
         _check(status)
+
+
+def _load() -> ctypes.CDLL:
+    from cuda.pathfinder import load_nvidia_dynamic_lib
+
+    return ctypes.CDLL(load_nvidia_dynamic_lib("cublas").abs_path)
 
 
 def _check(status: int) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from singa._backends.cuda import platform
 from singa._backends.cuda.backend import ALIGNMENT, CudaBackend
+from singa._backends.cuda.replay import Replayer
 from singa._backends.gpu.c import name_of
 from singa._backends.gpu.device import Gpu
 from singa._compiler.launch import Kernel, Launch
@@ -39,7 +40,7 @@ class CudaGPU(Gpu):
         _, self._total = platform.memory(self._id)
         import cupy
 
-        self._cupy: Any = cupy
+        self.cupy: Any = cupy
         with platform.selecting(self._id):
             self.stream = cupy.cuda.Stream()
             self.capturing_stream = cupy.cuda.Stream(non_blocking=True)
@@ -64,8 +65,6 @@ class CudaGPU(Gpu):
         self.stream.synchronize()
 
     def link(self, steps: Sequence[Step], plan: Plan) -> Runner:
-        from singa._backends.cuda.replay import Replayer
-
         with self.lock:
             self._load({step.kernel for step in steps if isinstance(step, Launch)})
         return Replayer(self, steps, plan)
@@ -83,7 +82,7 @@ class CudaGPU(Gpu):
         with ThreadPoolExecutor() as threads, platform.selecting(self._id):
             codes = threads.map(cubin, new, [self._capability] * len(new))
             for kernel, code in zip(new, codes, strict=True):
-                module = self._cupy.cuda.Module()
+                module = self.cupy.cuda.Module()
                 module.load(code)
                 self._functions[kernel] = module.get_function(name_of(kernel))
 
@@ -136,12 +135,12 @@ class CudaGPU(Gpu):
         self.wait()
         width = x.dtype.itemsize
         start = self.memory_of(block_of(x)) + x.offset * width
-        return self._cupy.ndarray(x.shape, x.dtype, start, [s * width for s in x.strides])
+        return self.cupy.ndarray(x.shape, x.dtype, start, [s * width for s in x.strides])
 
     def borrow(self, x: Any) -> Value:
         """Another library's array on this card, as a value on a shared block."""
         with platform.selecting(self._id), self.stream:
-            array = self._cupy.atleast_1d(self._cupy.from_dlpack(x))
+            array = self.cupy.atleast_1d(self.cupy.from_dlpack(x))
         if not array.size:
             return self.upload(np.empty(array.shape, array.dtype))
         if array.data.ptr % ALIGNMENT or min(array.strides) < 0:

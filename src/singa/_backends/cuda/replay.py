@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
-from cupy.cuda import driver, runtime
 
 from singa._backends.cuda import platform
 from singa._backends.cuda.call import LibraryCall
 from singa._backends.gpu.arguments import Arguments
 from singa._backends.gpu.builder import THREADS
-from singa._compiler.launch import Kernel, Launch
+from singa._compiler.launch import Launch
 from singa._compiler.plan import HostStep, Plan, Step
 from singa._core.dtypes import INT64
 from singa._runtime import Block
@@ -27,7 +26,8 @@ STAGED_BYTES_PER_STEP = 1 << 21  # copying this much takes less time than a laun
 class Submitter:
     """Puts the steps on a stream, given the address of each block in `used`."""
 
-    def __init__(self, steps: Sequence[Step], plan: Plan, entry: Callable[[Kernel], int]) -> None:
+    def __init__(self, device: CudaGPU, steps: Sequence[Step], plan: Plan) -> None:
+        self._launch, entry = device.cupy.cuda.driver.launchKernel, device.entry
         self.used = sorted({plan.place(x).block for step in steps for x in step.values})
         position = {block: i for i, block in enumerate(self.used)}
         arguments = Arguments([step for step in steps if isinstance(step, Launch)], plan)
@@ -49,7 +49,7 @@ class Submitter:
         self._words[self._pointers] = self._offsets + np.array(addresses, INT64)[self._blocks]
         for function, detail, parameters in self._calls:
             if parameters:
-                driver.launchKernel(function, detail, 1, 1, THREADS, 1, 1, 0, stream, parameters, 0)
+                self._launch(function, detail, 1, 1, THREADS, 1, 1, 0, stream, parameters, 0)
             else:
                 function(stream, *(addresses[block] + offset for block, offset in detail))
 
@@ -63,7 +63,7 @@ class Replayer:
 
     def __init__(self, device: CudaGPU, steps: Sequence[Step], plan: Plan) -> None:
         self._device = device
-        self._submit = Submitter(steps, plan, device.entry)
+        self._submit = Submitter(device, steps, plan)
         self._wants_graph = len(steps) >= LEAST_GRAPH_STEPS
         self._most_staged = len(steps) * STAGED_BYTES_PER_STEP
         is_first = steps[0] is next(s for s in plan.steps if not isinstance(s, HostStep))
@@ -115,7 +115,7 @@ class Replayer:
         return fixed
 
     def _replay(self, addresses: list[int]) -> None:
-        stream = self._device.stream
+        stream, runtime = self._device.stream, self._device.cupy.cuda.runtime
         how = runtime.memcpyDeviceToDevice, stream.ptr
         for i, block in self._stand_ins.items():
             if i not in self._unwritten:

@@ -29,10 +29,8 @@ class Dialect(NamedTuple):
     bitcast: str
 
 
-_SYMBOLS = {
-    **{"add": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%", "and": "&", "or": "|"},
-    **{"xor": "^", "shl": "<<", "shr": ">>", "lt": "<", "le": "<=", "eq": "==", "ne": "!="},
-}
+_SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%", "shl": "<<", "shr": ">>"}
+_SYMBOLS |= {"and": "&", "or": "|", "xor": "^", "lt": "<", "le": "<=", "eq": "==", "ne": "!="}
 _WRAPPING = {"add", "sub", "mul", "shl"}  # C defines their overflow only if they are unsigned
 
 

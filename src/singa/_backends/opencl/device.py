@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, cast
@@ -95,8 +96,10 @@ class OpenclDevice(Gpu):
         kernels = [kernel for kernel in kernels if kernel not in self._kernels]
         if not kernels:
             return
-        text, options = source(kernels), ["-w"]
-        if not self._device.double_fp_config and "double r" in text.replace("*", ""):
+        # PoCL 3 spends most of a build on Clang's header of declarations, unless its guard is set.
+        declare = " PoCL 3." in self._device.platform.version
+        text, options = source(kernels, declare=declare), ["-w", *["-D_OPENCL_H_"] * declare]
+        if not self._device.double_fp_config and re.search(r"double\*? r", text):
             raise DTypeError(f"{self} cannot compute in float64. Convert with `as_type`.")
         if self._device.single_fp_config & self._cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")

@@ -5,11 +5,13 @@ its buffers, a table of words with the offsets and numbers, and where its own wo
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 from singa._backends.gpu.builder import THREADS
 from singa._backends.gpu.c import Dialect, render
 from singa._compiler.ir import Type
 from singa._compiler.launch import Kernel
+from singa._ops.pointwise import FUNCTIONS
 
 _PRELUDE = """\
 #pragma OPENCL FP_CONTRACT OFF
@@ -53,5 +55,19 @@ _DIALECT = Dialect(
 )
 
 
-def source(kernels: Iterable[Kernel]) -> str:
-    return _PRELUDE + "".join(render(kernel, _DIALECT) for kernel in kernels)
+def source(kernels: Iterable[Kernel], *, declare: bool = False) -> str:
+    """One program. With `declare`, it does without the header that declares OpenCL's functions."""
+    functions = [render(kernel, _DIALECT) for kernel in kernels]
+    return "".join([_PRELUDE, _declarations() if declare else "", *functions])
+
+
+@cache
+def _declarations() -> str:
+    arities = dict.fromkeys([*FUNCTIONS, "fabs"], 1) | {"pow": 2, "fma": 3}
+    pure = [f"size_t {name}(uint)" for name in ("get_group_id", "get_local_id")] + [
+        f"{type} {name}({', '.join([type] * arity)})"
+        for name, arity in arities.items()
+        for type in ("float", "double")
+    ]
+    lines = [f"__attribute__((overloadable, const)) {line};\n" for line in pure]
+    return "".join(["__attribute__((overloadable, convergent)) void barrier(uint);\n", *lines])

@@ -95,10 +95,8 @@ def loop(
                 for i, (term, kind) in outputs.items():
                     if kind:
                         running[i].set(reduce(kind, running[i].get(), values[term]))
-                    else:  # a store converts, so a cast just before it would round twice over
-                        name, _, sources = terms[term]
-                        value = values[sources[0] if name == "cast" else term]
-                        lanes.store(here[i], value, strides[i])
+                    else:
+                        lanes.store(here[i], values[_unrounded(terms, term)], strides[i])
     if not kinds:
         return
 
@@ -112,6 +110,13 @@ def loop(
         shared += [(kind, x, target + (first_column + n) * strides[i]) for n, x in enumerate(own)]
     writes = (member < stages[-1]) & (sheet < totals[0]) & (first_column < right)
     _join(k, shared, member, stages, writes)
+
+
+def _unrounded(terms: tuple[Term, ...], index: int) -> int:
+    """The term to store for term `index`: storing 16 bits does the work of a cast to them."""
+    name, dtype, (source, *_) = terms[index]
+    narrows = name == "cast" and dtype in HALVES and terms[source].dtype not in HALVES
+    return source if narrows else index
 
 
 def _nothing(k: GpuBuilder, kind: str, y: Reg, width: int) -> Variable:

@@ -50,18 +50,19 @@ def product(
     own_row, own_column = (place * SQUARE for place in divmod(k.thread, TILE // SQUARE))
     sums = [k.variable(k.constant(0, dtype, SQUARE)) for _ in range(SQUARE)]
 
+    # What this thread copies on every turn. Past the last row it repeats that row, to no effect.
+    copies = []
+    for strip, (x, tables, corner, length), flag in zip(strips, sides, along_depth, strict=True):
+        for point in (k.thread + start for start in range(0, STRIP * TILE, THREADS)):
+            line = k.select(flag.ne(0), point & (STRIP - 1), point // TILE)
+            place = k.select(flag.ne(0), point // STRIP, point & (TILE - 1))
+            source = x + (tables[0][batch] + tables[1][k.min(corner + place, length - 1)])
+            copies.append((strip, line * PITCH + place, source, tables[2], line))
+
     for first in k.range(part * share, stop, STRIP):
-        for strip, (x, tables, corner, length), flag in zip(
-            strips, sides, along_depth, strict=True
-        ):
-            for point in k.range(k.thread, STRIP * TILE, THREADS):
-                line = k.select(flag.ne(0), point & (STRIP - 1), point // TILE)
-                place = k.select(flag.ne(0), point // STRIP, point & (TILE - 1))
-                value = k.variable(k.constant(0, dtype))
-                with k.when((first + line < stop) & (corner + place < length)):
-                    offset = tables[0][batch] + tables[1][corner + place] + tables[2][first + line]
-                    value.set(load(x + offset))
-                strip[line * PITCH + place] = value.get()
+        for strip, home, source, depths, line in copies:
+            value = load(source + depths[k.min(first + line, stop - 1)])
+            strip[home] = k.select(first + line < stop, value, 0)
         k.barrier()
         for step in range(STRIP):
             factors = (strips[1] + (own_column + step * PITCH)).load(SQUARE)

@@ -1,0 +1,102 @@
+import copy
+import os
+import pickle
+import subprocess
+import sys
+
+import pytest
+
+from singa import device, singa_wrap
+from singa._cli import main
+from support.optional import everything_is_required, need
+
+WITHOUT_DEVICES = """
+from singa import _cli, device
+assert device.get_num_gpus() == device.get_num_opencl_devices() == 0
+assert device.get_num_opencl_platforms() == 0
+assert device.get_gpu_ids() == device.get_gpu_mem_size() == [] and not device.check_device(0)
+for ask in device.create_cuda_gpu, lambda: device.create_cuda_gpus(1), device.OpenclGPU:
+    try:
+        ask()
+    except AssertionError as error:
+        print(error)
+assert _cli.main(["devices"]) == 0
+"""
+
+
+def output_of(program, **environment):
+    command = [sys.executable, "-c", program]
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_importing_the_module_loads_no_gpu_code():
+    loaded = output_of("import sys, singa.device; print(*sys.modules)").split()
+    assert not {"cupy", "cuda.bindings", "pyopencl", "singa._backends.gpu"} & set(loaded)
+
+
+def test_without_the_extras_counts_are_zero_and_errors_say_what_to_install():
+    hide = "import sys; sys.modules.update(dict.fromkeys(['cupy', 'cuda', 'pyopencl']))"
+    text = output_of(hide + WITHOUT_DEVICES)
+    assert (text.count("lionet[cuda]"), text.count("lionet[opencl]")) == (3, 2)
+
+
+def test_without_drivers_counts_are_zero_and_errors_say_what_to_install(tmp_path):
+    need("pyopencl")
+    nothing = {
+        "OCL_ICD_VENDORS": str(tmp_path),
+        "OCL_ICD_FILENAMES": "",
+        "CUDA_VISIBLE_DEVICES": "",
+    }
+    assert output_of(WITHOUT_DEVICES, **nothing).count("pocl-opencl-icd") == 2
+
+
+@pytest.mark.skipif(not everything_is_required(), reason="OpenCL is optional here")
+def test_a_full_installation_has_an_opencl_device():
+    assert singa_wrap.USE_OPENCL and device.get_num_opencl_platforms() >= 1
+
+
+@pytest.mark.parametrize("name", ["gpu", "", "cpu:0", "cuda:", "cuda:-1", "opencl:x", "cuda:1:2"])
+def test_unknown_names_are_refused(name):
+    with pytest.raises(ValueError, match="Use cpu, cuda or opencl"):
+        device.get_device(name)
+
+
+@pytest.mark.parametrize("id", [-1, 999])
+def test_a_bad_id_names_the_good_ones(gpu, id):
+    with pytest.raises(RuntimeError, match=f"no device {gpu.kind}:{id}. Use an id from 0 to"):
+        type(gpu)(id)
+
+
+def test_every_way_to_a_device_gives_the_same_object(gpu):
+    ways = device.get_device(repr(gpu)), type(gpu)(gpu.id()), pickle.loads(pickle.dumps(gpu))
+    assert all(each is gpu for each in (*ways, copy.deepcopy(gpu)))
+    assert gpu.host() is device.get_default_device()
+    assert gpu.lang() == {"cuda": 1, "opencl": 2}[gpu.kind]
+
+
+def test_the_command_lists_each_device(gpu, capsys):
+    assert main(["devices"]) == 0
+    rows = dict(line.split(maxsplit=1) for line in capsys.readouterr().out.splitlines())
+    assert "thread" in rows["cpu"] and "GiB" in rows[repr(gpu)]
+
+
+def test_cuda_cards_are_counted_and_described(cuda):
+    id = cuda.id()
+    assert device.check_device(id) and not device.check_device(device.get_num_gpus())
+    assert id in device.get_gpu_ids() and singa_wrap.USE_CUDA
+    free, total = device.get_gpu_mem_size(id)
+    assert 0 < free <= total == device.get_gpu_mem_size()[id][1]
+    brief, verbose = device.device_query(id), device.device_query(id, verbose=True)
+    assert "Largest grid" in brief and "Warp size" not in brief and "Warp size: 32" in verbose
+    assert device.create_cuda_gpus([id]) == [cuda]
+    assert device.create_cuda_gpus(1)[0].id() == device.get_gpu_ids()[0]
+    with pytest.raises(AssertionError, match="Cannot open 999"):
+        device.create_cuda_gpus(999)
+
+
+def test_init_size_sets_memory_aside(cuda):
+    cuda.Reset()
+    device.create_cuda_gpus_on([cuda.id()], init_size=300)
+    assert cuda._memory.free_bytes() >= 300 << 20
