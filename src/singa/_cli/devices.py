@@ -11,7 +11,7 @@ def devices() -> None:
         say(f"{name.ljust(width)}  {description}")
 
 
-def _gib(nbytes: int) -> str:
+def _gib(nbytes: float) -> str:
     return f"{nbytes / 2**30:.1f} GiB"
 
 
