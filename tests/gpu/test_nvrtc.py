@@ -25,7 +25,7 @@ def compiled(build):
     need("cuda.bindings.nvrtc")
     from singa._backends.cuda.nvrtc import cubin
 
-    backend, inputs = GpuBackend(), []
+    backend, inputs = GpuBackend("a large card", 1 << 40), []
     graph = Graph(backend.decompose)
 
     def new(dtype, *shape):

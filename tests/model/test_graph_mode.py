@@ -530,6 +530,8 @@ def test_what_cannot_be_replayed_runs_eagerly_with_one_warning(dev, weight, word
         in_both_modes(dev, weighted(weight), story)
     (warning,) = caught
     assert warning.category is GraphWarning
+    if weight is decays_the_rate and dev is not dev.host():
+        words = f"works on cpu as well as {dev}"  # where the rate is until the first update
     assert words in str(warning.message)
     if culprit:
         lines, start = inspect.getsourcelines(culprit)

@@ -1,4 +1,4 @@
-"""The devices that tests run on: all that are present, or those in `SINGA_TEST_DEVICES`."""
+"""The devices that tests run on: the first of each kind, or those in `SINGA_TEST_DEVICES`."""
 
 import os
 
@@ -6,7 +6,10 @@ from singa import device
 
 
 def device_names():
-    return os.environ.get("SINGA_TEST_DEVICES", "cpu").replace(",", " ").split()
+    if chosen := os.environ.get("SINGA_TEST_DEVICES", "").replace(",", " ").split():
+        return chosen
+    counts = {"cuda": device.get_num_gpus(), "opencl": device.get_num_opencl_devices()}
+    return ["cpu", *(kind for kind, count in counts.items() if count)]
 
 
 def open_device(name):

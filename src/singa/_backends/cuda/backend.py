@@ -25,7 +25,10 @@ ALIGNMENT = 16  # bytes, which cuDNN and our vectors rely on
 
 
 class CudaBackend(GpuBackend):
-    def __init__(self, id: int, capability: int, allocate: Callable[[int], Any]) -> None:
+    def __init__(
+        self, id: int, capacity: int, capability: int, allocate: Callable[[int], Any]
+    ) -> None:
+        super().__init__(f"cuda:{id}", capacity)
         self._id, self._allocate = id, allocate
         self._has_bfloat16 = capability >= 80
 

@@ -37,7 +37,7 @@ class CudaGPU(Gpu):
     kind = "cuda"
 
     def _open(self) -> None:
-        _, self._total = platform.memory(self._id)
+        _, total = platform.memory(self._id)
         import cupy
 
         self.cupy: Any = cupy
@@ -47,7 +47,7 @@ class CudaGPU(Gpu):
         self._capability = int(cupy.cuda.Device(self._id).compute_capability)
         self._memory = cupy.cuda.MemoryPool()
         self._functions: dict[Kernel, Any] = {}
-        self.backend = CudaBackend(self._id, self._capability, self._allocate)
+        self.backend = CudaBackend(self._id, total, self._capability, self._allocate)
 
     def lang(self) -> int:
         return CUDA
@@ -102,13 +102,12 @@ class CudaGPU(Gpu):
             self._memory.free_all_blocks()
 
     def _allocate(self, nbytes: int) -> Any:
-        if nbytes > self._total:
-            raise self._out_of_memory(nbytes, self._total)
+        self.backend.check_room(nbytes)
         try:
             with platform.selecting(self._id):
                 return self._memory.malloc(nbytes)
         except MemoryError:
-            raise self._out_of_memory(nbytes, self._total) from None
+            raise self.backend.out_of_memory(nbytes, self.pool.used()) from None
 
     def _address(self, memory: Any) -> int:
         return int(memory.ptr)

@@ -30,6 +30,21 @@ class GpuBackend(GridBackend):
     widened = frozenset()
     switches: Precision = Precision()
 
+    def __init__(self, name: str, capacity: int) -> None:
+        self._name, self._capacity = name, capacity
+
+    def check_room(self, nbytes: int, used: int = 0) -> None:
+        """Refuse what cannot fit, before its plan takes time and the host's memory."""
+        if nbytes + used > self._capacity:
+            raise self.out_of_memory(nbytes, used)
+
+    def out_of_memory(self, nbytes: int, used: int) -> MemoryError:
+        held = f", and tensors already hold {used / 2**30:.1f}" if used else ""
+        return MemoryError(
+            f"Cannot allocate {nbytes / 2**30:,.1f} GiB on {self._name}: it has "
+            f"{self._capacity / 2**30:.1f} GiB{held}. Use a smaller tensor or batch."
+        )
+
     def decompose(self, op: Op, inputs: Values) -> Values | None:
         """In mixed precision the casts, there and back, fuse into the loops on either side."""
         if not isinstance(op, Contract | Convolution):
@@ -54,6 +69,8 @@ class GpuBackend(GridBackend):
         add_grid(plan, function, structure, size, **parameters)
 
     def lower(self, plan: Plan, node: Node) -> None:
+        for y in node.outputs:
+            self.check_room(y.buffer.nbytes)
         match node:
             case Loop(), _, _:
                 add_loop(plan, node)

@@ -69,10 +69,3 @@ class Gpu(Device):
             if not isinstance(on, bool):
                 raise TypeError(f"{name} must be True or False, but got {on!r}.")
         self.backend.switches = self.backend.switches._replace(**change)
-
-    def _out_of_memory(self, nbytes: int, total: int) -> MemoryError:
-        return MemoryError(
-            f"Cannot allocate {nbytes / 2**30:,.1f} GiB on {self}, which has {total / 2**30:.1f} "
-            f"GiB; tensors already hold {self.pool.used() / 2**30:.1f}. Use a smaller tensor or "
-            "batch."
-        )

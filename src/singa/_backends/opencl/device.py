@@ -54,7 +54,7 @@ class OpenclDevice(Gpu):
             )
         self._queue = self._cl.CommandQueue(self._cl.Context([self._device]))
         self._kernels: dict[Kernel, Any] = {}
-        self.backend = GpuBackend()
+        self.backend = GpuBackend(repr(self), self._device.global_mem_size)
 
     def lang(self) -> int:
         return OPENCL
@@ -110,9 +110,8 @@ class OpenclDevice(Gpu):
         return OpenclContext(self._device, self._queue.context, self._queue)
 
     def _allocate(self, nbytes: int) -> Any:
-        total, largest = self._device.global_mem_size, self._device.max_mem_alloc_size
-        if nbytes + self.pool.used() > total:
-            raise self._out_of_memory(nbytes, total)
+        self.backend.check_room(nbytes, self.pool.used())
+        largest = self._device.max_mem_alloc_size
         if nbytes > largest:
             raise MemoryError(
                 f"Cannot allocate {nbytes / 2**30:,.1f} GiB in one piece on {self}, whose limit is "
