@@ -75,11 +75,12 @@ def in_buckets(optimizer, loss):
 
 
 def weights_equal_one_process():
-    """Ranks start from different seeds. In the last mode, only every other rank uses graphs."""
+    """Ranks start from different seeds. In the mixed mode, only every other rank uses graphs."""
     sgd = partial(opt.SGD, 0.1, 0.9, weight_decay=0.01, clip_norm=1.0)
     for norm in (False, True):
-        wanted = trained(Net(sgd(), norm=norm and layer.BatchNorm2d()), False)
-        for use_graph in (False, True, RANK % 2):
+        alone = Net(sgd(), norm=norm and layer.BatchNorm2d())
+        wanted = dist.all_gather(None if RANK else trained(alone, False))[0]
+        for use_graph in (False, True) if SIZE == 2 else (RANK % 2,):
             synchronized = norm and layer.BatchNorm2d(synchronized=True)
             net = Net(opt.DistOpt(sgd()), in_buckets, norm=synchronized)
             got = trained(net, use_graph, slice(RANK, None, SIZE), seed=RANK)
