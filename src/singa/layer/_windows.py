@@ -1,7 +1,7 @@
 """The settings of a sliding window, as convolution and pooling layers take them."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -32,19 +32,23 @@ def same_padding(window: Window, image: Pair, *, upper: bool) -> tuple[Pair, Pai
     return down, across
 
 
+def rounding_up(n: int, span: int, stride: int, pads: Pair, *, drops_empty: bool) -> Pair:
+    """`pads`, with the room at the far end of an axis that a last, partial window needs.
+
+    With `drops_empty`, there is none for a window that would start beyond the `n` elements.
+    """
+    last = ceil_div(n + sum(pads) - span, stride) * stride
+    if drops_empty and last >= n + pads[0]:
+        last -= stride
+    return pads[0], max(last + span - n - pads[0], 0)
+
+
 def rounded_up(window: Window, image: Pair) -> Window:
     """`window` with the padding at the far ends that makes its count of positions round up.
 
     As in Caffe, if there is any padding, a last window that would start beyond the image goes.
     """
-    is_padded = any(map(any, window.padding))
-
-    def widen(n: int, span: int, stride: int, pads: Pair) -> Pair:
-        last = ceil_div(n + sum(pads) - span, stride) * stride
-        if is_padded and last >= n + pads[0]:
-            last -= stride
-        return pads[0], max(last + span - n - pads[0], 0)
-
+    widen = partial(rounding_up, drops_empty=any(map(any, window.padding)))
     down, across = map(widen, image, window.span, window.stride, window.padding)
     return Window(window.size, window.stride, (down, across), window.dilation)
 

@@ -9,7 +9,7 @@ from singa._ops import Value, Window, average_pool, max_pool, pad
 from singa._ops.pooling import SumPool
 from singa.layer._convolution import convolve, convolve_transposed
 from singa.layer._v2.normalization import local_response_norm
-from singa.layer._windows import as_image, with_rank
+from singa.layer._windows import as_image, rounding_up, with_rank
 from singa.sonnx._operators.table import NONE, Ints, Limit, Use, along, operator, require
 from singa.tensor._dtypes import floating
 
@@ -40,10 +40,8 @@ class _Slide(NamedTuple):
 
     def rounded_up(self, length: int) -> "_Slide":
         """With room for a last, partial window, unless that would start in the padding."""
-        before, after = self.pads
-        last = ceil_div(before + length + after - self.span, self.stride) * self.stride
-        last -= self.stride * (last >= before + length)
-        return self._replace(pads=(before, max(last + self.span - before - length, 0)))
+        pads = rounding_up(length, self.span, self.stride, self.pads, drops_empty=True)
+        return self._replace(pads=pads)
 
 
 def _slides(
