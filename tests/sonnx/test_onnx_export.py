@@ -213,3 +213,23 @@ def test_to_onnx_refuses_what_the_tape_missed():
         sonnx.to_onnx([x], [autograd.tanh(hidden)])
     with pytest.raises(TypeError, match="a list of outputs"):
         sonnx.to_onnx([x], autograd.relu(x))
+
+
+def test_to_onnx_refuses_a_write_that_the_tape_missed():
+    x = tensor.from_numpy(some(2, 3))
+    doubled, total, filled, fixed = x * 2, *(tensor.zeros_like(x) for _ in range(3))
+    doubled += 1
+    total += x
+    filled[:] = x
+    for missed in doubled, total, filled:
+        with pytest.raises(sonnx.UnsupportedError, match="off the tape"):
+            sonnx.to_onnx([x], [autograd.add(x, missed)])
+    fixed[0] = 2
+    fixed += 1
+    check(sonnx.to_onnx([x], [autograd.add(x, fixed)]), lambda x: x + fixed, -some(2, 3))
+
+
+def test_to_onnx_warns_of_an_input_that_it_ignores():
+    a, b = tensor.from_numpy(some(2, 3)), tensor.from_numpy(some(1, 3))
+    with pytest.warns(UserWarning, match=r"ignores the inputs \['input_0'\]"):
+        sonnx.to_onnx([a, b], [autograd.add(a.clone(), b)])

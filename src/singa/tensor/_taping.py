@@ -1,6 +1,6 @@
 """Applying functions of values to tensors, and keeping the tape true when one is overwritten."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -59,14 +59,21 @@ def successor(
     return result._value, result.creator
 
 
-def rewritten(target: Variable, creator: Node | None = None) -> None:
-    """Note that the memory of `target` now holds the result of `creator`, or plain data."""
+def rewritten(
+    target: Variable, creator: Node | None = None, inputs: Sequence[Variable] = ()
+) -> None:
+    """Note that the memory of `target` now holds the result of `creator`, or plain data.
+
+    `inputs` are the tensors that it was computed from, which may include `target`.
+    """
     if creator is not None:
         _rewrites[target._value.buffer] = creator.serial
         target.requires_grad = True
     elif target.creator is not None and target.creator.trains:
         _rewrites[target._value.buffer] = next(_serials)
-    target._untaped = creator is None and target.creator is not None
+    target._untaped = creator is None and (
+        target.creator is not None or any(x is not target or x._untaped for x in inputs)
+    )
     target.creator, target._output = creator, 0
 
 
@@ -98,7 +105,7 @@ def overwrite(name: str, target: V, function: Callable[..., Value], *inputs: V) 
 
     y, creator = successor(name, target, fitted, *inputs)
     device_of(place).assign(place, y)
-    rewritten(target, creator)
+    rewritten(target, creator, inputs)
     return target
 
 

@@ -313,7 +313,7 @@ class Tensor(Operators, Protocols):
         else:
             part = whole[region.slices]
             self.device.assign(part, region.fit(value_of(name, source), part.shape))
-            rewritten(self)
+            rewritten(self, inputs=(self, source) if source is data else (self,))
 
     def add_row(self, v: Tensor) -> None:
         self._each("add_row", "add", v, axis=1)

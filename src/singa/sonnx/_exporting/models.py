@@ -1,6 +1,7 @@
 """The public ways to export."""
 
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -30,11 +31,18 @@ def to_onnx(inputs: Sequence[Any], y: Sequence[Tensor], model_name: str = "sonnx
     transcript = Transcript(given, _tensors("to_onnx", "outputs", y))
     nodes = transcript.writer.needed_for([output.name for output in transcript.outputs])
     used = {name for node in nodes for name in node.input}
-    if transcript.untaped or (given and used.isdisjoint(x.name for x in transcript.inputs)):
+    unused = [x.name for x in transcript.inputs if x.name not in used]
+    if transcript.untaped or (given and len(unused) == len(given)):
         raise UnsupportedError(
             "to_onnx found a tensor that was computed off the tape, as by `x * 2`, by a graph-mode "
             "model or under `no_grad`, and would be exported as a constant. Use `export_model`, "
             "or `autograd`'s functions; or `clone` the tensor if it is a constant."
+        )
+    if unused:
+        warnings.warn(
+            f"The exported graph ignores the inputs {unused}: whatever was computed from them off "
+            "the tape is a constant in it. Use `export_model`, or leave them out of `inputs`.",
+            stacklevel=2,
         )
     return _model([transcript], model_name)
 
