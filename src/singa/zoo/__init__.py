@@ -51,7 +51,7 @@ def create(
         raise ValueError(f"{name} has no pretrained weights. These have: {others}.")
     files = (
         _published.download(entry.weights)
-        if pretrained is True
+        if isinstance(pretrained, bool)
         else _published.in_folder(pretrained)
     )
     architecture = entry.weights.removeprefix("timm/").partition(".")[0]

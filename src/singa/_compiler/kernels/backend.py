@@ -101,9 +101,9 @@ class GridBackend(Backend):
             case Scatter(_, add), (x, indices, updates), (y,):
                 plan.copy(y, x)
                 before, count, after = indices.shape
-                structure = add, _whole_rows(indices, updates)
+                flags = add, _whole_rows(indices, updates)
                 self.grid(
-                    plan, indexing.scatter, structure, (before, after), 2 * count,
+                    plan, indexing.scatter, flags, (before, after), 2 * count,
                     updates=updates, update_strides=updates.strides, indices=indices,
                     index_strides=indices.strides, y=y, shape=indices.shape, length=y.shape[1],
                 )  # fmt: skip

@@ -226,7 +226,7 @@ def _pack_b(
                     for i, vector in enumerate(square):
                         (target + i * panel).store(vector)
                 with k.otherwise():
-                    for i in k.range(k.min(k.lanes, depth - step)):
-                        offset = table[step + i]
+                    for near in k.range(k.min(k.lanes, depth - step)):
+                        offset = table[step + near]
                         for lane, line in enumerate(lines):
-                            target[i * panel + lane] = line[offset]
+                            target[near * panel + lane] = line[offset]

@@ -126,7 +126,7 @@ class _Tiles(NamedTuple):
         return _Tiles(w.transpose((1, 0, 2, 3)), matrix, (1, 1), 0)
 
     @property
-    def count(self) -> int:
+    def total(self) -> int:
         return self.images.shape[0] * prod(self.tiling)
 
     def channels(self, part: slice) -> "_Tiles":
@@ -145,7 +145,7 @@ class Winograd:
         tiling = ceil_div(y.shape[2], step), ceil_div(y.shape[3], step)
         self.x = _Tiles(x, b, tiling, step, (-window.padding[0][0], -window.padding[1][0]))
         self.y = _Tiles(y, a, tiling, step)
-        tiles, channels, filters = self.x.count, x.shape[1], y.shape[1]
+        tiles, channels, filters = self.x.total, x.shape[1], y.shape[1]
         budget = ROUND_FLOATS // PLANES
         if tiles < filters and channels * filters > budget:
             tiles_each, filters_each = (
@@ -169,7 +169,7 @@ class Winograd:
     def forward(self, w: Value) -> None:
         weights = _Tiles.of_weights(w, self.g)
         for filters in self.filter_rounds:
-            u = self._transform(weights.channels(filters), range(weights.count), self.u)
+            u = self._transform(weights.channels(filters), range(weights.total), self.u)
             for tiles, v in self._inputs(filters):
                 m = self.m[:, : len(tiles), : u.shape[2]]
                 self.multiply(v, u, m, False)
@@ -182,7 +182,7 @@ class Winograd:
                 m = self._transform(self.y.channels(filters), tiles, self.m)
                 self.multiply(v.mT, m, self.u[:, :, : m.shape[2]], tiles.start > 0)
             self._transform(
-                weights.channels(filters), range(weights.count), self.u, to_planes=False
+                weights.channels(filters), range(weights.total), self.u, to_planes=False
             )
 
     def _inputs(self, filters: slice) -> Iterator[tuple[range, Value]]:
