@@ -69,12 +69,9 @@ class Cublas:
         _check(self._library.cublasCreate_v2(byref(self.handle)))
         _check(self._library.cublasSetMathMode(self.handle, _FULL_PRECISION_REDUCTIONS))
         self._gemm = self._library.cublasGemmStridedBatchedEx
-        matrix = [c_void_p, c_int, c_int, c_longlong]
-        self._gemm.argtypes = [
-            *(c_void_p, *[c_int] * 5),
-            *(c_void_p, *matrix, *matrix, c_void_p, *matrix),
-            *[c_int] * 3,
-        ]
+        matrix: list[Any] = [c_void_p, c_int, c_int, c_longlong]
+        operands = [c_void_p, *matrix, *matrix, c_void_p, *matrix]  # alpha, A, B, beta, C
+        self._gemm.argtypes = [c_void_p, *[c_int] * 5, *operands, *[c_int] * 3]
 
     def multiply(self, gemm: Gemm, stream: int, a: int, b: int, c: int) -> None:
         """cuBLAS is column-major, so it is asked for the transpose: b's times a's."""

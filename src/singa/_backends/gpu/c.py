@@ -36,8 +36,8 @@ _WRAPPING = {"add", "sub", "mul", "shl"}  # C defines their overflow only if the
 
 def name_of(kernel: Kernel) -> str:
     digest = sha256(kernel.description().encode()).hexdigest()[:16]
-    inner = next((x for x in kernel.structure[:1] if callable(x)), kernel.function)
-    return f"{inner.__name__.strip('_')}_{digest}"
+    inner = next(iter(kernel.structure), None)  # a grid kernel is named after its function
+    return f"{getattr(inner, '__name__', kernel.function.__name__).strip('_')}_{digest}"
 
 
 def render(kernel: Kernel, dialect: Dialect) -> str:
