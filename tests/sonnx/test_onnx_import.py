@@ -243,3 +243,18 @@ def test_external_data_stays_in_the_folder(tmp_path):
 def test_the_manual_lists_the_operators():
     tool = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "onnx_operators.py"))
     assert tool["PAGE"].read_text("utf-8") == tool["page"](), "Run tools/onnx_operators.py."
+
+
+@pytest.mark.parametrize(("limit", "step", "length"), [(0.9, 0.3, 3), (3, 0.03, 100), (-1, 1, 0)])
+def test_a_range_of_floats_stops_before_its_limit(limit, step, length):
+    numbers = [np.array(n, np.float64) for n in (0, limit, step)]
+    got = sonnx.run_node(node("Range", ["start", "limit", "step"], ["y"]), numbers)
+    assert_same(got, [np.arange(length, dtype=np.float64) * step])
+
+
+@pytest.mark.parametrize("name", ["Conv", "ConvTranspose", "MaxPool", "AveragePool", "LpPool"])
+def test_pads_that_contradict_auto_pad_are_refused(name):
+    arrays = {"x": some(1, 1, 4), "w": some(1, 1, 3)} if "Conv" in name else {"x": some(1, 1, 4)}
+    padded = node(name, list(arrays), ["y"], kernel_shape=[3], auto_pad="VALID", pads=[1, 1])
+    with pytest.raises(sonnx.UnsupportedError, match="pads beside auto_pad=VALID"):
+        sonnx.prepare(model_of([padded], arrays))

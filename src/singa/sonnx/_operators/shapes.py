@@ -1,11 +1,12 @@
 """Operators that make values, or rearrange them whatever their elements are."""
 
+from math import ceil, isfinite
 from typing import Literal
 
 import numpy as np
 
 from singa import _ops
-from singa._core.dtypes import FLOAT32, INT64, Array, DType, computed_as
+from singa._core.dtypes import FLOAT32, FLOATS, INT64, Array, DType, computed_as
 from singa._core.layout import broadcast_shapes, ceil_div
 from singa._ops import Executor, Spec, Value, full, splitting
 from singa.autograd._indexing import pad_with_elements
@@ -54,7 +55,10 @@ def constant_of_shape(shape: Ints, *, owner: Executor, value: Array | None = Non
 def count(start: Array, limit: Array, delta: Array, *, owner: Executor) -> Value:
     first, last, step = start.item(), limit.item(), delta.item()
     require(step, "a step other than 0")
-    steps = np.arange(max(int(-((first - last) // step)), 0), dtype=computed_as(start.dtype))
+    require(isfinite(last - first) and isfinite(step), "finite numbers")
+    # `//` on floats takes the exact quotient, by which 0.9 is over three steps of 0.3.
+    length = ceil((last - first) / step) if start.dtype in FLOATS else -((first - last) // step)
+    steps = np.arange(max(length, 0), dtype=computed_as(start.dtype))
     return owner.constant((first + steps * step).astype(start.dtype))
 
 

@@ -16,6 +16,10 @@ from singa.tensor._dtypes import floating
 Padding = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 
 _VOLUMES = Limit("three or more spatial axes", lambda use: any((n or 0) > 4 for n in use.ranks))
+_CONTRARY = Limit(
+    "pads beside auto_pad=VALID",
+    lambda use: use.attributes["auto_pad"] == "VALID" and any(use.attributes["pads"]),
+)
 
 
 class _Slide(NamedTuple):
@@ -72,7 +76,7 @@ def _kernel(w: Value, kernel_shape: Ints) -> Sequence[int]:
     return w.shape[2:]
 
 
-@operator("Conv", _VOLUMES)
+@operator("Conv", _VOLUMES, _CONTRARY)
 def convolution(
     x: Value,
     w: Value,
@@ -89,7 +93,7 @@ def convolution(
     return convolve(x, w, b, window=_window(slides), groups=group)
 
 
-@operator("ConvTranspose", _VOLUMES)
+@operator("ConvTranspose", _VOLUMES, _CONTRARY)
 def transposed_convolution(
     x: Value,
     w: Value,
@@ -137,7 +141,7 @@ def _pooled(
     return y.reshape((batch, channels, depth, *y.shape[2:]))
 
 
-@operator("MaxPool", Limit("the indices output", lambda use: any(use.outputs[1:])))
+@operator("MaxPool", Limit("the indices output", lambda use: any(use.outputs[1:])), _CONTRARY)
 def maxima(
     x: Value,
     *,
@@ -159,7 +163,11 @@ def _is_disputed(use: Use) -> bool:
     return bool(is_dilated and settings["ceil_mode"] and settings["count_include_pad"])
 
 
-@operator("AveragePool", Limit("dilations, ceil_mode and count_include_pad at once", _is_disputed))
+@operator(
+    "AveragePool",
+    Limit("dilations, ceil_mode and count_include_pad at once", _is_disputed),
+    _CONTRARY,
+)
 def averages(
     x: Value,
     *,
@@ -187,7 +195,7 @@ def _sum_pool(x: Value, window: Window) -> Value:
     return SumPool(window)(x)
 
 
-@operator("LpPool")
+@operator("LpPool", _CONTRARY)
 def norms(
     x: Value,
     *,
