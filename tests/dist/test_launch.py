@@ -44,11 +44,12 @@ def test_one_failing_rank_ends_the_job(how, messages):
     assert_gone([int(word) for word in out.split()[:2]])
 
 
-def test_ctrl_c_leaves_no_process():
+@pytest.mark.parametrize("key", [signal.SIGINT, signal.SIGQUIT])
+def test_ctrl_c_or_quit_leaves_no_process(key):
     job = start([*SINGA, "launch", "-n", 2, TESTS / "dist/programs/failing.py", "sleeps"])
     ranks = [int(job.stdout.readline()) for _ in range(2)]
-    job.send_signal(signal.SIGINT)
-    assert finish(job)[0] == 130
+    job.send_signal(key)
+    assert finish(job)[0] == 128 + key
     assert_gone(ranks)
 
 

@@ -16,7 +16,7 @@ from typer import Argument, Context, Exit, Option
 from singa._cli.failure import BAD_INPUT, FAILED, INTERRUPTED
 from singa._cli.output import remark
 
-_PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP")
+_PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
 
 
 def launch(

@@ -20,6 +20,7 @@ from singa.dist._communicator import Communicator
 from singa.dist._world import world
 from singa.opt._optimizer import Optimizer, Pairs
 from singa.opt._optimizers import SGD
+from singa.opt._schedules import DecayScheduler
 from singa.tensor import Tensor
 from singa.tensor._raw import RawTensor
 
@@ -259,7 +260,8 @@ class DistOpt:
             self._waiting.pop(0)()
 
     def update(self, param: Tensor, grad: Tensor) -> None:
-        """Apply `grad`, a sum over the ranks, divided by `world_size`."""
+        """Apply `grad`, a sum over the ranks, divided by `world_size`. Calls `wait` first."""
+        self.wait()
         self._share([param])
         self.opt.update(param, grad / self.world_size)
 
@@ -342,9 +344,18 @@ def _in_buckets(pairs: Pairs, threshold: int, most: int) -> Iterator[list[tuple[
 
 def _settings_of(optimizer: Optimizer) -> Iterator[str]:
     yield f"the optimizer {type(optimizer).__name__}"
+    if isinstance(optimizer, SGD):
+        yield f"nesterov {bool(optimizer.nesterov)}"
     for name, setting in optimizer._settings.items():
-        start = getattr(setting.scheduler, "init_value", None)
-        yield f"{name} {type(setting.scheduler).__name__}({start})"
+        yield f"{name} {_schedule_in_words(setting.scheduler)}"
+
+
+def _schedule_in_words(item: object) -> str:
+    """Numbers and schedules alone, since the `repr` of anything else may hold an address."""
+    if not isinstance(item, DecayScheduler):
+        return str(item)
+    parts = (x for x in vars(item).values() if isinstance(x, Real | DecayScheduler))
+    return f"{type(item).__name__}({', '.join(map(_schedule_in_words, parts))})"
 
 
 def _in_words(encoding: _Encoding) -> str:

@@ -281,6 +281,12 @@ def raw_collectives():
     assert_array_equal(tensor.to_numpy(c), 0)
     assert tensor.to_numpy(rest).tolist() == [1, 2, 3, 4, 0, 0, 1, 0, -1, -2, -3, -4]
 
+    weights, gradient = upload(base), upload(np.full_like(base, 2 * RANK))
+    optimizer = opt.DistOpt(opt.SGD(1))
+    optimizer.all_reduce(gradient.data)
+    optimizer.update(weights, gradient)  # with no `wait`
+    assert_allclose(tensor.to_numpy(weights), base - (SIZE - 1), rtol=0, atol=1e-6)
+
     mine = upload(base + RANK)
     dist.broadcast([mine])
     assert_array_equal(tensor.to_numpy(mine), base)
@@ -299,6 +305,15 @@ def ranks_that_differ_are_told_how():
         opt.DistOpt().all_reduce(upload(np.zeros(2 + is_odd, np.float32)))
     with pytest.raises(ValueError, match=r"epochs 1.*epochs 2"):
         Classifier().fit(*pictures(20, 0), epochs=1 + is_odd)
+    with pytest.raises(ValueError, match=r"nesterov False.*nesterov True"):
+        trained(Net(opt.DistOpt(opt.SGD(0.1, 0.9, nesterov=is_odd))), False)
+    schedule = opt.WarmUp(opt.LinearDecay(0.1, 10 + is_odd), 2)
+    with pytest.raises(ValueError, match=r"LinearDecay\(0.1, 10,.*LinearDecay\(0.1, 11,"):
+        trained(Net(opt.DistOpt(opt.SGD(schedule))), False)
+    net = Classifier()
+    net.pool = layer.AvgPool2d(2) if is_odd else layer.MaxPool2d(2)
+    with pytest.raises(ValueError, match=r"pool of type MaxPool2d.*pool of type AvgPool2d"):
+        net.fit(*pictures(20, 0))
 
 
 class Classifier(Net):

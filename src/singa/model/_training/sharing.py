@@ -58,7 +58,9 @@ def check_alike(
         for name, batches in ("batch size", train), ("validation batch size", val):
             options[name] = getattr(batches, "batch_size", None)
         facts = [f"{name} {value}" for name, value in options.items()]
-        ranks.agree([*facts, *map(describe, net.get_states().values())])
+        facts += map(describe, net.get_states().values())
+        layers = ((name, x) for _, name, x in net._walk() if isinstance(x, layer.Layer))
+        ranks.agree([*facts, *(f"{name} of type {type(x).__name__}" for name, x in layers)])
 
 
 def own_seed(seed: int, ranks: Communicator) -> int:
