@@ -67,7 +67,7 @@ def __getattr__(name: str) -> Any:
 
 def get_device(name: str) -> Device:
     """The device called `name`: "cpu", "cuda" or "opencl", or a later one such as "cuda:1"."""
-    kind, colon, number = name.strip().lower().partition(":")
+    kind, colon, number = str(name).strip().lower().partition(":")
     if kind == "cpu" and not colon:
         return default_device
     if kind not in ("cuda", "opencl") or (colon and not (number.isdecimal() and len(number) < 10)):

@@ -57,7 +57,9 @@ def test_a_full_installation_has_an_opencl_device():
     assert singa_wrap.USE_OPENCL and device.get_num_opencl_platforms() >= 1
 
 
-@pytest.mark.parametrize("name", ["gpu", "", "cpu:0", "cuda:", "cuda:-1", "opencl:x", "cuda:1:2"])
+@pytest.mark.parametrize(
+    "name", ["gpu", "", "cpu:0", "cuda:", "cuda:-1", "opencl:x", "cuda:1:2", 0]
+)
 def test_unknown_names_are_refused(name):
     with pytest.raises(ValueError, match="Use cpu, cuda or opencl"):
         device.get_device(name)

@@ -14,6 +14,7 @@ BUSY_GROUPS = 1024  # enough to fill the largest cards
 # Work on more points than this gets a kernel fitted to its layout. The rest is bound by the cost
 # of a launch, and shares kernels so that fewer are compiled.
 MOST_SMALL_POINTS = 1 << 17
+NARROW_REACH = 1 << 30  # elements: below it, even the sum of two indices fits in 32 bits
 
 
 class GpuBuilder(Builder):
@@ -49,7 +50,7 @@ def add_launch(
     """Indices have 32 bits, which is faster, unless an operand is too large for that."""
     if groups:
         reach = max(max(x.size, x.buffer.nbytes // x.dtype.itemsize) for x in values_in(parameters))
-        index = INT32 if max(reach, groups * THREADS) < 1 << 30 else INT64
+        index = INT32 if max(reach, groups * THREADS) < NARROW_REACH else INT64
         plan.steps.append(launch(function, (*structure, index), (groups,), parameters, index))
 
 
