@@ -81,6 +81,8 @@ def link(node: Node, inputs: Sequence[V], outputs: Sequence[Value]) -> list[V]:
     """Variables for `outputs`, which `node` has just computed from `inputs`."""
     results = [type(inputs[0])._wrap(y) for y in outputs]
     if not mode.local.taping:
+        for y in results:
+            y._untaped = True
         return results
     node.sources = tuple(
         Source(

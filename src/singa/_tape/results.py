@@ -48,6 +48,7 @@ def build(template: Any, inputs: Sequence[Block], results: Sequence[Block]) -> A
     def tensor(y: _Output) -> Variable:
         x = y.kind._wrap(y.view.on((results if y.is_new else inputs)[y.index]))
         x.requires_grad, x.stores_grad = y.requires_grad, y.stores_grad
+        x._untaped = y.is_new
         return x
 
     return _map(template, _Output, tensor)
