@@ -20,6 +20,7 @@ def test_programs_for_ever_new_image_sizes_hold_bounded_memory(monkeypatch):
     monkeypatch.setattr(eager, "MOST_TABLE_BYTES", 1 << 20)
     cpu, conv = device.get_default_device(), layer.Conv2d(1, 1)
     cpu.Reset()
+    conv(tensor.ones((1, 1, 199, 200)))  # brings back the arena, sized for every live program
     before = cpu.GetAllocatedMem()
     for height in range(200, 240):
         conv(tensor.ones((1, 1, height, 200)))

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from singa._backends.cpu.kernels import winograd
 from singa._core.layout import CHANNELS_LAST, FILTERS_LAST
 from singa._ops import Conv, Window
 from support.values import convolution_reference, lying_in, normal, small_integers, with_gradients
@@ -71,8 +72,9 @@ def direct_only(monkeypatch):
     ],
 )
 def test_winograd_sizes_stay_within_the_documented_bound(
-    dev, use_graph, batch, channels, filters, image, size, padding
+    dev, use_graph, batch, channels, filters, image, size, padding, monkeypatch
 ):
+    monkeypatch.setattr(winograd, "TRANSFORM_COST", 0)  # so that small layers take it too
     window = Window((size, size), padding=(padding, padding))
     x, w = normal(1, batch, channels, *image), normal(2, filters, channels, size, size)
     for got, expected in convolve(dev, use_graph, window, 1, x, w, normal):

@@ -72,6 +72,13 @@ class CpuBuilder(Builder):
         with self.when(whole < stop):
             yield Lanes(whole, self.lanes, self.first_lanes(stop - whole))
 
+    def unrolled(self, stop: Reg, times: int) -> Iterator[Reg]:
+        """`range(stop)`, with the body built `times` over, and once more for what remains."""
+        whole = stop - stop % times
+        for first in self.range(0, whole, times):
+            yield from (first + i for i in range(times))
+        yield from self.range(whole, stop)
+
     def share(self, index: Reg, each: Reg, total: Reg) -> tuple[Reg, Reg]:
         """The start and stop of part `index`, when `total` is cut into parts of `each`."""
         return index * each, self.min(index * each + each, total)

@@ -1,13 +1,14 @@
 """Cutting a contraction into tasks for the `product` kernel, and choosing what to pack."""
 
-from math import prod
+from math import lcm, prod
 
 from singa._backends.cpu.builder import Vectors
 from singa._backends.cpu.kernels.product import (
+    BAND,
+    BAND_RUN,
     MOST_COLUMNS,
     MOST_DEPTH,
     MOST_ROWS,
-    STRIP,
     Tile,
     product,
 )
@@ -23,7 +24,7 @@ TASK_FLOPS = 1 << 18  # less is not worth sharing
 TASKS_A_THREAD = 4
 FEWEST_COLUMNS = 64  # in a task; with fewer, `a` is read again too often
 NEAR = 32  # floats between depths of `a` that the L1 cache copes with
-IN_PLACE = 128  # floats between depths of `b` at which packing gains nothing
+IN_PLACE = 32  # floats between depths of `b` at which packing gains nothing
 _TABLE_LENGTH = 2 * max(MOST_DEPTH, MOST_ROWS)  # blocks are rounded up to whole tiles
 
 
@@ -43,7 +44,7 @@ def add_product(
     tile = Tile.choose(vectors, None if op.order is None else columns)
     panel = tile.vectors * vectors.lanes
     totals = batch, depth, rows, columns
-    shares = _shares(job, tile.rows, panel, threads, may_split=accumulate is None)
+    shares = _shares(job, lcm(tile.rows, BAND_RUN), panel, threads, may_split=accumulate is None)
     counts = list(map(ceil_div, totals, shares))
     splits = counts[1]
     target = plan.temporary(Spec((splits, c.size), FLOAT32)) if splits > 1 else c
@@ -51,8 +52,10 @@ def add_product(
     # `b` is read in place if that is as compact as packing it, or if it is hardly reused.
     b_stride = job.b_depth.stride
     in_place = job.b_columns == 1 and columns % panel == 0 and bool(b_stride)
-    in_place = in_place and (abs(b_stride or 0) <= IN_PLACE or rows <= 2 * tile.rows)
-    far_apart = job.a_rows.run > 1 and depth > 1 and abs(job.a_depth.loops[-1][1]) > NEAR
+    gap = abs(b_stride or 0)
+    in_place &= gap <= IN_PLACE or rows <= (BAND if gap <= MOST_COLUMNS else 2 * tile.rows)
+    in_runs = job.a_rows.stride == 1 or job.a_rows.run % BAND_RUN == 0
+    far_apart = in_runs and rows > 1 and depth > 1 and abs(job.a_depth.loops[-1][1]) > NEAR
     addressed = job.a_rows, job.c_rows, job.a_depth, job.b_depth
     add_launch(
         plan,
@@ -66,7 +69,7 @@ def add_product(
             for x in addressed
         ],
         strides=[x.stride or 0 for x in addressed],
-        strip_table=_block_table(plan, STRIP),
+        band_table=_block_table(plan, BAND),
         b_columns=job.b_columns,
         b_run=job.b_depth.run,
         totals=totals,

@@ -17,8 +17,9 @@ from singa._core.layout import round_up
 
 MOST_DEPTH, MOST_COLUMNS, MOST_ROWS = 320, 128, 384  # of a block; its `b` fills a third of L2
 SHORT_TILE = 4  # rows; with fewer, the latency of an FMA is the limit, so nothing is gained
-STRIP = 8  # floats for each step in depth of a packed strip of `a`
-STRIP_HOME = 2 * MOST_DEPTH * MOST_COLUMNS  # in scratch, after the panels of `b`
+BAND, BAND_RUN = 48, 8  # rows of `a` that are packed together, and that one load takes
+AHEAD = 8  # steps in depth that packing prefetches
+BAND_HOME = 2 * MOST_DEPTH * MOST_COLUMNS  # in scratch, after the panels of `b`
 
 
 class Tile(NamedTuple):
@@ -74,7 +75,7 @@ def product(
     batch_tables: list[Reg],
     tables: list[Reg],
     strides: list[Reg],
-    strip_table: Reg,
+    band_table: Reg,
     b_columns: Reg,
     b_run: Reg,
     totals: list[Reg],
@@ -110,11 +111,18 @@ def product(
                 k.select(packs_b, depth, 1),
             )
             adds = accumulates.ne(0) | (start > depths[0])
-            for lines in _strips(k, tile, height):
-                offsets = [a_lines[i] for i in lines]
-                strip = _strip(k, a_block, offsets, a_steps, depth, packs_a, strip_table)
-                targets = [c + c_lines[i] for i in lines]
-                _multiply(k, tile, *strip, depth, panels, targets, width, adds)
+            for top in k.range(0, height, BAND):
+                band = k.min(BAND, height - top)
+                with k.when(packs_a):
+                    _pack_a(k, a_block, a_lines + top, a_steps, depth, band)
+                steps = k.select(packs_a, band_table, a_steps)
+                for lines in _strips(k, tile, band):
+                    sources = [
+                        k.select(packs_a, k.scratch + (i + BAND_HOME), a_block + a_lines[top + i])
+                        for i in lines
+                    ]
+                    targets = [c + c_lines[top + i] for i in lines]
+                    _multiply(k, tile, sources, steps, depth, panels, targets, width, adds)
 
 
 def _strips(k: CpuBuilder, tile: Tile, height: Reg) -> Iterator[list[Reg]]:
@@ -148,7 +156,7 @@ def _multiply(
     for column in k.range(0, width, starts.stop):
         sums = [[k.variable(k.constant(0, FLOAT32, k.lanes)) for _ in starts] for _ in a]
         panel = k.variable(panels.first + column * panels.column_stride)
-        for step in k.range(depth):
+        for step in k.unrolled(depth, 4):
             offset, line = a_depth[step], panel.get()
             vectors = [(line + start).load(k.lanes) for start in starts]
             for row, totals in zip(a, sums, strict=True):
@@ -167,23 +175,22 @@ def _multiply(
                     lanes.store(row, totals[i].get())
 
 
-def _strip(
-    k: CpuBuilder, a: Reg, rows: list[Reg], table: Reg, depth: Reg, packs: Reg, strip_table: Reg
-) -> tuple[list[Reg], Reg]:
-    """Each row's pointer, and the table of offsets in depth.
+def _pack_a(k: CpuBuilder, a: Reg, lines: Reg, table: Reg, depth: Reg, height: Reg) -> None:
+    """Copy a band of `a`, whose rows are neighbours eight at a time, as [depth][row].
 
-    Where rows are neighbours and depths are far apart, each step would need another cache line, in
-    few of the cache's sets. Those strips are packed first.
+    Where depths are far apart, each step of each tile would otherwise need another cache line, in
+    few of the cache's sets.
     """
-    packed = k.scratch + STRIP_HOME
-    for i, row in enumerate(rows[1:], 1):
-        packs &= row.eq(rows[0] + i)
-    with k.when(packs):
-        first, mask = a + rows[0], k.first_lanes(k.index(len(rows)), STRIP)
-        for step in k.range(depth):
-            (packed + step * STRIP).store((first + table[step]).load(STRIP, mask))
-    pointers = [k.select(packs, packed + i, a + row) for i, row in enumerate(rows)]
-    return pointers, k.select(packs, strip_table, table)
+    tops = range(0, BAND, BAND_RUN)
+    sources = [a + lines[k.min(top, height - 1)] for top in tops]
+    masks = [k.first_lanes(height - top, BAND_RUN) for top in tops]
+    for step in k.range(depth):
+        offset, target = table[step], k.scratch + (step * BAND + BAND_HOME)
+        ahead = table[k.min(step + AHEAD, depth - 1)]
+        for source in sources[::2] + sources[-1:]:  # one in each cache line
+            k.prefetch(source + ahead)
+        for top, source, mask in zip(tops, sources, masks, strict=True):
+            (target + top).store((source + offset).load(BAND_RUN, mask))
 
 
 def _pack_b(
@@ -207,7 +214,9 @@ def _pack_b(
     with k.when(stride.eq(1)):
         for step in k.range(depth):
             line, whole = b + table[step], width - width % panel
+            ahead = b + table[k.min(step + AHEAD, depth - 1)]
             for column in k.range(0, whole, panel):
+                k.prefetch(ahead + column)
                 for i in range(0, panel, k.lanes):
                     vector = (line + column + i).load(k.lanes)
                     (k.scratch + (column * depth + step * panel + i)).store(vector)

@@ -24,8 +24,9 @@ from singa._ops.convolution import Convolution
 PLANES = SIDE * SIDE
 LINE = 16  # floats in a cache line
 ROUND_FLOATS = 1 << 20  # of transformed data in one round
+FEWEST_TILES, FILTER_STEP = 96, 64  # in a round; smaller products run well below the peak
 TASK_CHANNELS = 512  # tiles times channels, in one task of a transform
-TRANSFORM_COST = 10  # of one transformed element, in multiply-adds of a product
+TRANSFORM_COST = 20  # of one transformed element, in multiply-adds of a product
 
 Multiply = Callable[[Value, Value, Value, bool], None]  # (a, b, c, accumulate)
 
@@ -89,6 +90,9 @@ def transform(
         for channel in k.range(0, channels, k.lanes):
             mask = k.first_lanes(channels - channel) if ragged else None
             cells = _walk(k, planes + (tile * plane_strides[1] + channel), plane_strides[0])
+            for row in pixels:
+                for pixel in row[-4:]:  # those of the next tile that this one does not share
+                    k.prefetch(pixel + (channel + image_strides[2] * step))
             if to_planes:
                 lines = [[(pixel + channel).load(k.lanes, mask) for pixel in row] for row in pixels]
                 halves = [expand(matrix, line) for line in lines]
@@ -147,16 +151,11 @@ class Winograd:
         self.y = _Tiles(y, a, tiling, step)
         tiles, channels, filters = self.x.total, x.shape[1], y.shape[1]
         budget = ROUND_FLOATS // PLANES
+        tiles_each, filters_each = tiles, filters
         if tiles < filters and channels * filters > budget:
-            tiles_each, filters_each = (
-                tiles,
-                even_share(filters, max(budget // (channels + tiles), 64), 64),
-            )
+            filters_each = even_share(filters, budget // (channels + tiles), FILTER_STEP)
         else:
-            tiles_each, filters_each = (
-                even_share(tiles, max(budget // (channels + filters), 96), 6),
-                filters,
-            )
+            tiles_each = even_share(tiles, max(budget // (channels + filters), FEWEST_TILES), 6)
         self.tile_rounds = [
             range(i, min(i + tiles_each, tiles)) for i in range(0, tiles, tiles_each)
         ]
