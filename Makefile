@@ -8,8 +8,8 @@ demo: .venv/demo/ready
 
 # `make test ENV=everything` adds every optional part, and PyTorch and JAX as oracles.
 ENV ?= test
-test: .venv/$(ENV)/ready lint
-	.venv/$(ENV)/bin/pytest -n auto --dist loadfile $(PYTEST_FLAGS)
+test: .venv/$(ENV)/ready
+	.venv/$(ENV)/bin/pytest -n auto --dist worksteal $(PYTEST_FLAGS)
 
 # For a CUDA machine, perhaps with no network: it uses the packages that $(PYTHON) already has.
 test-gpu: export PYTHONPATH := $(CURDIR)/src:$(PYTHONPATH)
@@ -18,11 +18,12 @@ test-gpu:
 	SINGA_TEST_DEVICES=cuda $(PYTHON) -m pytest -q -n 12 -k "cuda or nvrtc"
 	$(PYTHON) benchmarks/gpu.py
 
-lint: .venv/$(ENV)/ready
-	.venv/$(ENV)/bin/ruff check .
-	.venv/$(ENV)/bin/ruff format --check .
-	.venv/$(ENV)/bin/mypy
-	.venv/$(ENV)/bin/lint-imports
+# mypy reads the optional parts' types.
+lint: .venv/everything/ready
+	.venv/everything/bin/ruff check .
+	.venv/everything/bin/ruff format --check .
+	.venv/everything/bin/mypy
+	.venv/everything/bin/lint-imports --no-logo
 
 bench: .venv/bench/ready
 	.venv/bench/bin/python benchmarks/compare.py $(BENCH_FLAGS)
@@ -33,5 +34,5 @@ EXTRAS_everything = [test,peers,all,browser,nvrtc,schemas]
 
 .venv/%/ready: pyproject.toml
 	$(PYTHON) -m venv .venv/$*
-	.venv/$*/bin/python -m pip install --quiet --editable '.$(EXTRAS_$*)'
+	.venv/$*/bin/python -m pip install --quiet --no-compile --editable '.$(EXTRAS_$*)'
 	touch $@

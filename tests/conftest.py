@@ -1,8 +1,10 @@
 import os
 import signal
 
-# The references make many small products, on which BLAS's spinning threads only get in the way.
+# Tests run in a process for each core, so spinning threads would only be in the way. Those that
+# are about threads set their own number.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("SINGA_NUM_THREADS", "1")
 
 import pytest
 from hypothesis import HealthCheck, settings
