@@ -34,5 +34,6 @@ EXTRAS_everything = [test,peers,all,browser,nvrtc,schemas]
 
 .venv/%/ready: pyproject.toml
 	$(PYTHON) -m venv .venv/$*
-	.venv/$*/bin/python -m pip install --quiet --no-compile --editable '.$(EXTRAS_$*)'
+	.venv/$*/bin/python -m pip install --quiet --editable '.$(EXTRAS_$*)'
+	.venv/$*/bin/python -m compileall -q src
 	touch $@

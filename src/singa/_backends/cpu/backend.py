@@ -45,7 +45,7 @@ FOLD_COST = 12  # of storing one element of a window and adding it back, in mult
 
 
 class CpuBackend(GridBackend):
-    recurrent_block = 64  # products read such blocks in place, and each thread keeps to its own
+    recurrent_block = 32  # products read such blocks in place, and each thread keeps to its own
 
     def __init__(self, threads: int) -> None:
         self.threads = threads

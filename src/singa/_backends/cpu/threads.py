@@ -121,6 +121,9 @@ class LaunchTable:
     """Launches as words for `walk`: its own arguments, the table, each kernel's arguments."""
 
     def __init__(self, launches: Sequence[Launch], plan: Plan, jit: Jit) -> None:
+        for idle in (x for x in launches if not any(x.size)):
+            jit.address(idle.kernel)  # ready for the sizes that need it
+        launches = [x for x in launches if any(x.size)]
         self._count = len(launches)
         table, slots = 3, 3 + native.LAUNCH_WORDS * len(launches)
         words = self._words = np.zeros(slots + sum(len(x.arguments) for x in launches), INT64)
@@ -140,7 +143,7 @@ class LaunchTable:
                         else int.from_bytes(x.tobytes(), "little", signed=True)
                     )
                 slots += 1
-        self._slots, blocks, self._offsets = np.array(pointers, INT64).T.copy()
+        self._slots, blocks, self._offsets = np.array(pointers, INT64).reshape(-1, 3).T.copy()
         used, self._blocks = np.unique(blocks, return_inverse=True)
         self.used: list[int] = used.tolist()  # the blocks whose addresses `run` needs
 
