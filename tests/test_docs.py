@@ -7,8 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from support.optional import need
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/*.md")]
+NEEDS = {"sonnx.md": "onnx"}  # pages about an optional part
 
 
 def examples(page):
@@ -17,6 +20,8 @@ def examples(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
 def test_examples_run(page, tmp_path):
+    if page.name in NEEDS:
+        need(NEEDS[page.name])
     script = tmp_path / "example.py"
     script.write_text("\n".join(examples(page)), "utf-8")
     done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
