@@ -111,16 +111,12 @@ def _warmth(beta: Value, count: Value) -> Value:
 # Before the rule: accumulation and clipping
 
 
-def widened(g: Value) -> Value:
-    return g.cast(computed_as(g.dtype))
-
-
 def summed(total: Value, g: Value) -> Values:
     return (total + g.cast(total.dtype),)
 
 
 def scaled(g: Value, factor: Value) -> Values:
-    g = widened(g)
+    g = g.widened()
     return (g * factor.cast(g.dtype),)
 
 
@@ -130,7 +126,7 @@ def clamped(g: Value, limit: Value) -> Values:
 
 
 def squared_norm(g: Value) -> Values:
-    return ((widened(g) ** 2).sum().reshape((1,)),)
+    return ((g.widened() ** 2).sum().reshape((1,)),)
 
 
 def shrinkage(limit: Value, *squared_norms: Value) -> Values:

@@ -2,15 +2,13 @@
 
 import math
 
-from singa._core.dtypes import computed_as
 from singa._ops import Value
 from singa._runtime.block import device_of
 from singa.tensor._dtypes import floating
 
 
 def _wide(x: Value) -> Value:
-    x = floating(x)
-    return x.cast(computed_as(x.dtype))
+    return floating(x).widened()
 
 
 def _number(x: Value) -> float:
