@@ -18,14 +18,11 @@ import torch
 from harness import BATCH, batches, best_medians
 from torch import nn
 
-from singa import autograd, device, layer
-
-STAGES = ((64, 3), (128, 4), (256, 6), (512, 3))  # ResNet-50's widths and numbers of blocks
-BLOCKS = [(w, 2 if w > 64 and not i else 1, not i) for w, count in STAGES for i in range(count)]
+from singa import device
 
 
 def data_for(workload):
-    if workload in BATCH:
+    if workload != "resnet50":
         return batches(workload)
     rng = np.random.default_rng(0)
     return [
@@ -34,61 +31,13 @@ def data_for(workload):
     ]
 
 
-class Bottleneck(layer.Layer):
-    def __init__(self, width, stride, widens):
-        super().__init__()
-        chain, conv_bn = product.Chain, product.conv_bn
-        narrow = conv_bn(width, 1), layer.ReLU(), conv_bn(width, 3, stride), layer.ReLU()
-        self.body = chain(*narrow, conv_bn(4 * width, 1))
-        self.skip = conv_bn(4 * width, 1, stride) if widens else chain()
-
-    def forward(self, x):
-        return autograd.relu(autograd.add(self.body(x), self.skip(x)))
-
-
-def our_resnet50():
-    stem = product.conv_bn(64, 7, 2), layer.ReLU(), layer.MaxPool2d(3, 2, 1)
-    head = layer.AvgPool2d(7, 7), layer.Flatten(), layer.Linear(1000)
-    return product.Chain(*stem, *(Bottleneck(*block) for block in BLOCKS), *head)
-
-
-class TorchBottleneck(nn.Module):
-    def __init__(self, channels, width, stride, widens):
-        super().__init__()
-        self.body = nn.Sequential(
-            *(torch_conv_bn(channels, width, 1), nn.ReLU(inplace=True)),
-            *(torch_conv_bn(width, width, 3, stride), nn.ReLU(inplace=True)),
-            torch_conv_bn(width, 4 * width, 1),
-        )
-        self.skip = torch_conv_bn(channels, 4 * width, 1, stride) if widens else nn.Identity()
-
-    def forward(self, x):
-        return self.body(x).add_(self.skip(x)).relu_()
-
-
-def torch_conv_bn(channels, width, kernel, stride=1):
-    conv = nn.Conv2d(channels, width, kernel, stride, kernel // 2, bias=False)
-    return nn.Sequential(conv, nn.BatchNorm2d(width))
-
-
-def torch_resnet50():
-    stem = torch_conv_bn(3, 64, 7, 2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)
-    channels = [64, *(4 * width for width, _, _ in BLOCKS)]
-    blocks = (TorchBottleneck(c, *block) for c, block in zip(channels, BLOCKS, strict=False))
-    return nn.Sequential(
-        *stem, *blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(2048, 1000)
-    )
-
-
 def our_step(workload, dev, batch):
     dev.tf32, dev.mixed_precision = True, workload == "resnet50"
-    body = our_resnet50() if workload == "resnet50" else product.network(workload)
-    return product.trainer(body, batch, dev, use_graph=True)[1]
+    return product.trainer(product.network(workload), batch, dev, use_graph=True)[1]
 
 
 def torch_step(workload, layout, compiled=False):
-    net = torch_resnet50() if workload == "resnet50" else peers.torch_net(workload)
-    net = net.to("cuda", memory_format=layout)
+    net = peers.torch_net(workload).to("cuda", memory_format=layout)
     sgd = torch.optim.SGD(net.parameters(), peers.LR, peers.MOMENTUM, fused=True)
 
     def loss_of(x, y):

@@ -1,4 +1,4 @@
-"""Time one training step of a reference workload in PyTorch or JAX.
+"""Time one training step of a workload in PyTorch or JAX.
 
     python peers.py WORKLOAD {eager,channels-last,compile,jax} [SECONDS]
 
@@ -8,7 +8,7 @@ Prints one JSON line. product.py builds the same networks with the SINGA API.
 import sys
 
 import numpy as np
-from harness import BATCH, VGG, batches, report
+from harness import BATCH, FURTHER, VGG, batches, report
 
 LR, MOMENTUM = 0.001, 0.9
 
@@ -16,6 +16,11 @@ LR, MOMENTUM = 0.001, 0.9
 def torch_net(workload):
     import torch
     from torch import nn
+
+    if workload in FURTHER:
+        import twins
+
+        return getattr(twins, workload)()
 
     def conv_bn(cin, cout, kernel, stride=1):
         conv = nn.Conv2d(cin, cout, kernel, stride, kernel // 2, bias=False)

@@ -1,14 +1,25 @@
-"""Time one training step of a reference workload through the public SINGA API.
+"""Time one training step of a workload through the public SINGA API.
 
     python product.py WORKLOAD {graph,eager} [SECONDS]
 
-Prints one JSON line. All but char-rnn also run on Apache SINGA 5.1 in eager mode.
+Prints one JSON line. mlp, lenet, vgg and resnet18 also run on Apache SINGA 5.1 in eager mode.
 """
 
 import sys
 
 import numpy as np
-from harness import VGG, batches, report
+from harness import (
+    BOTTLENECKS,
+    DEPTH,
+    HEADS,
+    INVERTED,
+    TOKENS,
+    VGG,
+    VOCABULARY,
+    WIDTH,
+    batches,
+    report,
+)
 
 from singa import autograd, device, layer, model, opt, tensor
 
@@ -26,8 +37,8 @@ class Chain(layer.Layer):
         return x
 
 
-def conv_bn(width, kernel, stride=1):
-    conv = layer.Conv2d(width, kernel, stride=stride, padding=kernel // 2, bias=False)
+def conv_bn(width, kernel, stride=1, group=1):
+    conv = layer.Conv2d(width, kernel, stride=stride, padding=kernel // 2, group=group, bias=False)
     return Chain(conv, layer.BatchNorm2d())
 
 
@@ -51,8 +62,66 @@ class CharRNN(layer.Layer):
         return self.out(autograd.reshape(self.lstm(x), (-1, 256)))
 
 
+class Bottleneck(layer.Layer):
+    def __init__(self, width, stride, widens):
+        super().__init__()
+        narrow = conv_bn(width, 1), layer.ReLU(), conv_bn(width, 3, stride), layer.ReLU()
+        self.body = Chain(*narrow, conv_bn(4 * width, 1))
+        self.skip = conv_bn(4 * width, 1, stride) if widens else Chain()
+
+    def forward(self, x):
+        return autograd.relu(autograd.add(self.body(x), self.skip(x)))
+
+
+class ReLU6(layer.Layer):
+    def forward(self, x):
+        return autograd.clip(x, 0, 6)
+
+
+class Inverted(layer.Layer):
+    def __init__(self, before, after, stride):
+        super().__init__()
+        wide = before if after < before else 6 * before  # the first block does not expand
+        expand = (conv_bn(wide, 1), ReLU6()) if wide > before else ()
+        self.body = Chain(*expand, conv_bn(wide, 3, stride, wide), ReLU6(), conv_bn(after, 1))
+        self.adds = before == after
+
+    def forward(self, x):
+        return autograd.add(self.body(x), x) if self.adds else self.body(x)
+
+
+class GPT(layer.Layer):
+    def __init__(self):
+        super().__init__()
+        self.tokens = layer.Embedding(VOCABULARY, WIDTH)
+        self.places = layer.Embedding(TOKENS, WIDTH)
+        blocks = (layer.TransformerBlock(HEADS, causal=True) for _ in range(DEPTH))
+        self.body = Chain(*blocks, layer.LayerNorm(), layer.Linear(VOCABULARY, bias=False))
+
+    def initialize(self, x):
+        self.steps = tensor.from_numpy(np.arange(x.shape[1], dtype=np.int32), x.device)
+
+    def forward(self, x):
+        logits = self.body(autograd.add(self.tokens(x), self.places(self.steps)))
+        return autograd.reshape(logits, (-1, VOCABULARY))
+
+
+def imagenet(*body):
+    return Chain(*body, layer.AdaptiveAvgPool2d(1), layer.Flatten(), layer.Linear(1000))
+
+
 def network(workload):
     relu, linear, flatten = layer.ReLU, layer.Linear, layer.Flatten
+    if workload == "resnet50":
+        stem = conv_bn(64, 7, 2), relu(), layer.MaxPool2d(3, 2, 1)
+        return imagenet(*stem, *(Bottleneck(*block) for block in BOTTLENECKS))
+    if workload == "mobilenet":
+        blocks = (Inverted(*block) for block in INVERTED)
+        return imagenet(conv_bn(32, 3, 2), ReLU6(), *blocks, conv_bn(1280, 1), ReLU6())
+    if workload == "gpt":
+        return GPT()
+    if workload == "tabular":
+        return Chain(linear(64), relu(), linear(64), relu(), linear(10))
     if workload == "mlp":
         return Chain(linear(512), relu(), linear(512), relu(), linear(10))
     if workload == "lenet":
@@ -93,7 +162,8 @@ def build(workload, use_graph, dev=None):
 def trainer(body, batch, dev, use_graph):
     """As `build`, for any network and batches like this one."""
     x, y = batch
-    tx, ty = tensor.Tensor(x.shape, dev), tensor.Tensor(y.shape, dev, tensor.int32)
+    tx = tensor.Tensor(x.shape, dev, tensor.int32 if x.dtype == np.int32 else tensor.float32)
+    ty = tensor.Tensor(y.shape, dev, tensor.int32)
     net = Classifier(body)
     net.compile([tx], is_train=True, use_graph=use_graph)
 
