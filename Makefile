@@ -1,7 +1,7 @@
 # Each target makes the virtual environment that it needs.
 PYTHON ?= python3
 
-.PHONY: demo test test-gpu lint bench
+.PHONY: demo test test-gpu lint bench dist image image-test
 
 demo: .venv/demo/ready
 	.venv/demo/bin/singa train
@@ -28,6 +28,21 @@ lint: .venv/everything/ready
 bench: .venv/bench/ready
 	.venv/bench/bin/python benchmarks/compare.py $(BENCH_FLAGS)
 
+# The wheel is built from the sdist, so a file that the sdist lacks is missed here.
+dist: .venv/dist/ready
+	rm -rf dist
+	.venv/dist/bin/python -m build
+	.venv/dist/bin/twine check --strict dist/*
+
+# `make image TARGET=devel-cpu`, or `make image IMAGE_FLAGS='--build-arg EXTRAS=onnx,serve'`.
+TARGET ?= runtime-cpu
+image:
+	$(PYTHON) packaging/image.py $(IMAGE_FLAGS) $(TARGET)
+
+image-test:
+	$(PYTHON) packaging/image.py $(IMAGE_FLAGS) runtime-cpu singa train
+
+EXTRAS_dist = [release]
 EXTRAS_test = [test]
 EXTRAS_bench = [peers]
 EXTRAS_everything = [test,peers,all,browser,nvrtc,schemas]
