@@ -3,8 +3,8 @@ import pytest
 
 from singa import autograd, opt, tensor, zoo
 from singa._cli import main
+from singa._functional.windows import rounded_up
 from singa._ops import Window
-from singa.layer._windows import rounded_up
 from support.optional import need
 
 # Each model's parameters, and the side of the smallest images that it takes.

@@ -7,44 +7,19 @@ from typing import Any
 from singa._core.dtypes import DType
 from singa._core.errors import ShapeError
 from singa._core.layout import FILTERS_LAST, Order
-from singa._ops import Conv, ConvInputGrad, Value, Window
+from singa._functional.convolution import convolve, convolve_transposed
+from singa._ops import Window
 from singa._ops.windows import Pair
 from singa._runtime import Device
 from singa.autograd._operator import call
 from singa.layer._base import Layer
 from singa.layer._checks import check_channels, choice, float_shape, refuse, title, whole
 from singa.layer._weighted import Blueprint, Weighted, glorot, old_form
-from singa.layer._windows import Sizes, Windowed, as_image, image_size, with_rank
+from singa.layer._windows import Sizes, Windowed, image_size
 from singa.tensor import Tensor
 
 _INPUTS = {1: "(N, C, L)", 2: "(N, C, H, W)"}
 _ORDERS: dict[int, Order] = {1: (2, 1, 0), 2: FILTERS_LAST}
-
-
-def convolve(
-    x: Value,
-    w: Value,
-    b: Value | None = None,
-    *,
-    window: Window,
-    groups: int = 1,
-    relu: bool = False,
-) -> Value:
-    """(N, C, H, W) by (K, C / groups, kh, kw), or both with no height. `b` is (K,)."""
-    y = _with_bias(Conv(window, groups)(as_image(x), as_image(w)), b)
-    return with_rank(y.map("relu") if relu else y, x.ndim)
-
-
-def convolve_transposed(
-    x: Value, w: Value, b: Value | None = None, *, window: Window, image: Pair, groups: int = 1
-) -> Value:
-    """The adjoint of `convolve` on images of size `image`: `w` is (C, K / groups, kh, kw)."""
-    y = ConvInputGrad(window, groups, image)(as_image(x), as_image(w))
-    return with_rank(_with_bias(y, b), x.ndim)
-
-
-def _with_bias(y: Value, b: Value | None) -> Value:
-    return y if b is None else y + b.reshape((1, b.size, 1, 1))
 
 
 class _Convolution(Weighted, Windowed):

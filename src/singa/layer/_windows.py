@@ -1,14 +1,14 @@
 """The settings of a sliding window, as convolution and pooling layers take them."""
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from singa._core.errors import ShapeError
-from singa._core.layout import ceil_div
-from singa._ops import Value, Window
+from singa._functional.windows import same_padding
+from singa._ops import Window
 from singa._ops.windows import Pair
 from singa.layer._base import Layer
 from singa.layer._checks import choice, refuse, title, whole
@@ -18,49 +18,6 @@ Sizes: TypeAlias = int | Sequence[int]
 Sides: TypeAlias = tuple[int, int, int, int]  # top, bottom, left, right
 
 PAD_MODES = ("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID")
-
-
-def same_padding(window: Window, image: Pair, *, upper: bool) -> tuple[Pair, Pair]:
-    """The padding that gives ceil(n / stride) positions. `upper` puts an odd pixel at the end."""
-
-    def split(n: int, span: int, stride: int) -> Pair:
-        total = max((ceil_div(n, stride) - 1) * stride + span - n, 0)
-        before = total // 2 if upper else total - total // 2
-        return before, total - before
-
-    down, across = map(split, image, window.span, window.stride)
-    return down, across
-
-
-def rounding_up(n: int, span: int, stride: int, pads: Pair, *, drops_empty: bool) -> Pair:
-    """`pads`, with the room at the far end of an axis that a last, partial window needs.
-
-    With `drops_empty`, there is none for a window that would start beyond the `n` elements.
-    """
-    last = ceil_div(n + sum(pads) - span, stride) * stride
-    if drops_empty and last >= n + pads[0]:
-        last -= stride
-    return pads[0], max(last + span - n - pads[0], 0)
-
-
-def rounded_up(window: Window, image: Pair) -> Window:
-    """`window` with the padding at the far ends that makes its count of positions round up.
-
-    As in Caffe, if there is any padding, a last window that would start beyond the image goes.
-    """
-    widen = partial(rounding_up, drops_empty=any(map(any, window.padding)))
-    down, across = map(widen, image, window.span, window.stride, window.padding)
-    return Window(window.size, window.stride, (down, across), window.dilation)
-
-
-def as_image(x: Value) -> Value:
-    """(N, C, L) as (N, C, 1, L). Images stay as they are."""
-    return x if x.ndim == 4 else x.reshape((*x.shape[:2], 1, x.shape[2]))
-
-
-def with_rank(y: Value, rank: int) -> Value:
-    """`as_image` undone, for a result whose input had `rank`."""
-    return y if rank == 4 else y.reshape((*y.shape[:2], y.shape[3]))
 
 
 def image_size(x: Tensor) -> Pair:

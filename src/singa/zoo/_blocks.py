@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 
 from singa import autograd, layer
+from singa._functional.normalization import local_response_norm
 from singa.autograd._operator import call
 from singa.layer import Layer, Sequential
-from singa.layer._v2.normalization import local_response_norm
 from singa.layer._windows import Sizes
 from singa.tensor import Tensor
 

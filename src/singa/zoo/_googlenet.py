@@ -1,8 +1,9 @@
 """GoogLeNet (Szegedy and others, 2014) as BVLC published it, without the auxiliary heads."""
 
+from singa._functional.windows import rounded_up
 from singa._ops import Window
 from singa.layer import Dropout, Layer, MaxPool2d
-from singa.layer._windows import image_size, rounded_up
+from singa.layer._windows import image_size
 from singa.tensor import Tensor
 from singa.zoo._blocks import Branches, GlobalAverage, LocalResponseNorm, chain, conv_relu, row
 from singa.zoo._classifier import Classifier

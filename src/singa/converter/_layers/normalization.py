@@ -5,13 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from singa._core.layout import Shape
+from singa._functional.normalization import batch_norm, local_response_norm
 from singa._ops import Value, Window, average_pool, fused, where
 from singa._ops.base import Values
 from singa._runtime.block import device_of
 from singa._tape import mode
 from singa.converter._layers.table import Blob, Message, channels_of, kind, require
-from singa.layer._normalization import batch_norm
-from singa.layer._v2.normalization import local_response_norm
 
 
 def _sums(_layer: Message, shape: Shape) -> list[Blob]:

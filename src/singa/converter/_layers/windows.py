@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from singa._core.layout import FILTERS_LAST, Shape
+from singa._functional.convolution import convolve, convolve_transposed
+from singa._functional.pooling import pool, pool_rounded_up
 from singa._ops import Value, Window, average_pool
 from singa._ops.windows import Pair
 from singa.converter._layers.table import Blob, Message, kind, require
 from singa.converter._upgrade import word
-from singa.layer._convolution import convolve, convolve_transposed
-from singa.layer._pooling import pool, pool_rounded_up
 
 _SETTINGS = {"kernel_size": ("kernel", 0), "stride": ("stride", 1), "pad": ("pad", 0)}
 

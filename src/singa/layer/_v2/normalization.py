@@ -1,27 +1,16 @@
 """Normalisation over the batch, over neighbouring channels, and over each sample."""
 
 from collections.abc import Sequence
-from functools import reduce
-from operator import add
 
 from singa._core.errors import ShapeError
 from singa._core.layout import Shape
-from singa._ops import Value, pad
+from singa._functional.normalization import batch_norm, local_response_norm
+from singa._ops import Value
 from singa._tape import mode
 from singa.layer._checks import ANY_RANK, check_channels, share, title, whole
-from singa.layer._normalization import batch_norm
 from singa.layer._v2.base import Builtin, SampleShape
 from singa.layer._v2.specs import Specs
 from singa.tensor import Tensor
-
-
-def local_response_norm(x: Value, *, size: int, gain: float, beta: float, k: float) -> Value:
-    """`x / (k + gain * sum(x²)) ** beta`, summing over `size` channels centred on each."""
-    wide, channels = x.widened(), x.shape[1]
-    reach = min(size // 2, channels - 1)
-    squares = pad(wide * wide, [(reach, reach) if axis == 1 else (0, 0) for axis in range(x.ndim)])
-    total = reduce(add, (squares.along(1, slice(i, i + channels)) for i in range(2 * reach + 1)))
-    return (wide * (total * gain + k) ** -beta).cast(x.dtype)
 
 
 class _OverChannels(Builtin):

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from singa._core.layout import Shape
+from singa._functional.convolution import convolve
 from singa._ops import Value, Window, average_pool, max_pool
 from singa._ops.windows import Pair
 from singa.layer._checks import choice, refuse, title, whole
-from singa.layer._convolution import convolve
 from singa.layer._v2.base import Builtin, SampleShape
 from singa.layer._v2.specs import Specs
 from singa.layer._windows import Sizes, lengths

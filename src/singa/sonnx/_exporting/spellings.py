@@ -7,12 +7,12 @@ import numpy as np
 from onnx import numpy_helper
 
 from singa._core.dtypes import FLOAT32, INT32, INT64
+from singa._functional.attention import attention
+from singa._functional.convolution import convolve
+from singa._functional.normalization import EPSILON, batch_norm
+from singa._functional.pooling import pool
 from singa._ops import Value, Window
-from singa.layer._attention import attention
-from singa.layer._convolution import convolve
 from singa.layer._linear import linear
-from singa.layer._normalization import EPSILON, batch_norm
-from singa.layer._pooling import pool
 from singa.sonnx._exporting.primitives import has_wide_padding, sliding
 from singa.sonnx._exporting.writer import Writer
 from singa.tensor import Tensor

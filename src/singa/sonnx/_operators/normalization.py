@@ -4,9 +4,9 @@ from functools import partial
 from typing import Literal
 
 from singa._core.dtypes import FLOAT32
+from singa._functional.normalization import batch_norm, group_norm
 from singa._ops import LogSoftmax, Normalize, Softmax, Value, where
 from singa._ops.indexing import arange
-from singa.layer._normalization import batch_norm, group_norm
 from singa.sonnx._operators.reductions import place_of
 from singa.sonnx._operators.table import (
     Ints,

@@ -5,11 +5,11 @@ from math import prod
 from typing import Literal, NamedTuple
 
 from singa._core.layout import ceil_div
+from singa._functional.convolution import convolve, convolve_transposed
+from singa._functional.normalization import local_response_norm
+from singa._functional.windows import as_image, rounding_up, with_rank
 from singa._ops import Value, Window, average_pool, max_pool, pad
 from singa._ops.pooling import SumPool
-from singa.layer._convolution import convolve, convolve_transposed
-from singa.layer._v2.normalization import local_response_norm
-from singa.layer._windows import as_image, rounding_up, with_rank
 from singa.sonnx._operators.table import NONE, Ints, Limit, Use, along, operator, require
 from singa.tensor._dtypes import floating
 
