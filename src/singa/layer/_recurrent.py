@@ -6,12 +6,12 @@ from typing import ClassVar
 
 from singa._core.dtypes import FLOAT32
 from singa._core.errors import DTypeError, ShapeError
-from singa._functional.recurrent import Stack
 from singa._ops import Value, concatenate, matmul, recur, split
 from singa._ops.base import Values
 from singa.autograd._operator import call
 from singa.device import get_default_device
 from singa.layer._checks import choice, float_shape, refuse, share, tensor_shape, title, whole
+from singa.layer._stack import Stack
 from singa.layer._weighted import Blueprint, Weighted
 from singa.tensor import Tensor
 

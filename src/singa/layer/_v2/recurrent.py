@@ -9,10 +9,10 @@ import numpy as np
 from singa._core.dtypes import INT32
 from singa._core.errors import ShapeError
 from singa._core.layout import Shape
-from singa._functional.recurrent import Stack
 from singa._ops import Spec, Value, concatenate, full, pad, split
 from singa.layer import _recurrent as unnamed
 from singa.layer._checks import float_shape, refuse, share, tensor_shape, title, whole
+from singa.layer._stack import Stack
 from singa.layer._v2.base import Builtin, SampleShape, Tensors, listed, named_form_of
 from singa.layer._v2.specs import Specs
 from singa.proto._flags import is_training
