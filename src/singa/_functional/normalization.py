@@ -1,5 +1,6 @@
 """Normalisation over the batch, over each sample, and over neighbouring channels."""
 
+from collections.abc import Sequence
 from functools import reduce
 from math import prod
 from operator import add
@@ -102,6 +103,12 @@ def group_norm(
     grouped, spread = x.reshape((x.shape[0], *split, prod(x.shape[2:]))), (1, *split, 1)
     y = Normalize((2, 3), epsilon)(grouped, scale.reshape(spread), bias.reshape(spread))
     return y.reshape(x.shape)
+
+
+def standardize(x: Value, *, axes: Sequence[int], epsilon: float) -> Value:
+    """As Caffe and ONNX do it: `epsilon` is added to the deviation, not to the variance."""
+    centred = x.widened() - x.widened().mean(axes)
+    return (centred / ((centred * centred).mean(axes).map("sqrt") + epsilon)).cast(x.dtype)
 
 
 def local_response_norm(x: Value, *, size: int, gain: float, beta: float, k: float) -> Value:

@@ -7,16 +7,25 @@ from singa._ops import Value, Window
 from singa._ops.windows import Pair
 
 
+def halved(total: int, *, upper: bool) -> Pair:
+    """Padding, shared between the two ends of an axis. `upper` puts an odd pixel at the far one."""
+    before = total // 2 if upper else total - total // 2
+    return before, total - before
+
+
+def same_pads(n: int, span: int, stride: int, *, upper: bool) -> Pair:
+    """The padding that gives ceil(n / stride) positions along an axis."""
+    return halved(max(covered(ceil_div(n, stride), span, stride) - n, 0), upper=upper)
+
+
 def same_padding(window: Window, image: Pair, *, upper: bool) -> tuple[Pair, Pair]:
-    """The padding that gives ceil(n / stride) positions. `upper` puts an odd pixel at the end."""
-
-    def split(n: int, span: int, stride: int) -> Pair:
-        total = max((ceil_div(n, stride) - 1) * stride + span - n, 0)
-        before = total // 2 if upper else total - total // 2
-        return before, total - before
-
-    down, across = map(split, image, window.span, window.stride)
+    down, across = map(partial(same_pads, upper=upper), image, window.span, window.stride)
     return down, across
+
+
+def covered(positions: int, span: int, stride: int, pads: Pair = (0, 0)) -> int:
+    """The least length that, once padded, has this many positions: a transposed convolution's."""
+    return (positions - 1) * stride + span - sum(pads)
 
 
 def rounding_up(n: int, span: int, stride: int, pads: Pair, *, drops_empty: bool) -> Pair:

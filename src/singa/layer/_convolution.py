@@ -2,12 +2,14 @@
 
 from functools import partial
 from math import prod
+from operator import add
 from typing import Any
 
 from singa._core.dtypes import DType
 from singa._core.errors import ShapeError
 from singa._core.layout import FILTERS_LAST, Order
 from singa._functional.convolution import convolve, convolve_transposed
+from singa._functional.windows import covered
 from singa._ops import Window
 from singa._ops.windows import Pair
 from singa._runtime import Device
@@ -159,8 +161,8 @@ class ConvTranspose2d(_Convolution):
         check_channels(self, x, self.W.shape[0])
         pads = self.padding[:2], self.padding[2:]
         window = Window(self.kernel_size, self.stride, pads, self.dilation)
-        axes = zip(image_size(x), self.stride, window.span, pads, self.output_padding, strict=True)
-        h, w = ((n - 1) * step + span - sum(pad) + extra for n, step, span, pad, extra in axes)
+        least = map(covered, image_size(x), window.span, self.stride, pads)
+        h, w = map(add, least, self.output_padding)
         if min(h, w, *image_size(x)) < 1:
             needs = "an input whose result outlasts the cropping that `padding` does"
             refuse(self, needs, x, "Use larger inputs or less padding.")

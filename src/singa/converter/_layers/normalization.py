@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from singa._core.layout import Shape
-from singa._functional.normalization import batch_norm, local_response_norm
+from singa._functional.normalization import batch_norm, local_response_norm, standardize
 from singa._ops import Value, Window, average_pool, fused, where
 from singa._ops.base import Values
 from singa._runtime.block import device_of
@@ -67,7 +67,6 @@ def lrn(layer: Message, x: Value) -> Value:
 def mvn(layer: Message, x: Value) -> Value:
     p = layer.mvn_param
     axes = range(1 if p.across_channels else 2, x.ndim)
-    y = x.widened() - x.widened().mean(axes)
     if p.normalize_variance:
-        y /= (y * y).mean(axes).map("sqrt") + p.eps
-    return y.cast(x.dtype)
+        return standardize(x, axes=axes, epsilon=p.eps)
+    return (x.widened() - x.widened().mean(axes)).cast(x.dtype)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from singa._core.layout import FILTERS_LAST, Shape
 from singa._functional.convolution import convolve, convolve_transposed
 from singa._functional.pooling import pool, pool_rounded_up
+from singa._functional.windows import covered
 from singa._ops import Value, Window, average_pool
 from singa._ops.windows import Pair
 from singa.converter._layers.table import Blob, Message, kind, require
@@ -81,8 +82,7 @@ def deconvolution(layer: Message, x: Value, w: Value, b: Value | None = None) ->
     p = layer.convolution_param
     _check_image(x.shape)
     window = _window(p)
-    axes = zip(x.shape[2:], window.stride, window.span, window.padding, strict=True)
-    height, width = (stride * (n - 1) + span - sum(pads) for n, stride, span, pads in axes)
+    height, width = map(covered, x.shape[2:], window.span, window.stride, window.padding)
     require(min(height, width) > 0, "an input whose result outlasts the cropping that `pad` does")
     return convolve_transposed(x, w, b, window=window, image=(height, width), groups=p.group)
 

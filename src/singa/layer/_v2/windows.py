@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from singa._core.layout import Shape
 from singa._functional.convolution import convolve
+from singa._functional.windows import covered, halved
 from singa._ops import Value, Window, average_pool, max_pool
 from singa._ops.windows import Pair
 from singa.layer._checks import choice, refuse, title, whole
@@ -44,9 +45,8 @@ class _Windowed(Builtin):
             if self.pad is not None:
                 return self.pad[axis], self.pad[axis]
             n, stride = image[axis + 1], self.stride[axis]
-            same = max((n // stride - 1) * stride + self.kernel[axis] - n, 0)
-            total = same if self.border_mode == "same" else 0
-            return total // 2, total - total // 2
+            same = max(covered(n // stride, self.kernel[axis], stride) - n, 0)
+            return halved(same if self.border_mode == "same" else 0, upper=True)
 
         return Window(self.kernel, self.stride, (padding(0), padding(1)))
 

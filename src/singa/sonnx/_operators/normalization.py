@@ -4,7 +4,7 @@ from functools import partial
 from typing import Literal
 
 from singa._core.dtypes import FLOAT32
-from singa._functional.normalization import batch_norm, group_norm
+from singa._functional.normalization import batch_norm, group_norm, standardize
 from singa._ops import LogSoftmax, Normalize, Softmax, Value, where
 from singa._ops.indexing import arange
 from singa.sonnx._operators.reductions import place_of
@@ -119,10 +119,8 @@ def group_normalization(
 
 
 @operator("MeanVarianceNormalization")
-def standardize(x: Value, *, axes: Ints, epsilon: float = 1e-9) -> Value:
-    chosen = axes_of(x, axes or None)
-    centred = x.widened() - x.widened().mean(chosen)
-    return (centred / ((centred**2).mean(chosen).map("sqrt") + epsilon)).cast(x.dtype)
+def mean_variance_normalization(x: Value, *, axes: Ints, epsilon: float = 1e-9) -> Value:
+    return standardize(x, axes=axes_of(x, axes or None), epsilon=epsilon)
 
 
 @operator("LpNormalization")

@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from math import prod
 from typing import Literal, NamedTuple
 
-from singa._core.layout import ceil_div
 from singa._functional.convolution import convolve, convolve_transposed
 from singa._functional.normalization import local_response_norm
-from singa._functional.windows import as_image, rounding_up, with_rank
+from singa._functional.windows import as_image, covered, halved, rounding_up, same_pads, with_rank
 from singa._ops import Value, Window, average_pool, max_pool, pad
 from singa._ops.pooling import SumPool
 from singa.sonnx._operators.table import NONE, Ints, Limit, Use, along, operator, require
@@ -34,13 +33,9 @@ class _Slide(NamedTuple):
     def span(self) -> int:
         return (self.size - 1) * self.dilation + 1
 
-    def padded(self, total: int, auto_pad: Padding) -> "_Slide":
-        before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
-        return self._replace(pads=(before, total - before))
-
     def same(self, length: int, auto_pad: Padding) -> "_Slide":
-        reach = (ceil_div(length, self.stride) - 1) * self.stride + self.span
-        return self.padded(max(reach - length, 0), auto_pad)
+        pads = same_pads(length, self.span, self.stride, upper=auto_pad == "SAME_UPPER")
+        return self._replace(pads=pads)
 
     def rounded_up(self, length: int) -> "_Slide":
         """With room for a last, partial window, unless that would start in the padding."""
@@ -112,13 +107,13 @@ def transposed_convolution(
     slides = _slides(x, _kernel(w, kernel_shape), strides, dilations, pads, "NOTSET")
     whole, margins = [], []
     for axis, (slide, n) in enumerate(zip(slides, x.shape[2:], strict=True)):
-        whole.append((n - 1) * slide.stride + slide.span)
-        extra = output_padding[axis] if output_padding else 0
+        whole.append(covered(n, slide.span, slide.stride))
+        pads, extra = slide.pads, output_padding[axis] if output_padding else 0
         if output_shape or auto_pad.startswith("SAME"):
             wanted = output_shape[axis - len(slides)] if output_shape else n * slide.stride
             total = whole[-1] + extra - wanted
-            slide = slide.padded(total, auto_pad) if total > 0 else _Slide(pads=(0, total))
-        margins.append((-slide.pads[0], extra - slide.pads[1]))
+            pads = halved(total, upper=auto_pad == "SAME_UPPER") if total > 0 else (0, total)
+        margins.append((-pads[0], extra - pads[1]))
     window = _window([slide._replace(pads=(0, 0)) for slide in slides])
     height, width = [1, *whole][-2:]
     y = convolve_transposed(x, w, window=window, image=(height, width), groups=group)
