@@ -77,6 +77,13 @@ def test_a_first_input_that_does_not_divide_is_refused(dev):
         layer.TransformerBlock(4)(tensor.zeros((1, 5, 6), dev))
 
 
+def test_a_separable_convolution_refuses_no_channels_and_stays_usable(dev):
+    net = layer.SeparableConv2d(2, 3)
+    with pytest.raises(ValueError, match=r"one or more channels .* \(1, 0, 5, 5\)"):
+        net(tensor.zeros((1, 0, 5, 5), dev))
+    assert net(tensor.zeros((1, 4, 5, 5), dev)).shape == (1, 2, 3, 3)
+
+
 def test_integers_and_arrays_are_refused_before_they_can_convert_the_weights(dev):
     net = layer.Linear(3, 2)
     with pytest.raises(TypeError, match="Linear needs floats, but got int32"):

@@ -195,7 +195,9 @@ class SeparableConv2d(Layer):
         self.point_conv = Conv2d(nb_kernels, 1, bias=bias)
 
     def initialize(self, x: Tensor) -> None:
-        self._build(float_shape(self, x, _INPUTS[2], (4,))[1], x.device, x._value.dtype)
+        if not (channels := float_shape(self, x, _INPUTS[2], (4,))[1]):
+            refuse(self, "one or more channels on axis 1", x, "Check what made this input.")
+        self._build(channels, x.device, x._value.dtype)
 
     def _build(self, channels: int, device: Device, dtype: DType) -> None:
         self.depthwise_conv.nb_kernels = self.depthwise_conv.group = channels
