@@ -1,7 +1,7 @@
 # Each target makes the virtual environment that it needs.
 PYTHON ?= python3
 
-.PHONY: demo test test-gpu lint bench dist image image-test
+.PHONY: demo docs test test-gpu lint bench dist image image-test
 
 demo: .venv/demo/ready
 	.venv/demo/bin/singa train
@@ -25,6 +25,11 @@ lint: .venv/everything/ready
 	.venv/everything/bin/mypy
 	.venv/everything/bin/lint-imports --no-logo
 
+# The manual, into site/.
+DOCS_ENV ?= docs
+docs: .venv/$(DOCS_ENV)/ready
+	.venv/$(DOCS_ENV)/bin/mkdocs build
+
 bench: .venv/bench/ready
 	.venv/bench/bin/python benchmarks/compare.py $(BENCH_FLAGS)
 
@@ -44,8 +49,9 @@ image-test:
 
 EXTRAS_dist = [release]
 EXTRAS_test = [test]
+EXTRAS_docs = [docs]
 EXTRAS_bench = [peers]
-EXTRAS_everything = [test,peers,all,browser,nvrtc,schemas]
+EXTRAS_everything = [test,peers,all,browser,docs,nvrtc,schemas]
 
 .venv/%/ready: pyproject.toml
 	$(PYTHON) -m venv .venv/$*
