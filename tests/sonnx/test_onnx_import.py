@@ -85,6 +85,31 @@ def test_fine_tuning(dev, use_graph, tmp_path):
     assert_same([again(x)], [net(x)])
 
 
+@pytest.mark.parametrize(
+    ("declared", "given", "bad"),
+    [
+        ("int64", "float32", 1.5),
+        ("int64", "float16", np.nan),
+        ("int32", "float64", 2.0**31),
+        ("uint8", "int32", -1),
+    ],
+)
+def test_a_tensor_for_an_integer_input_must_hold_what_that_can(
+    dev, use_graph, declared, given, bad
+):
+    graph = model_of([node("Add", ["x", "x"], ["y"])], {"x": np.zeros(2, declared)})
+    net = sonnx.SONNXModel(graph)
+
+    def doubled(*numbers):
+        x = tensor.from_numpy(np.array(numbers, given), dev, dtype=given)
+        return tensor.to_numpy(net(x)[0]).tolist()
+
+    net.compile([tensor.Tensor((2,), dev, given)], is_train=False, use_graph=use_graph)
+    assert [doubled(3, 4) for _ in range(3)] == [[6, 8]] * 3
+    with pytest.raises(ValueError, match=rf"'x' needs .*whole numbers.* position 1.* {declared}"):
+        doubled(3, bad)
+
+
 def test_training_leaves_a_weight_that_doubles_as_a_statistic_alone():
     nodes = [node("BatchNormalization", ["x", "ones", "zeros", "zeros", "ones"], ["y"])]
     weights = {"ones": np.ones(3, "f4"), "zeros": np.zeros(3, "f4")}

@@ -7,9 +7,9 @@ import numpy as np
 from onnx import ModelProto, NodeProto, helper
 from onnx.backend import base
 
-from singa._core.dtypes import FLOAT32, FLOATS, Array
+from singa._core.dtypes import FLOAT32, FLOATS, Array, extremes
 from singa._core.errors import DeviceError, DTypeError, ShapeError
-from singa._ops import Value
+from singa._ops import CheckIndices, Value
 from singa._runtime import Device
 from singa._tape import mode
 from singa._tape.replay import Replayer
@@ -161,9 +161,13 @@ def _as_declared(declared: Input, item: Any) -> Array:
 
 def _fitted(declared: Input, x: Value) -> Value:
     """A tensor's value, which has no rank 0 and no booleans, as the graph declares it."""
-    x = x.reshape(()) if declared.shape == () and x.size == 1 else x
-    _check_shape(declared, x.shape)
-    return converted(x, declared.dtype)
+    shape, dtype = () if declared.shape == () and x.size == 1 else x.shape, declared.dtype
+    _check_shape(declared, shape)
+    if dtype.kind in "iu" and not np.can_cast(x.dtype, dtype):
+        lowest, highest = map(int, extremes(dtype))
+        needs, remedy = f"Input {declared.name!r} needs values", f"The model takes it as {dtype}."
+        CheckIndices(lowest, highest + 1, needs, remedy).outputs(x.detached().widened())
+    return converted(x if x.shape == shape else x.reshape(shape), dtype)
 
 
 class SingaBackend(base.Backend):
