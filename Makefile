@@ -26,9 +26,8 @@ lint: .venv/everything/ready
 	.venv/everything/bin/lint-imports --no-logo
 
 # The manual, into site/.
-DOCS_ENV ?= docs
-docs: .venv/$(DOCS_ENV)/ready
-	.venv/$(DOCS_ENV)/bin/mkdocs build
+docs: .venv/docs/ready
+	NO_MKDOCS_2_WARNING=1 .venv/docs/bin/mkdocs build
 
 bench: .venv/bench/ready
 	.venv/bench/bin/python benchmarks/compare.py $(BENCH_FLAGS)

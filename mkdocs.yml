@@ -9,7 +9,6 @@ validation:
   anchors: warn
 
 # The site opens from the disk and loads nothing from elsewhere.
-use_directory_urls: false
 theme:
   name: material
   font: false
@@ -18,6 +17,7 @@ theme:
     - { media: "(prefers-color-scheme: light)", scheme: default, primary: brown, accent: deep orange }
     - { media: "(prefers-color-scheme: dark)", scheme: slate, primary: brown, accent: amber }
 extra_css: [manual.css]
+extra: { polyfills: [iframe-worker.js] }
 
 markdown_extensions:
   - pymdownx.highlight
@@ -26,6 +26,7 @@ markdown_extensions:
 
 plugins:
   - search
+  - offline
   - mkdocstrings:
       handlers:
         python:
@@ -33,7 +34,7 @@ plugins:
           options:
             extensions: [tools/manual_reference.py]
             filters: ["!^_"]
-            heading_level: 2
+            heading_level: 3
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
@@ -55,6 +56,7 @@ nav:
       - GPUs: gpu.md
       - Distributed training: distributed.md
       - Serving: serving.md
+      - ONNX operators: onnx-operators.md
       - Performance: performance.md
       - Formats and limits: formats.md
       - Security: SECURITY.md

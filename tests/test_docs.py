@@ -1,16 +1,21 @@
-"""The Python examples of each page run, in order, as a program of their own."""
+"""Each page's Python examples run as one program, and the built manual is whole."""
 
+import inspect
+import pkgutil
 import re
 import subprocess
 import sys
+from html import unescape
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
+import singa
 from support.optional import need
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/*.md")]
+PAGES = [page for where in ("", "docs/", "examples/") for page in sorted(ROOT.glob(f"{where}*.md"))]
 NEEDS = {"sonnx.md": "onnx"}  # pages about an optional part
 
 
@@ -32,3 +37,42 @@ def test_examples_run(page, tmp_path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)[^)]*\)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def public_modules(package=singa):
+    for found in pkgutil.iter_modules(package.__path__):
+        if not found.name.startswith("_"):
+            module = import_module(f"{package.__name__}.{found.name}")
+            if hasattr(module, "__all__"):  # a folder of data has none
+                yield module
+            if found.ispkg:
+                yield from public_modules(module)
+
+
+def reference_entries(html):
+    """The text under each name's heading, by its full name."""
+    parts = re.split(r'<h\d id="(singa\.[\w.]+)"', html)
+    texts = (unescape(re.sub(r"<[^>]*>", "", part)) for part in parts[2::2])
+    return dict(zip(parts[1::2], texts, strict=True))
+
+
+def test_the_manual_builds_needs_no_network_and_shows_every_public_name(tmp_path):
+    need("mkdocs")
+    need("onnx")
+    command = [sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    html = "".join(page.read_text("utf-8") for page in tmp_path.glob("*.html"))
+    assert re.findall(r'<(?:script|link|img)[^>]*(?:src|href)="(?:https?:)?//[^"]*', html) == []
+
+    entries = reference_entries(html)
+    public = {f"{m.__name__}.{name}": m for m in public_modules() for name in m.__all__}
+    assert [path for path in [*public, "singa.load_run"] if path not in entries] == []
+    for path, module in public.items():
+        name = path.rpartition(".")[2]
+        if inspect.isroutine(function := vars(module).get(name)):
+            shown = entries[path].partition(f"{name}(")[2]
+            assert shown and set(inspect.signature(function).parameters) <= set(
+                re.findall(r"\w+", shown)
+            ), path
+    assert "relu(x: Tensor) -> Tensor" in entries["singa.autograd.relu"]  # written on `Value`s

@@ -52,13 +52,14 @@ def _class(name, thing):
 
 
 def _is_as_written(found, thing):
-    if found is None or found.is_attribute or found.is_alias and found.final_target.is_attribute:
+    if found is None or found.is_attribute or (found.is_alias and found.final_target.is_attribute):
         return False
     return not (inspect.isfunction(thing) and hasattr(thing, "__signature__"))
 
 
 class RunTimeNames(griffe.Extension):
     def on_package(self, *, pkg, **_):
+        pkg.set_member("load_run", _function("load_run", import_module("singa").load_run))
         for module in pkg.modules.values():
             if not module.is_alias and not module.name.startswith("_"):
                 self._complete(module)

@@ -1,4 +1,4 @@
-"""Rewrite the operator tables that end docs/sonnx.md."""
+"""Rewrite the operator tables that end docs/onnx-operators.md."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ import onnx
 from singa.sonnx._operators import FAMILIES, OPERATORS
 from singa.sonnx._reading import NEWEST_OPSET, OLDEST_OPSET
 
-PAGE = Path(__file__).parents[1] / "docs" / "sonnx.md"
+PAGE = Path(__file__).parents[1] / "docs" / "onnx-operators.md"
 START = "<!-- The rest is written by tools/onnx_operators.py. -->\n"
 
 
