@@ -7,8 +7,8 @@ import pickle
 import numpy as np
 import pytest
 
-from singa import converter, model, tensor
-from support.caffe import FIXTURES, assert_close, every_blob, every_top, load_fixture
+from singa import converter, device, model, tensor
+from support.caffe import FIXTURES, assert_close, every_blob, every_top, load_fixture, written
 
 INDEX = json.loads((FIXTURES / "index.json").read_text())
 
@@ -83,3 +83,25 @@ def test_weights_survive_every_way_of_saving(tmp_path):
         for key, blob in every_blob(other).items():
             assert_close(blob, expected[f"param/{key}"], key, tolerance=0)
         assert {"twin1/weight", "twin2/weight"} & other.get_params().keys() == {"twin1/weight"}
+
+
+def test_fillers_run_only_for_the_layers_that_the_caffemodel_lacks(tmp_path):
+    def prototxt(*names):
+        layers = (
+            f'layer {{ name: "{name}" type: "InnerProduct" bottom: "x" top: "{name}" '
+            'inner_product_param { num_output: 2 weight_filler { type: "gaussian" } } }'
+            for name in names
+        )
+        return written(tmp_path, 'input: "x" input_shape { dim: 1 dim: 3 } ' + " ".join(layers))
+
+    old = converter.load_caffe(prototxt("old"))
+    old.save_caffemodel(tmp_path / "old.caffemodel")
+    device.get_default_device().SetRandSeed(5)
+    new = converter.load_caffe(prototxt("new"))
+
+    device.get_default_device().SetRandSeed(5)  # "new" repeats only if "old" draws nothing
+    with pytest.warns(UserWarning, match="'new'"):
+        both = converter.load_caffe(prototxt("old", "new"), tmp_path / "old.caffemodel")
+
+    for name, expected in (every_blob(old) | every_blob(new)).items():
+        assert_close(every_blob(both)[name], tensor.to_numpy(expected), name, tolerance=0)

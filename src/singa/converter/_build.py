@@ -1,6 +1,6 @@
 """Sizing a plan's layers, and making or sharing their blobs."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from math import prod
 
@@ -37,13 +37,22 @@ class Parameter:
 
 
 class Builder:
-    """Makes `layers`. One that has a namesake among `donors` takes its tensors from that."""
+    """Makes `layers`. One that has a namesake among `donors` takes its tensors from that.
 
-    def __init__(self, plan: Plan, device: Device, donors: Mapping[str, CaffeLayer]) -> None:
+    The layers named in `stored` are about to be loaded from a file, so their fillers do not run.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        device: Device,
+        donors: Mapping[str, CaffeLayer],
+        stored: Container[str] = (),
+    ) -> None:
         self.layers: list[CaffeLayer] = []
         self.parameters: list[Parameter] = []  # in the net's order, a shared one once
         self.top_shapes: list[list[Shape]] = []  # for each layer
-        self._plan, self._device, self._donors = plan, device, donors
+        self._plan, self._device, self._donors, self._stored = plan, device, donors, stored
         self._shared: dict[str, Parameter] = {}
         self._owners: set[str] = set()
         with mode.untaped(), mode.overriding(training=False):
@@ -110,7 +119,8 @@ class Builder:
         if donor := self._donors.get(message.name):
             return donor.tensors[index]
         tensor = self._zeros(blob.shape, blob.order)
-        fill(tensor, blob.filler)
+        if message.name not in self._stored:
+            fill(tensor, blob.filler)
         tensor.name, tensor.stores_grad = f"{message.name}/{blob.role}", not blob.is_statistic
         return tensor
 

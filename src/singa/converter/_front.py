@@ -12,7 +12,7 @@ from singa.converter._layers.table import KINDS, TEST, TRAIN, Message, title
 from singa.converter._named import NamedCaffeLayer
 from singa.converter._plan import SOURCES, Plan, layers_in, plan, stays
 from singa.converter._upgrade import upgraded_layers
-from singa.converter._weights import copy_blobs, load_weights, read_caffemodel
+from singa.converter._weights import Caffemodel, copy_blobs, load_weights, read_caffemodel
 from singa.device import get_default_device
 from singa.io._base import FormatError, PathLike
 from singa.layer import Layer
@@ -67,8 +67,9 @@ class CaffeConverter:
 
     def convert_params(self, net: FeedForwardNet) -> None:
         """Copy the caffemodel into a net from `create_net`, which then takes RGB, not BGR."""
-        body, built, _ = self._build()
-        load_weights(built.layers, [self._path("param_path")])
+        weights = Caffemodel(self._path("param_path"))
+        body, built, _ = self._build(weights.holders)
+        load_weights(built.layers, [weights])
         targets = {x.name: x for x in net.layers if isinstance(x, NamedCaffeLayer)}
         sources = [layer for layer in built.layers if layer.blobs]
         if absent := [x.message.name for x in sources if x.message.name not in targets]:
@@ -86,7 +87,7 @@ class CaffeConverter:
             raise ValueError(f"CaffeConverter was given no `{argument}`, so it has none to read.")
         return path
 
-    def _build(self) -> tuple[Plan, Builder, list[Message]]:
+    def _build(self, stored: Sequence[str] = ()) -> tuple[Plan, Builder, list[Message]]:
         """The net without its loss and accuracy layers, and those."""
         text = read_text(self._path("net_proto"), caffe_pb2.NetParameter)
         state = caffe_pb2.NetState(phase=TEST, stage=text.message.state.stage)
@@ -106,7 +107,7 @@ class CaffeConverter:
             firsts = [layer.bottom[0] for layer in layers if layer.type not in SOURCES][:1]
             shapes = dict.fromkeys(firsts, (1, *self.input_sample_shape))
         body = plan(Text(text.path, rest), state, shapes)
-        built = Builder(body, get_default_device(), {})
+        built = Builder(body, get_default_device(), {}, stored)
         copy_blobs(body.path, (layer for layer in body.layers if layer.blobs), built.layers)
         return body, built, judges
 

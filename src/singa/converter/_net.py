@@ -1,6 +1,6 @@
 """A Caffe net as a `Model`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from singa.converter._files import read_text, write_binary
 from singa.converter._layers.table import KINDS, TEST, TRAIN, Message
 from singa.converter._plan import Plan, plan
 from singa.converter._step import CaffeLayer
-from singa.converter._weights import as_caffemodel, copy_blobs, load_weights
+from singa.converter._weights import Caffemodel, as_caffemodel, copy_blobs, load_weights
 from singa.device import get_default_device
 from singa.io._base import PathLike
 from singa.model import Model
@@ -26,10 +26,16 @@ class CaffeNet(Model):
 
     _layers: list[CaffeLayer]
 
-    def __init__(self, plan: Plan, device: Device, donor: "CaffeNet | None" = None) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        device: Device,
+        donor: "CaffeNet | None" = None,
+        stored: Container[str] = (),
+    ) -> None:
         super().__init__()
         donors = {x.message.name: x for x in donor._layers if x.blobs} if donor else {}
-        built = Builder(plan, device, donors)
+        built = Builder(plan, device, donors, stored)
         self._plan, self._layers, self._parameters = plan, built.layers, built.parameters
         for index, layer in enumerate(built.layers):
             setattr(self, f"{layer.message.type}_{index}", layer)
@@ -140,6 +146,10 @@ def load_caffe(
     text = read_text(prototxt, caffe_pb2.NetParameter)
     stages = [*text.message.state.stage, *([stages] if isinstance(stages, str) else stages)]
     state = caffe_pb2.NetState(phase=phases[phase.upper()], level=level, stage=stages)
-    net = CaffeNet(plan(text, state, input_shapes or {}), get_default_device())
-    load_weights(net._layers, [] if caffemodel is None else [caffemodel])
+    planned = plan(text, state, input_shapes or {})
+    if caffemodel is None:
+        return CaffeNet(planned, get_default_device())
+    weights = Caffemodel(caffemodel)
+    net = CaffeNet(planned, get_default_device(), stored=weights.holders)
+    load_weights(net._layers, [weights])
     return net

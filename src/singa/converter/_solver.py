@@ -22,7 +22,7 @@ from singa.converter._layers.table import KINDS
 from singa.converter._net import CaffeNet
 from singa.converter._optimizer import CaffeOptimizer
 from singa.converter._solver_file import plans, read_solver
-from singa.converter._weights import load_weights
+from singa.converter._weights import Caffemodel, load_weights
 from singa.device import get_default_device
 from singa.io._base import FormatError, PathLike
 from singa.proto import caffe_pb2
@@ -56,7 +56,9 @@ class CaffeSolver:
             raise FormatError(f"{training.path} has no loss to train on. Add a loss layer.")
         self.net = CaffeNet(training, self._device)
         named = (existing(text.path, x.strip()) for names in p.weights for x in names.split(","))
-        load_weights(self.net._layers, list(named) if weights is None else [weights])
+        load_weights(
+            self.net._layers, list(map(Caffemodel, named if weights is None else [weights]))
+        )
         self.test_nets = [CaffeNet(plan, self._device, self.net) for plan in tests]
         self._optimizer = CaffeOptimizer(p, self.net._parameters)
         self._nets = self.net, *self.test_nets
@@ -143,7 +145,7 @@ class CaffeSolver:
                 listing(f"{path} does not fit", problems, "Use the net that wrote it.")
             )
         if state.learned_net:
-            load_weights(self.net._layers, [existing(path, state.learned_net)])
+            load_weights(self.net._layers, [Caffemodel(existing(path, state.learned_net))])
         states: dict[str, Any] = {kind: {} for kind in self._optimizer.history_kinds}
         for (kind, name, shape), blob in pairs:
             states[kind][name] = blob_array(blob, shape or (1,))

@@ -18,27 +18,33 @@ def read_caffemodel(path: PathLike) -> Message:
     return read_binary(path, caffe_pb2.NetParameter, "caffemodel")
 
 
-def load_weights(layers: Sequence[CaffeLayer], paths: Sequence[PathLike]) -> None:
+class Caffemodel:
+    """A file's layers. `holders` names those that have blobs."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = os.fspath(path)
+        self.layers = stored_layers(self.path, read_caffemodel(self.path))
+        self.holders = [layer.name for layer in self.layers if layer.blobs]
+
+
+def load_weights(layers: Sequence[CaffeLayer], files: Sequence[Caffemodel]) -> None:
     """Load each caffemodel in turn, and warn of the layers that none of them holds."""
     loaded, unused = set(), []
     owners = [layer for layer in layers if layer.blobs]
     names = {layer.message.name for layer in owners}
-    files = [os.fspath(path) for path in paths]
-    for path in files:
-        stored = stored_layers(path, read_caffemodel(path))
-        holders = [layer.name for layer in stored if layer.blobs]
-        if not stored or (names and names.isdisjoint(holders)):
+    for file in files:
+        if not file.layers or (names and names.isdisjoint(file.holders)):
             raise FormatError(
-                f"{path} has weights for none of the net's layers: it has {holders}, and the net "
-                f"needs {sorted(names)}. Give the caffemodel that goes with the prototxt."
+                f"{file.path} has weights for none of the net's layers: it has {file.holders}, and "
+                f"the net needs {sorted(names)}. Give the caffemodel that goes with the prototxt."
             )
-        loaded |= copy_blobs(path, stored, layers)
-        unused += [name for name in holders if name not in names]
+        loaded |= copy_blobs(file.path, file.layers, layers)
+        unused += [name for name in file.holders if name not in names]
     missing = [x.message.name for x in owners if not loaded.issuperset(map(id, x.tensors))]
-    if paths and missing:
+    if files and missing:
         others = f" The net has no use for {unused}." if unused else ""
         warnings.warn(
-            f"No weights for the layers {missing} are in {', '.join(files)}, so "
+            f"No weights for the layers {missing} are in {', '.join(x.path for x in files)}, so "
             f"they keep their fillers' values.{others}",
             stacklevel=3,
         )
