@@ -154,7 +154,7 @@ def test_lmdb_refusals(lmdb, tmp_path):
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "lmdb", None)
-    with pytest.raises(ImportError, match=r"lionet\[lmdb\]"):
+    with pytest.raises(ImportError, match=r"\.\[lmdb\]"):
         io.LMDBWriter(tmp_path / "db")
     assert not (tmp_path / "db").exists()
 

@@ -39,7 +39,7 @@ def test_importing_the_module_loads_no_gpu_code():
 def test_without_the_extras_counts_are_zero_and_errors_say_what_to_install():
     hide = "import sys; sys.modules.update(dict.fromkeys(['cupy', 'cuda', 'pyopencl']))"
     text = output_of(hide + WITHOUT_DEVICES)
-    assert (text.count("lionet[cuda]"), text.count("lionet[opencl]")) == (3, 2)
+    assert (text.count(".[cuda]"), text.count(".[opencl]")) == (3, 2)
 
 
 def test_without_drivers_counts_are_zero_and_errors_say_what_to_install(tmp_path):

@@ -15,6 +15,7 @@ from typer import Argument, Context, Exit, Option
 
 from singa._cli.failure import BAD_INPUT, FAILED, INTERRUPTED
 from singa._cli.output import remark
+from singa._core.extras import install
 
 _PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
 
@@ -83,6 +84,6 @@ def _mpiexec() -> str:
     if found := shutil.which("mpiexec", path=folders):
         return found
     raise FileNotFoundError(
-        "There is no `mpiexec` on the PATH. Load your cluster's MPI, or install one with: "
-        "pip install 'lionet[mpi]'"
+        "There is no `mpiexec` on the PATH. Load your cluster's MPI, or install one. "
+        + install("mpi")
     )

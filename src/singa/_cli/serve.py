@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from singa._cli.options import DeviceName, Threads, Weights, open_device
 from singa._cli.output import say
+from singa._core.extras import install
 
 if TYPE_CHECKING:
     from singa._serving.service import Service
@@ -29,7 +30,7 @@ def serve(
 ) -> None:
     """Classify pictures over HTTP, and in a page to drop them on."""
     if not all(map(find_spec, ("starlette", "uvicorn", "python_multipart"))):
-        raise ImportError("Serving needs an extra. Install it: pip install 'lionet[serve]'")
+        raise ImportError(f"Serving needs an extra. {install('serve')}")
     from singa._serving import server
 
     with server.listen(host, port) as listener:

@@ -10,6 +10,7 @@ import numpy as np
 from singa import device
 from singa._core.dtypes import INT64, UINT8, Array
 from singa._core.errors import DeviceError
+from singa._core.extras import install
 from singa._ops import Spec, Value
 from singa._runtime.block import block_of
 from singa.dist._communicator import Communicator, Finish, cut
@@ -20,8 +21,8 @@ def library() -> Any:
         if (nccl := import_module("cupy.cuda.nccl")).available:
             return nccl
     raise ImportError(
-        "CUDA tensors travel between ranks over NCCL, which CuPy cannot load. Install "
-        "'lionet[cuda]' and the NCCL for your CUDA, such as nvidia-nccl-cu13."
+        "CUDA tensors travel between ranks over NCCL, which CuPy cannot load. "
+        f"{install('cuda')} Then install the NCCL for your CUDA, such as nvidia-nccl-cu13."
     )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
 
+from singa._core.extras import install
 from singa.dist._communicator import Communicator
 
 # How MPICH and Intel MPI, Open MPI, and Slurm's srun tell a process the size of its job.
@@ -21,7 +22,7 @@ def launched_size() -> int:
 
 def need_mpi() -> None:
     if find_spec("mpi4py") is None:
-        raise ImportError("Several ranks need MPI. Install it with: pip install 'lionet[mpi]'")
+        raise ImportError(f"Several ranks need MPI. {install('mpi')}")
 
 
 @cache

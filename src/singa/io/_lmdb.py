@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from singa._core.extras import install
 from singa.io._base import FormatError, PathLike, Reader, Record, Writer
 
 _PENDING_BYTES = 64 * 2**20  # a writer that holds more than this flushes by itself
@@ -26,7 +27,7 @@ def _library() -> Any:
         import lmdb
         import lmdb.verify
     except ImportError as error:
-        raise ImportError('LMDB needs an extra: pip install "lionet[lmdb]"') from error
+        raise ImportError(f"LMDB needs an extra. {install('lmdb')}") from error
     return lmdb
 
 

@@ -39,7 +39,7 @@ def load(path: Path, model: Layer) -> dict[str, str]:
             if (version := metadata.pop(VERSION_KEY, VERSION)) != VERSION:
                 raise ValueError(
                     f"{os.fspath(path)} has format version {version!r}, but this release reads "
-                    f"only version {VERSION}. Upgrade with `pip install -U lionet`."
+                    f"only version {VERSION}. Upgrade Lionet."
                 )
             names = file.keys()
             check_fit(path, model, {n: tuple(file.get_slice(n).get_shape()) for n in names})

@@ -1,9 +1,11 @@
 """ONNX: importing models to run and train them, and exporting them."""
 
+from singa._core.extras import install
+
 try:
     from onnx import load, save
 except ModuleNotFoundError as error:
-    raise ImportError("ONNX needs an extra. Run `pip install 'lionet[onnx]'`.") from error
+    raise ImportError(f"ONNX needs an extra. {install('onnx')}") from error
 
 from singa.sonnx._backend import SingaBackend, SingaRep, SONNXModel
 from singa.sonnx._exporting.models import export, export_model, to_onnx

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from singa._core.errors import DeviceError
+from singa._core.extras import install
 
 
 class Found(NamedTuple):
@@ -22,7 +23,7 @@ def find() -> Found:
         import cuda.bindings  # noqa: F401
         from cupy.cuda import runtime
     except ImportError:
-        return Found(0, None, "CuPy is missing. Install it with `pip install 'lionet[cuda]'`.")
+        return Found(0, None, f"CuPy is missing. {install('cuda')}")
     try:
         return Found(runtime.getDeviceCount(), runtime)
     except runtime.CUDARuntimeError as error:

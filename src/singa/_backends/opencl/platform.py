@@ -4,6 +4,8 @@ from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
+from singa._core.extras import install
+
 
 class Found(NamedTuple):
     """`remedy` says why there are no devices, if there are none."""
@@ -19,7 +21,7 @@ def find() -> Found:
     try:
         import pyopencl as cl
     except ImportError:
-        return Found([], [], "PyOpenCL is missing. Install it with `pip install 'lionet[opencl]'`.")
+        return Found([], [], f"PyOpenCL is missing. {install('opencl')}")
     platforms, devices = [], []
     with suppress(cl.Error):  # which is how OpenCL reports an empty list
         platforms = cl.get_platforms()
