@@ -1,4 +1,6 @@
-"""The further workloads in PyTorch, written for speed: in-place activations, fused attention."""
+"""The further networks in PyTorch, written for speed: in-place activations, fused attention."""
+
+from itertools import pairwise
 
 import torch
 from harness import BOTTLENECKS, DEPTH, HEADS, INVERTED, TOKENS, VOCABULARY, WIDTH
@@ -33,6 +35,25 @@ def resnet50():
     channels = [64, *(4 * width for width, _, _ in BOTTLENECKS)]
     blocks = (Bottleneck(c, *block) for c, block in zip(channels, BOTTLENECKS, strict=False))
     return imagenet(2048, *stem, *blocks)
+
+
+class Basic(nn.Module):
+    def __init__(self, channels, width):
+        super().__init__()
+        stride = width // channels
+        first = conv_bn(channels, width, 3, stride), nn.ReLU(inplace=True)
+        self.body = nn.Sequential(*first, conv_bn(width, width, 3))
+        self.skip = conv_bn(channels, width, 1, stride) if stride > 1 else nn.Identity()
+
+    def forward(self, x):
+        return (self.body(x) + self.skip(x)).relu_()
+
+
+def imagenet_resnet18():
+    """For 224 x 224 images, unlike the reference workload."""
+    stem = conv_bn(3, 64, 7, 2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)
+    widths = 64, 64, 64, 128, 128, 256, 256, 512, 512
+    return imagenet(512, *stem, *(Basic(*pair) for pair in pairwise(widths)))
 
 
 def clipped(*sizes):
