@@ -19,7 +19,8 @@ def _cpu() -> tuple[str, str]:
     from singa import device
     from singa._backends.cpu.resources import usable_memory
 
-    return "cpu", f"{device.get_num_threads()} thread(s), {_gib(usable_memory())}"
+    memory = f", {_gib(usable_memory())}" if usable_memory() < float("inf") else ""
+    return "cpu", f"{device.get_num_threads()} thread(s){memory}"
 
 
 def _cuda() -> list[tuple[str, str]]:

@@ -60,7 +60,10 @@ def _run_ranks(count: int, script: str | None, arguments: Sequence[str]) -> int:
 
     def pass_on(number: int, _frame: object) -> None:
         received.append(number)
-        job.send_signal(number if number == signal.SIGINT else signal.SIGTERM)
+        if number != signal.SIGINT:
+            job.terminate()
+        elif os.name != "nt":  # where the job shares our console, and has had Ctrl-C already
+            job.send_signal(number)
 
     numbers = [getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name)]
     numbers = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]

@@ -46,6 +46,7 @@ class Workers:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # Windows' way
             )
             processes.append(process)
             self._new.add(process)
@@ -90,7 +91,7 @@ def _end(processes: list[subprocess.Popen[bytes]], parent: int) -> None:
     for process in processes:
         process.kill()
     for process in processes:
-        with suppress(BrokenPipeError), process:  # closes the pipes and waits
+        with suppress(OSError), process:  # closes the pipes and waits
             pass
 
 
@@ -111,7 +112,7 @@ def serve() -> None:
     os.dup2(2, 1)  # what the function prints must not land among the replies
     sys.stdout = sys.stderr
     code, function = b"", None
-    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+    with suppress(EOFError, OSError, pickle.UnpicklingError):
         while True:
             sent, arguments = pickle.load(requests)
             code = sent or code
