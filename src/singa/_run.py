@@ -1,4 +1,4 @@
-"""A finished run, opened for use."""
+"""`load_run`: the model of a run folder, rebuilt from the zoo and ready to predict."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -8,12 +8,13 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from singa import data, tensor, zoo
+from singa._run_folder.arrays import read_arrays
+from singa._run_folder.folder import RunFolder
 from singa._runtime import Device
 from singa._tape import mode
 from singa.model import Model
 from singa.model._states import restore
 from singa.model._training import network
-from singa.model._training.folder import RunFolder, read_arrays
 
 File: TypeAlias = str | os.PathLike[str]
 

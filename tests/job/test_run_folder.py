@@ -13,8 +13,8 @@ from PIL import Image
 
 import singa as package
 from singa import zoo
-from singa.model._training import report
-from singa.model._training.scores import Legend, Scores
+from singa._run_folder import report
+from singa._run_folder.scores import Legend, Scores
 from support.runs import metrics, read_csv
 
 SAMPLE = Path(__file__).parents[1] / "fixtures" / "run-format-1"

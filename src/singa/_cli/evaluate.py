@@ -39,9 +39,9 @@ def evaluate(
     from singa._cli.progress import Bar
     from singa._cli.summary import accuracy_line
     from singa._run import load_run
+    from singa._run_folder.scores import figure
     from singa.data import Loader, load_labelled
     from singa.model._training.network import measure
-    from singa.model._training.scores import figure
 
     if data is None and (encoding or skip_bad):
         raise ValueError("--encoding and --skip-bad say how to read --data. Give that too.")
@@ -63,7 +63,7 @@ def evaluate(
 
 def _validation_data(run: Path) -> "Dataset":
     from singa._cli.job import reload
-    from singa.model._training.folder import RunFolder
+    from singa._run_folder.folder import RunFolder
 
     folder = RunFolder(run)
     samples = reload(TrainOptions.of(folder), folder).val

@@ -9,12 +9,13 @@ from singa import data, layer, tensor, zoo
 from singa._cli.options import TrainOptions
 from singa._cli.progress import Bar
 from singa._core.dtypes import Array
+from singa._run_folder.arrays import read_arrays
+from singa._run_folder.folder import RunFolder
 from singa._tape import mode
 from singa.device import Device
 from singa.model import Model
 from singa.model._states import restore
 from singa.model._training.checkpoint import weights_in
-from singa.model._training.folder import RunFolder, read_arrays
 from singa.model._training.network import infer
 from singa.tensor import Tensor
 from singa.zoo._classifier import Classifier

@@ -1,6 +1,5 @@
 """`singa inspect`."""
 
-import json
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -34,12 +33,13 @@ def inspect(
 
 def _viewer(path: Path) -> Callable[[Path, int | None], None]:
     """Content decides the kind, since SINGA gives most of its files no particular suffix."""
+    from singa._run_folder.folder import RunFolder
     from singa.io._index import record_format
 
     if record_format(path) == "LMDB":
         return _show_lmdb
     if path.is_dir():
-        if not (path / "run.json").exists():
+        if not RunFolder(path).holds_run():
             raise ValueError(f"{path} is neither a run nor an LMDB. Name a file in it.")
         return _show_run
     if path.suffix == ".desc" or (not path.exists() and _data_file(path).exists()):
@@ -174,15 +174,10 @@ def _show_safetensors(path: Path, limit: int | None) -> None:
 
 
 def _show_run(path: Path, limit: int | None) -> None:
-    from singa.model._training.folder import RunFolder, damaged
+    from singa._run_folder.folder import RunFolder
 
     folder = RunFolder(path)
-    description = folder.read_description()
-    try:
-        lines = folder.metrics.read_bytes().splitlines() if folder.metrics.exists() else []
-        history = [dict(json.loads(line)) for line in lines]
-    except (ValueError, TypeError, RecursionError) as error:
-        raise damaged(folder.metrics, error) from error
+    description, history = folder.read_description(), folder.read_metrics()
     say(f"{path}: run, {len(history):,} finished epochs")
     _show_notes({key: description.get(key) for key in ("versions", "options", "classes")})
     columns = list(dict.fromkeys(chain.from_iterable(history)))

@@ -11,10 +11,10 @@ from singa._cli.options import TrainOptions, open_device
 from singa._cli.output import remark, say
 from singa._cli.progress import Bar
 from singa._cli.summary import command_line, epoch_line, say_outcome
+from singa._run_folder.folder import RunFolder
 from singa.device import Device
 from singa.model import Model
 from singa.model._training.checkpoint import Record
-from singa.model._training.folder import RunFolder
 from singa.model._training.losses import balanced_loss, usual_loss
 from singa.model._training.steps import RecipeStep
 from singa.model._training.trainer import Trainer

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Self
 from typer import Argument, Option
 
 if TYPE_CHECKING:
+    from singa._run_folder.folder import RunFolder
     from singa.device import Device
-    from singa.model._training.folder import RunFolder
 
 DEVICE_HELP = "cpu, cuda or opencl; cuda:1 is the second GPU."
 

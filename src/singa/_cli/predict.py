@@ -26,8 +26,8 @@ def predict(
     device: DeviceName = "cpu",
 ) -> None:
     """Print the class of each image or table row, and its probability."""
+    from singa._core.spreadsheets import write_csv
     from singa._run import load_run
-    from singa.model._training.folder import write_csv
 
     if out is not None:
         _check_destination(out, files)

@@ -37,7 +37,7 @@ def resume(
 ) -> None:
     """Continue a run exactly where it stopped, or extend it."""
     from singa._cli.job import carry_on
-    from singa.model._training.folder import RunFolder
+    from singa._run_folder.folder import RunFolder
 
     folder = RunFolder(run)
     then = TrainOptions.of(folder)

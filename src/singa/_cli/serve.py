@@ -42,9 +42,10 @@ def serve(
 def _open(model: str, weights: Path | None, device: "Device") -> "Service":
     """A folder goes before a zoo model of the same name, if it holds a run."""
     from singa import zoo
+    from singa._run_folder.folder import RunFolder
     from singa._serving.service import Service
 
-    if model in zoo.NAMES and not os.path.isfile(os.path.join(model, "run.json")):
+    if model in zoo.NAMES and not RunFolder(model).holds_run():
         return Service.of_zoo(model, weights, device)
     if not os.path.exists(model):
         raise FileNotFoundError(f"{model} is neither a run folder nor a model from `singa zoo`.")

@@ -12,9 +12,9 @@ from singa import data
 from singa._cli.options import TrainOptions
 from singa._cli.output import say
 from singa._core.files import replacing
+from singa._run_folder.folder import RunFolder
+from singa._run_folder.scores import Scores
 from singa.model._training.checkpoint import Record
-from singa.model._training.folder import RunFolder
-from singa.model._training.scores import Scores
 from singa.model._training.trainer import Trainer
 
 _MEANS = ("loss", "accuracy", "val_loss", "val_accuracy")

@@ -29,3 +29,8 @@ def replacing(path: str | os.PathLike[str], *, durable: bool = True) -> Iterator
     except BaseException:
         draft.unlink(missing_ok=True)
         raise
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode("utf-8", "backslashreplace"))

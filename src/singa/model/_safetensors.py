@@ -2,17 +2,13 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
 
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 
 from singa._core.dtypes import Array
-from singa._core.files import replacing
+from singa._core.safetensors import VERSION, VERSION_KEY, read_array, write_versioned
 from singa.layer import Layer
 from singa.model._states import Path, check_fit, restore
-
-VERSION_KEY, VERSION = "lionet.states.version", "1"
 
 
 def write(path: Path, arrays: Mapping[str, Array], metadata: Mapping[str, str]) -> None:
@@ -24,9 +20,7 @@ def write(path: Path, arrays: Mapping[str, Array], metadata: Mapping[str, str]) 
             )
     if VERSION_KEY in metadata:
         raise ValueError(f"save_safetensors sets {VERSION_KEY!r} itself. Use another key.")
-    data = save(dict(arrays), {**metadata, VERSION_KEY: VERSION})
-    with replacing(path) as file:
-        file.write(data)
+    write_versioned(path, arrays, metadata)
 
 
 def load(path: Path, model: Layer) -> dict[str, str]:
@@ -51,11 +45,3 @@ def load(path: Path, model: Layer) -> dict[str, str]:
         ) from error
     restore(path, model, arrays)
     return metadata
-
-
-def read_array(file: Any, name: str) -> Array:
-    dtype = file.get_slice(name).get_dtype()
-    if dtype.startswith(("F4", "F6_", "F8_")):
-        raise SafetensorError(f"{name!r} is stored as {dtype}")
-    array: Array = file.get_tensor(name)
-    return array

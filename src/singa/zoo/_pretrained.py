@@ -11,8 +11,8 @@ from safetensors import SafetensorError, safe_open
 from singa import layer, tensor
 from singa._core.dtypes import Array
 from singa._core.layout import Shape
+from singa._core.safetensors import read_array
 from singa._tape import mode
-from singa.model._safetensors import read_array
 from singa.model._states import check_shapes, restore
 from singa.zoo._classifier import Classifier
 from singa.zoo._published import CONFIG, class_names, read_config

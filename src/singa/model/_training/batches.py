@@ -9,6 +9,7 @@ import numpy as np
 
 from singa import tensor
 from singa._core.dtypes import Array
+from singa._run_folder.scores import Legend
 from singa.data import DataError, Dataset, Loader
 
 Batch: TypeAlias = tuple[Array, Any]  # inputs, and targets or None
@@ -89,3 +90,13 @@ def _as_batch(batch: Any) -> Batch:
             "for inputs. If this is a list of samples, pass it through `numpy.array`."
         )
     return _as_array(x), None if y is None else _as_array(y)
+
+
+def legend_of(val: Batches | None, class_count: int) -> Legend:
+    """Samples have their own names only if they come from a data set, in its order."""
+    numbers = [str(number) for number in range(class_count)]
+    if not isinstance(val, Loader) or val._shuffle:
+        return Legend(numbers)
+    dataset = val.dataset
+    names = dataset.recipe.classes if dataset.recipe else ()
+    return Legend([*names, *numbers[len(names) :]], dataset.source, dataset.thumbnail)

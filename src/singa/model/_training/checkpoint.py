@@ -9,11 +9,12 @@ import numpy as np
 
 from singa import autograd, opt, tensor
 from singa._core.dtypes import INT64, Array
+from singa._run_folder.arrays import read_arrays, write_arrays
+from singa._run_folder.folder import damaged
 from singa._runtime import Device
 from singa._tape.replay import dry_run
 from singa.model import Model
 from singa.model._states import as_tensor, check_fit, restore, to_save
-from singa.model._training.folder import damaged, read_arrays, write_arrays
 from singa.model._training.network import Tally, home_of, training
 from singa.tensor import Tensor
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any
 
+from singa._run_folder.folder import RunFolder
 from singa.data import DataError, Loader
 from singa.model import Model
 from singa.model._training.batches import Batches, as_batches, as_dataset, is_array
 from singa.model._training.checkpoint import Record
-from singa.model._training.folder import RunFolder
 from singa.model._training.losses import Loss, usual_loss
 from singa.model._training.network import home_of
 from singa.model._training.sharing import fingerprint

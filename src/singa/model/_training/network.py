@@ -10,6 +10,7 @@ import numpy as np
 
 from singa import autograd, tensor
 from singa._core.dtypes import Array
+from singa._run_folder.scores import Scores
 from singa._runtime import Device
 from singa._tape import mode
 from singa.data import DataError
@@ -18,7 +19,6 @@ from singa.dist._communicator import Communicator
 from singa.model import Model
 from singa.model._training.batches import Batch
 from singa.model._training.losses import Loss, usual_loss
-from singa.model._training.scores import Scores
 from singa.tensor import Tensor
 
 

@@ -9,17 +9,18 @@ from itertools import islice
 from typing import Any
 
 from singa import dist, tensor
+from singa._run_folder.folder import RunFolder
+from singa._run_folder.results import write_results
+from singa._run_folder.scores import Scores
 from singa._runtime import Device
 from singa.data import DataError, Loader
 from singa.dist._world import world
+from singa.model._states import to_save
 from singa.model._training import checkpoint, sharing
-from singa.model._training.batches import Batch, Batches
+from singa.model._training.batches import Batch, Batches, legend_of
 from singa.model._training.checkpoint import Position, Record
-from singa.model._training.folder import RunFolder
 from singa.model._training.interrupts import deferred_interrupt
 from singa.model._training.network import Tally, measure, number, training, upload
-from singa.model._training.results import write_results
-from singa.model._training.scores import Scores
 from singa.model._training.steps import Step
 
 SAVE_EVERY = 300.0  # seconds
@@ -177,7 +178,8 @@ class Trainer:
         if self._folder and not self._ranks.rank:
             # The checkpoint goes last: if the process dies before it, resuming rewrites the rest.
             history, scores = position.history, self._scores
-            write_results(self._folder, self.net, self._options, history, scores, self.val)
+            legend = legend_of(self.val, scores.class_count if scores else 0)
+            write_results(self._folder, to_save(self.net), self._options, history, scores, legend)
             self._save()
         return record
 

@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-from singa.data import Loader
-from singa.model import Model
-from singa.model._states import to_save
-from singa.model._training import report
-from singa.model._training.batches import Batches
-from singa.model._training.checkpoint import Record
-from singa.model._training.folder import RunFolder, write_arrays, write_csv, write_text
-from singa.model._training.scores import Legend, Scores
+from singa._core.dtypes import Array
+from singa._core.files import write_text
+from singa._core.spreadsheets import write_csv
+from singa._run_folder import report
+from singa._run_folder.arrays import write_arrays
+from singa._run_folder.folder import RunFolder
+from singa._run_folder.scores import Legend, Scores
 
 _COLUMNS = ("source", "true class", "predicted class", "probability")
 _FACTS = (
@@ -22,27 +21,17 @@ _FACTS = (
 
 def write_results(
     folder: RunFolder,
-    net: Model,
+    weights: Mapping[str, Array],
     options: Mapping[str, Any],
-    history: Sequence[Record],
+    history: Sequence[Mapping[str, float]],
     scores: Scores | None,
-    val: Batches | None,
+    legend: Legend,
 ) -> None:
-    write_arrays(folder.model, to_save(net))
+    write_arrays(folder.model, weights)
     folder.write_metrics(history)
-    legend = _legend(val, scores.class_count if scores else 0)
     if scores is not None:
         write_csv(folder.validation, chain([_COLUMNS], scores.rows(legend, scores.worst_first())))
     write_text(folder.report, report.render(_facts(options), history, scores, legend))
-
-
-def _legend(val: Batches | None, class_count: int) -> Legend:
-    numbers = [str(number) for number in range(class_count)]
-    if not isinstance(val, Loader) or val._shuffle:
-        return Legend(numbers)
-    dataset = val.dataset
-    names = dataset.recipe.classes if dataset.recipe else ()
-    return Legend([*names, *numbers[len(names) :]], dataset.source, dataset.thumbnail)
 
 
 def _facts(options: Mapping[str, Any]) -> dict[str, object]:
