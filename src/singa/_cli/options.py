@@ -91,12 +91,12 @@ def name_or_path(text: str | None) -> str | None:
 def open_device(name: str, threads: int | None) -> "Device":
     """The ranks of a machine divide `threads`, and take one CUDA card each."""
     from singa import device
-    from singa.dist._world import joined
+    from singa.dist._world import joined, own_card
 
     ranks = joined()
     if threads is not None:
         device.set_num_threads(max(threads // ranks.local_size, 1))
     if ranks.local_size > 1 and name.strip().lower().startswith("cuda:"):
         raise ValueError(f"Each worker needs a card of its own, not {name}. Use --device cuda.")
-    is_next_card = ranks.local_rank and name.strip().lower() == "cuda"
-    return device.get_device(f"cuda:{ranks.local_rank}" if is_next_card else name)
+    card = own_card(ranks) if name.strip().lower() == "cuda" else 0
+    return device.get_device(f"cuda:{card}" if card else name)

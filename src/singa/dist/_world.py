@@ -41,6 +41,21 @@ def joined() -> Communicator:
     return world() if world.cache_info().currsize else Communicator()
 
 
+def own_card(communicator: Communicator) -> int:
+    """The id of this rank's CUDA card: its number among the ranks that see the same cards.
+
+    That is its local rank, unless the launcher shows each rank only its own. All ranks must ask.
+    """
+    if communicator.size == 1:
+        return 0
+    import socket
+
+    from singa._backends.cuda import platform
+
+    seen = socket.gethostname(), platform.bus_addresses()
+    return communicator.all_gather(seen)[: communicator.rank].count(seen)
+
+
 def fail(communicator: Communicator, message: str, status: int, say: Callable[[str], None]) -> None:
     """Say what went wrong on this rank, and end the whole job.
 

@@ -66,6 +66,12 @@ def memory(id: int) -> tuple[int, int]:
     return free, total
 
 
+def bus_addresses() -> list[str]:
+    """Where each visible card is in this machine. Unlike ids, these are the same in any process."""
+    cards, runtime, _ = find()
+    return [runtime.deviceGetPCIBusId(id) for id in range(cards)]
+
+
 def name(id: int) -> str:
     return str(runtime_for(id).getDeviceProperties(id)["name"].decode())
 
