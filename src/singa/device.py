@@ -149,6 +149,7 @@ def create_cuda_gpu() -> CudaGPU:
 
 
 def create_cuda_gpu_on(device_id: int) -> CudaGPU:
+    """The CUDA card with this id."""
     from singa._backends.cuda.device import CudaGPU
 
     return CudaGPU(device_id)

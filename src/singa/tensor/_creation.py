@@ -66,14 +66,17 @@ def from_raw_tensor(t: RawTensor) -> Tensor:
 
 
 def from_raw_tensors(tt: Iterable[RawTensor]) -> list[Tensor]:
+    """`from_raw_tensor` of each."""
     return [from_raw_tensor(t) for t in tt]
 
 
 def zeros(shape: Integers, device: Device | None = None) -> Tensor:
+    """A float32 tensor of zeros."""
     return Tensor(shape, device)
 
 
 def ones(shape: Integers, device: Device | None = None) -> Tensor:
+    """A float32 tensor of ones."""
     return Tensor(shape, device).set_value(1)
 
 
@@ -83,22 +86,27 @@ def random(shape: Integers, device: Device | None = None) -> Tensor:
 
 
 def zeros_like(t: Tensor) -> Tensor:
+    """Zeros, with the shape, dtype and device of `t`."""
     return Tensor._wrap(as_tensor("zeros_like", t)._value.filled(0))
 
 
 def ones_like(t: Tensor) -> Tensor:
+    """Ones, with the shape, dtype and device of `t`."""
     return Tensor._wrap(as_tensor("ones_like", t)._value.filled(1))
 
 
 def uniform(low: float, high: float, t: Tensor) -> Tensor:
+    """Fill `t` with uniform draws from `low` to `high`, and return it."""
     return as_tensor("uniform", t).uniform(low, high)
 
 
 def gaussian(mean: float, std: float, t: Tensor) -> Tensor:
+    """Fill `t` with normal draws, and return it."""
     return as_tensor("gaussian", t).gaussian(mean, std)
 
 
 def bernoulli(p: float, t: Tensor) -> Tensor:
+    """Fill `t` with 1 at the chance `p` and 0 otherwise, and return it."""
     return as_tensor("bernoulli", t).bernoulli(p)
 
 

@@ -23,38 +23,47 @@ def _map(name: str, t: Tensor) -> Tensor:
 
 
 def abs(t: Tensor) -> Tensor:
+    """Each element's absolute value."""
     return compute("abs", lambda x: x.map("abs"), t)
 
 
 def sign(t: Tensor) -> Tensor:
+    """-1, 0 or 1 for each element."""
     return compute("sign", lambda x: x.map("sign"), t)
 
 
 def square(t: Tensor) -> Tensor:
+    """`t * t`."""
     return compute("square", lambda x: x * x, t)
 
 
 def ceil(t: Tensor) -> Tensor:
+    """Each element, rounded up."""
     return compute("ceil", lambda x: x.map("ceil") if x.dtype in FLOATS else x.copy(), t)
 
 
 def exp(t: Tensor) -> Tensor:
+    """e to the power of each element."""
     return _map("exp", t)
 
 
 def log(t: Tensor) -> Tensor:
+    """Each element's natural logarithm."""
     return _map("log", t)
 
 
 def sqrt(t: Tensor) -> Tensor:
+    """Each element's square root."""
     return _map("sqrt", t)
 
 
 def sigmoid(t: Tensor) -> Tensor:
+    """`1 / (1 + exp(-t))`."""
     return _map("sigmoid", t)
 
 
 def tanh(t: Tensor) -> Tensor:
+    """Each element's hyperbolic tangent."""
     return _map("tanh", t)
 
 
@@ -67,42 +76,52 @@ def softmax(t: Tensor, out: Tensor | None = None) -> Tensor:
 
 
 def add(lhs: Tensor, rhs: Tensor | float, ret: Tensor | None = None) -> Tensor:
+    """`lhs + rhs`, written to `ret` if given."""
     return combine("add", lhs, rhs, ret)
 
 
 def sub(lhs: Tensor, rhs: Tensor | float, ret: Tensor | None = None) -> Tensor:
+    """`lhs - rhs`, written to `ret` if given."""
     return combine("sub", lhs, rhs, ret)
 
 
 def eltwise_mult(lhs: Tensor, rhs: Tensor | float, ret: Tensor | None = None) -> Tensor:
+    """`lhs * rhs`, written to `ret` if given."""
     return combine("eltwise_mult", lhs, rhs, ret)
 
 
 def div(lhs: Tensor, rhs: Tensor | float, ret: Tensor | None = None) -> Tensor:
+    """`lhs / rhs`, written to `ret` if given."""
     return combine("div", lhs, rhs, ret)
 
 
 def pow(t: Tensor, x: Tensor | float, out: Tensor | None = None) -> Tensor:
+    """`t ** x`, written to `out` if given."""
     return combine("pow", t, x, out)
 
 
 def lt(t: Tensor, x: Tensor | float) -> Tensor:
+    """1 where `t < x`, and 0 elsewhere."""
     return combine("lt", t, x)
 
 
 def le(t: Tensor, x: Tensor | float) -> Tensor:
+    """1 where `t <= x`, and 0 elsewhere."""
     return combine("le", t, x)
 
 
 def gt(t: Tensor, x: Tensor | float) -> Tensor:
+    """1 where `t > x`, and 0 elsewhere."""
     return combine("gt", t, x)
 
 
 def ge(t: Tensor, x: Tensor | float) -> Tensor:
+    """1 where `t >= x`, and 0 elsewhere."""
     return combine("ge", t, x)
 
 
 def eq(t: Tensor, x: Tensor | float) -> Tensor:
+    """1 where `t == x`, and 0 elsewhere."""
     return combine("eq", t, x)
 
 
@@ -189,22 +208,27 @@ def _sum_matrix(name: str, M: Tensor, axis: int) -> Tensor:
 
 
 def reshape(tensor: Tensor, shape: Integers) -> Tensor:
+    """As `Tensor.reshape`."""
     return as_tensor("reshape", tensor).reshape(shape)
 
 
 def transpose(t: Tensor, axes: Integers | None = None) -> Tensor:
+    """As `Tensor.transpose`."""
     return as_tensor("transpose", t).transpose(axes)
 
 
 def contiguous(tensor: Tensor) -> Tensor:
+    """A row-major copy."""
     return as_tensor("contiguous", tensor).contiguous()
 
 
 def repeat(t: Tensor, repeats: Integers, axis: int | None = None) -> Tensor:
+    """As `numpy.repeat`."""
     return as_tensor("repeat", t).repeat(repeats, axis)
 
 
 def concatenate(tensors: Iterable[Tensor], axis: int) -> Tensor:
+    """The tensors, joined along `axis`."""
     if isinstance(tensors, Tensor) or not (tensors := list(tensors)):
         raise ValueError("concatenate needs a list of one or more tensors.")
 
