@@ -100,6 +100,7 @@ REFUSED = {
     r"table\.csv:1 should name the columns": text(ROWS[1:]),
     r"table\.csv:3: cannot split": text().replace("São", '"São', 1),
     r"table\.csv:2: column 'a' has '1,234', which is ambiguous": "a;b\n1,234;x\n7;x\n8;y\n5;y",
+    r"csv:3: column 'a' has '1,234', which is ambiguous": 'a,b\n7,x\n"1,234",x\n8,y\n5,y',
     r"table\.csv:3: column 'units' has 'seven', which is not": text().replace(",7,", ",seven,"),
     r"table\.csv:3: column 'units' has 'inf'": text().replace(",7,", ",inf,"),
     r"'417\.25', a fractional number.*Model\.fit": "a,b\n1,2\n5,417.25",
@@ -257,6 +258,31 @@ def test_new_rows_that_do_not_fit_the_recipe_are_named(write):
         data.load_labelled(write("age,city,spent,bought\n1,Oslo,1,maybe"), recipe)
     with pytest.warns(match="only values that training never saw"):
         data.load_inputs(write("age,city,spent\n1,OSL,1"), recipe)
+
+
+@pytest.mark.parametrize(
+    ("cells", "other", "first"),
+    [
+        (["1,234", "2,500", "7"], "1", 1234),
+        (["$1,234", "$2,501", "$3,125"], "1", 1234),
+        (["1,234", "2,501", "3,125"], "0.5", 1234),
+        (["1,234", "2,501", "3,125"], "0,5", 1.234),
+        (["1,234", "2,501", "0,125"], "1", 1.234),
+    ],
+)
+def test_a_quoted_comma_is_settled_by_its_column_or_file(write, cells, other, first):
+    rows = [["x", "other", "y"], *([cell, other, y] for y in "ab" for cell in cells)]
+
+    assert data.load(write(text(rows)), val=0).train.samples()[0, 0] == first
+
+
+def test_a_lone_quoted_comma_in_a_new_row_is_thousands_with_a_warning(write):
+    with pytest.warns(match=r"csv:2: column 'age' .* may be 1\.234 or 1234.*read as 1234"):
+        new = data.load_inputs(
+            write('age,city,spent\n"1,234",Oslo,1'), data.Recipe.from_dict(RECIPE)
+        )
+
+    assert new.samples()[0, 0] == 1234
 
 
 def test_a_second_table_serves_for_validation(write):

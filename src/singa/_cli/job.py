@@ -12,6 +12,7 @@ from singa._cli.output import remark, say
 from singa._cli.progress import Bar
 from singa._cli.summary import command_line, epoch_line, say_outcome
 from singa._run_folder.folder import RunFolder
+from singa.data._load import load_table
 from singa.device import Device
 from singa.model import Model
 from singa.model._training.checkpoint import Record
@@ -87,8 +88,16 @@ def reload(options: TrainOptions, folder: RunFolder) -> data.Data:
             f"{gone[0]}, the data of {folder.path}, does not exist. If it has moved, name its new "
             "place with `resume --data` or `--val`. `evaluate --data` takes any data."
         )
-    found = load(options)
-    if found.fingerprint != folder.read_command_description()["fingerprint"]:
+    description = folder.read_command_description()
+    recipe = data.Recipe.from_dict(description["recipe"])
+    if isinstance(recipe, data.TableRecipe) and options.data:
+        settings = {
+            name: getattr(options, name) for name in ("seed", "label", "ignore", "encoding")
+        }
+        found = load_table(options.data, options.val, **settings, literal=recipe._version() == 1)
+    else:
+        found = load(options)
+    if found.fingerprint != description["fingerprint"]:
         raise data.DataError(
             f"The data in {' or '.join(places) or 'the sample'} has changed since {folder.path} "
             "began. Put it back as it was, or train a new run. `evaluate --data` takes any data."

@@ -1,9 +1,10 @@
-"""What a table's columns hold: numbers, text, classes, or nothing to learn from."""
+"""What a table's columns hold: numbers, dates, text, classes, or nothing to learn from."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -11,11 +12,14 @@ import numpy as np
 from singa.data._arrays import Array
 from singa.data._classes import Spellings
 from singa.data._csv import Table
+from singa.data._dates import is_named_for_dates, numbered_date, written_date
 from singa.data._errors import DataError, option, quoted, some
 from singa.data._numbers import Numbers, is_missing
 from singa.data._text import plain
 
 _DISTINCT_SHARE = 0.9  # text with more different values than this is names or remarks
+_DATE_SHARE = 0.5  # a column with more dates than this is one of dates
+_WRITTEN_SHARE = 0.1  # with fewer written dates, only a column's name makes its numbers dates
 _COUNTER_NAME = re.compile(r"(?i:id|index|row|no\.?|#|(column|unnamed:) \d+|.*[ _]id)|.*[a-z]I[dD]")
 _SPACES = re.compile("[ \xa0]+")
 _ANSWERS = ({"y", "n"}, {"t", "f"}, {"m", "f"})
@@ -57,11 +61,22 @@ class Texts:
         )
 
 
-class Columns:
-    """A table's columns, by name."""
+@dataclass(frozen=True)
+class Dates(Texts):
+    """Texts whose dates have ISO's spelling. `day_first` is known if 31/01/2024 or such shows."""
 
-    def __init__(self, table: Table) -> None:
-        self.table, self.names = table, list(table.places)
+    day_first: bool | None = None
+
+
+class Columns:
+    """A table's columns, by name.
+
+    If it is `lenient`, a comma-separated table that leaves "1,234" open gets a warning, not an
+    error: one row to predict may show no more than that.
+    """
+
+    def __init__(self, table: Table, *, lenient: bool) -> None:
+        self.table, self.names, self._lenient = table, list(table.places), lenient
         self._spellings = Spellings(self.names)
         self._numbers: dict[str, Numbers] = {}
         self._marks: set[str] = set()
@@ -96,8 +111,9 @@ class Columns:
         ]
 
     def numbers(self, name: str) -> Array:
+        describe = partial(self._describe, name)
         return self._numbers[name].values(
-            self._marks, self.table.delimiter, lambda row: self._describe(name, row)
+            self._marks, self.table.delimiter, describe, lenient=self._lenient
         )
 
     def texts(self, name: str) -> Texts:
@@ -105,6 +121,48 @@ class Columns:
 
     def content(self, name: str) -> Array | Texts:
         return self.numbers(name) if self._numbers[name].numeric else self.texts(name).in_one_case()
+
+    def as_dates(self, name: str, rows: Array) -> Dates | None:
+        """The column, if it holds dates, unless it serves as well as plain text."""
+        numbers, is_named = self._numbers[name], is_named_for_dates(name)
+        if numbers.numeric and not is_named:
+            return None
+        texts = self.texts(name).in_one_case()
+        counts = np.bincount(texts.places)
+        present = counts[[text != "" for text in texts.values]].sum()
+        written = counts[[any(written_date(text)) for text in texts.values]].sum()
+        numbered = counts[[bool(numbered_date(text)) for text in texts.values]].sum()
+        if is_named or written >= _WRITTEN_SHARE * present:
+            written += numbered
+        if written <= _DATE_SHARE * present:
+            return None
+        try:
+            return self._dates(name, texts, None)
+        except DataError:
+            # The order of day and month does not matter if it cannot make two texts one date.
+            if why_useless(name, texts, rows) or _are_apart(texts.values):
+                return None
+            raise
+
+    def dates(self, name: str, day_first: bool | None) -> Dates:
+        """A column known to hold dates. `day_first` counts only if it shows no order of its own."""
+        return self._dates(name, self.texts(name), day_first)
+
+    def _dates(self, name: str, texts: Texts, day_first: bool | None) -> Dates:
+        written = map(written_date, texts.values)
+        if shown := {bool(first) for first, second in written if bool(first) != bool(second)}:
+            day_first = shown.pop() if len(shown) == 1 else None
+        names = []
+        for place, (first, second) in enumerate(map(_readings, texts.values)):
+            if day_first is None and first != second:
+                raise DataError(
+                    f"{self._describe(name, int(np.argmax(texts.places == place)))}, which is "
+                    f"ambiguous: it may be {first} or {second}. Write the dates year first, as "
+                    "those are."
+                )
+            names.append(first if day_first else second)
+        merged = texts.renamed(names)
+        return Dates(merged.values, merged.places, day_first)
 
     def classes(self, name: str) -> Texts:
         """A label column, in which "1" and "1.0" are one class. "1E3" and "(1)" stay as written."""
@@ -127,6 +185,19 @@ class Columns:
     def _describe(self, name: str, row: int) -> str:
         cell = self.table.cells(name)[row]
         return f"{self.table.where(row)}: column {quoted(name)} has {quoted(cell)}"
+
+
+def _readings(text: str) -> tuple[str, str]:
+    """What a cell among dates stands for, with the day first and with the month first."""
+    first, second = written_date(text)
+    otherwise = first or second or numbered_date(text) or text
+    return first or otherwise, second or otherwise
+
+
+def _are_apart(texts: list[str]) -> bool:
+    """Whether these are different dates, with the day first and with the month first too."""
+    readings = [_readings(text) for text in texts]
+    return all(len({*dates}) == len(texts) for dates in zip(*readings, strict=True))
 
 
 def why_useless(name: str, content: Array | Texts, rows: Array) -> str | None:

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -71,20 +72,14 @@ def load(
     """
     source = SAMPLE if source is None else source
     check_count("seed", seed, 0)
-    held_out = _DEFAULT_FRACTION if val is None else val
-    if not isinstance(held_out, str | os.PathLike):
-        check_fraction(held_out := float(held_out))
+    held_out = _held_out(val)
     opening = Opening(encoding, skip_bad, progress or silently)
-    recipe: Recipe
 
     if not (found := opening.collections(source)):
         _refuse(source, "a table", size=size, mean=mean, std=std)
         _refuse(source, "a table", skip_bad=skip_bad or None, upright=None if upright else False)
         ignore = [ignore] if isinstance(ignore, str) else ignore
-        train, validation, recipe, notes = prepare_table(
-            source, held_out, seed=seed, label=label, ignore=ignore, encoding=encoding
-        )
-        return Data(train, validation, recipe, _describe(source, train, validation, recipe) + notes)
+        return load_table(source, val, seed=seed, label=label, ignore=ignore, encoding=encoding)
 
     other: Collection | float
     if not isinstance(held_out, float):
@@ -100,6 +95,19 @@ def load(
     if found[1:] and isinstance(held_out, float) and val is not None:
         notes.append(f"Split: kept as the data gives it, in place of the fraction {val}")
     return Data(train, validation, recipe, _describe(source, train, validation, recipe) + notes)
+
+
+def load_table(source: Source, val: float | Source | None, **options: Any) -> Data:
+    """`load` for a table, with the options of `prepare_table`."""
+    train, validation, recipe, notes = prepare_table(source, _held_out(val), **options)
+    return Data(train, validation, recipe, _describe(source, train, validation, recipe) + notes)
+
+
+def _held_out(val: float | Source | None) -> float | Source:
+    if isinstance(val, str | os.PathLike):
+        return val
+    check_fraction(fraction := _DEFAULT_FRACTION if val is None else float(val))
+    return fraction
 
 
 def load_labelled(

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+import warnings
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Self
@@ -22,6 +23,8 @@ _AMOUNT = re.compile(
     rf"(?P<digits>[0-9.,](?:[0-9.,'\u2019\s]{{0,400}}[0-9.,])?)(?P<exponent>[eE][-+]?[0-9]+)?"
     rf"\s?(?P<percent>%?){_CURRENCY}(?(bracket)\))"
 )
+_DOLLARS = re.compile(r"[-(]?[$£¥₹][0-9]")  # those who put these first write decimal points
+_ROUND_THOUSANDS = re.compile(r"-?[0-9]{1,3},[0-9]{2}0")
 _DIGITS = {
     mark: re.compile(
         rf"(?P<whole>[0-9]*|[1-9][0-9]{{0,2}}(?:[{group}'\u2019\s][0-9]{{3}})+"
@@ -56,6 +59,13 @@ def _value(amount: re.Match[str], mark: str) -> float:
     return (-value if negative else value) / (100 if amount["percent"] else 1)
 
 
+def _groups_thousands(texts: Collection[str]) -> bool:
+    """Whoever writes 7 in place of 7,000 would write the decimal 1,200 as 1,2."""
+    if any(map(_DOLLARS.match, texts)):
+        return True
+    return any(map(str.isdecimal, texts)) and any(map(_ROUND_THOUSANDS.fullmatch, texts))
+
+
 @dataclass(frozen=True)
 class Numbers:
     """A column read with each decimal mark. NaN stands for a missing cell, or for text."""
@@ -64,6 +74,7 @@ class Numbers:
     with_comma: Array
     marks: frozenset[str]  # those that some cell can only be read with
     text_rows: Array
+    groups_thousands: bool = False  # whether its "1,234" can hardly have a decimal comma
 
     @classmethod
     def read(cls, cells: Array, delimiter: str) -> Self:
@@ -96,7 +107,8 @@ class Numbers:
         text = ~(point | comma | np.fromiter(map(is_missing, seen), bool))
         marks = "." * bool((point & ~comma).any()) + "," * bool((comma & ~point).any())
         with_point, with_comma = readings[places].T
-        return cls(with_point, with_comma, frozenset(marks), np.flatnonzero(text[places]))
+        text_rows = np.flatnonzero(text[places])
+        return cls(with_point, with_comma, frozenset(marks), text_rows, _groups_thousands(seen))
 
     @property
     def count(self) -> int:
@@ -109,11 +121,17 @@ class Numbers:
         return count > _NUMERIC_SHARE * (count + len(self.text_rows))
 
     def values(
-        self, file_marks: Collection[str], delimiter: str, cell: Callable[[int], str]
+        self,
+        file_marks: Collection[str],
+        delimiter: str,
+        cell: Callable[[int], str],
+        *,
+        lenient: bool,
     ) -> Array:
         """The numbers. `1,234` is settled by the column's other cells, or else by the file's.
 
-        `cell` describes a row's cell for a message.
+        `cell` describes a row's cell for a message. If `lenient`, a comma-separated file that
+        settles nothing has decimal points, with a warning.
         """
         if len(self.text_rows):
             raise DataError(
@@ -125,19 +143,21 @@ class Numbers:
             np.flatnonzero(np.abs(point - comma) > 0) if point is not comma else np.arange(0)
         )
         marks = set(self.marks or file_marks)
-        if len(open_rows) and len(marks) != 1 and not self.marks:
-            # A file with commas between its cells has decimal points. One with tabs has them
-            # unless it shows a comma.
-            points_only = (np.abs(point[open_rows]) < np.abs(comma[open_rows])).all()
-            if delimiter == "," or (delimiter == "\t" and points_only and not marks):
-                marks = {"."}
         if len(open_rows) and len(marks) != 1:
-            row = open_rows[0]
-            low, high = sorted((point[row], comma[row]), key=abs)
-            raise DataError(
-                f"{cell(row)}, which is ambiguous: it may be {low:g} or {high:g}. Save the file "
-                "without thousands separators, or with another number of decimals."
-            )
+            # A file split by commas or tabs has decimal points, unless it shows a comma.
+            with_commas = open_rows[np.abs(point[open_rows]) > np.abs(comma[open_rows])]
+            has_points = not self.marks and (delimiter == "," or (delimiter == "\t" and not marks))
+            if len(doubtful := with_commas if has_points else open_rows):
+                low, high = sorted((point[doubtful[0]], comma[doubtful[0]]), key=abs)
+                message = (
+                    f"{cell(doubtful[0])}, which is ambiguous: it may be {low:g} or {high:g}. Save "
+                    "the file without thousands separators, or with another number of decimals."
+                )
+                if not (has_points and delimiter == "," and (lenient or self.groups_thousands)):
+                    raise DataError(message)
+                if not self.groups_thousands:
+                    warnings.warn(f"{message} It is read as {high:g}.", stacklevel=2)
+            marks = {"."}
         first, second = (comma, point) if marks == {","} else (point, comma)
         values = np.where(np.isnan(first), second, first) + 0.0  # which makes -0 into 0
         if len(huge := np.flatnonzero(np.abs(values) > _LARGEST)):

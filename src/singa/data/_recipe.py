@@ -11,7 +11,7 @@ import numpy as np
 from singa.data._arrays import Array
 from singa.data._errors import DataError
 
-_VERSION = 1
+_VERSION = 2  # version 1, still written where it will do, has no `DateColumn`
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,10 @@ class Recipe(ABC):
 
     def to_dict(self) -> dict[str, Any]:
         """The recipe as plain values, for JSON."""
-        return {"version": _VERSION, "kind": self.kind, **_plain(asdict(self))}
+        return {"version": self._version(), "kind": self.kind, **_plain(asdict(self))}
+
+    def _version(self) -> int:
+        return 1
 
     @staticmethod
     def from_dict(values: Mapping[str, Any]) -> "Recipe":
@@ -40,8 +43,8 @@ class Recipe(ABC):
         kinds = {"images": ImageRecipe, "table": TableRecipe}
         try:
             fields = {name: _frozen(value) for name, value in values.items()}
-            if (version := fields.pop("version")) != _VERSION:
-                raise ValueError(f"it has version {version!r}, and this release reads {_VERSION}")
+            if (version := fields.pop("version")) not in range(1, _VERSION + 1):
+                raise ValueError(f"it has version {version!r}, and the newest here is {_VERSION}")
             if "columns" in fields:
                 fields["columns"] = tuple(_column(column) for column in fields["columns"])
             recipe: Recipe = kinds[fields.pop("kind")](**fields)
@@ -122,6 +125,13 @@ class TextColumn:
         return len(self.values) + 1
 
 
+@dataclass(frozen=True)
+class DateColumn(TextColumn):
+    """Dates among `values` have ISO's spelling. `day_first` is how training read 01/02/2024."""
+
+    day_first: bool | None
+
+
 Column = NumberColumn | TextColumn
 
 
@@ -151,6 +161,9 @@ class TableRecipe(Recipe):
         np.put_along_axis(inputs, places, 1, axis=1)
         return inputs
 
+    def _version(self) -> int:
+        return 2 if any(isinstance(column, DateColumn) for column in self.columns) else 1
+
     @cached_property
     def _layout(self) -> tuple[Array, Array, Array]:
         """Where the columns start, which hold numbers, and the settings of those."""
@@ -163,6 +176,8 @@ class TableRecipe(Recipe):
 
 
 def _column(fields: Mapping[str, Any]) -> Column:
+    if "day_first" in fields:
+        return DateColumn(fields["name"], tuple(fields["values"]), fields["day_first"])
     if "values" in fields:
         return TextColumn(fields["name"], tuple(fields["values"]))
     return NumberColumn(**fields)

@@ -9,12 +9,12 @@ import numpy as np
 
 from singa.data._arrays import Array, Indices, digests
 from singa.data._classes import Labels, Spellings
-from singa.data._columns import Columns, Texts, why_useless
-from singa.data._csv import read_table
+from singa.data._columns import Columns, Dates, Texts, why_useless
+from singa.data._csv import Table, read_table
 from singa.data._dataset import Dataset
 from singa.data._errors import DataError, option, quoted, some
 from singa.data._listing import is_image
-from singa.data._recipe import Column, NumberColumn, TableRecipe, TextColumn
+from singa.data._recipe import Column, DateColumn, NumberColumn, TableRecipe, TextColumn
 from singa.data._sources import Source, check_text, existing
 from singa.data._split import split
 
@@ -29,9 +29,13 @@ def prepare_table(
     label: str | None,
     ignore: Sequence[str],
     encoding: str | None,
+    literal: bool = False,
 ) -> tuple[Dataset, Dataset, TableRecipe, list[str]]:
-    """The training and validation sets, their recipe, and notes for the user."""
-    columns = _open(source, encoding)
+    """The training and validation sets, their recipe, and notes for the user.
+
+    If `literal`, the table is read as recipes of version 1 need: no column is one of dates.
+    """
+    columns = Columns(_open(source, encoding), lenient=literal)
     path = columns.table.path
     ignored = columns.find(ignore, f"Correct {option('ignore')}.")
     label = columns.names[-1] if label is None else label
@@ -54,8 +58,9 @@ def prepare_table(
     contents, dropped = {}, defaultdict(list, ignored=ignored)
     for name in columns.names:
         if name != label and name not in ignored:
-            notes += columns.doubts(name)
-            if reason := why_useless(name, content := columns.content(name), rows):
+            dates = None if literal else columns.as_dates(name, rows)
+            notes += [f"Read as dates: {quoted(name)}"] if dates else columns.doubts(name)
+            if reason := why_useless(name, content := dates or columns.content(name), rows):
                 dropped[reason].append(name)
             else:
                 contents[name] = content
@@ -87,7 +92,7 @@ def prepare_table(
 def labelled_table(
     source: Source, recipe: TableRecipe, encoding: str | None
 ) -> tuple[Dataset, list[str]]:
-    columns = _open(source, encoding, [column.name for column in recipe.columns])
+    columns = _open_for(recipe, source, encoding)
     path = columns.table.path
     [label] = columns.find([recipe.label], "Add it: it holds the true classes.")
     labels, rows, notes = _labels(columns.classes(label), columns, label)
@@ -101,7 +106,7 @@ def unlabelled_tables(
 ) -> Dataset:
     parts = []
     for source in sources:
-        columns = _open(source, encoding, [column.name for column in recipe.columns])
+        columns = _open_for(recipe, source, encoding)
         parts.append(_dataset(columns, _contents(columns, recipe), recipe))
     starts = np.cumsum([0, *map(len, parts)])
 
@@ -112,12 +117,16 @@ def unlabelled_tables(
     return Dataset._of(np.concatenate([part.samples() for part in parts]), None, recipe, source_of)
 
 
-def _open(source: Source, encoding: str | None, expected: Sequence[str] = ()) -> Columns:
+def _open_for(recipe: TableRecipe, source: Source, encoding: str | None) -> Columns:
+    return Columns(_open(source, encoding, [c.name for c in recipe.columns]), lenient=True)
+
+
+def _open(source: Source, encoding: str | None, expected: Sequence[str] = ()) -> Table:
     path = existing(source)
     if path.is_dir() or is_image(path.name):
         raise DataError(f"{path} is not a table, and the model takes table rows. Give a CSV file.")
     check_text(path)
-    return Columns(read_table(path, encoding, expected))
+    return read_table(path, encoding, expected)
 
 
 def _labels(texts: Texts, columns: Columns, name: str) -> tuple[Labels, Indices, list[str]]:
@@ -144,7 +153,10 @@ def _fit(name: str, content: Array | Texts, rows: Indices) -> Column:
     if isinstance(content, Texts):
         counts = np.bincount(content.places[rows])
         commonest = np.argsort(-counts, kind="stable")[:_TEXT_VALUES]
-        return TextColumn(name, tuple(content.values[p] for p in commonest if counts[p]))
+        values = tuple(content.values[p] for p in commonest if counts[p])
+        if isinstance(content, Dates):
+            return DateColumn(name, values, content.day_first)
+        return TextColumn(name, values)
     numbers = content[rows]
     missing = np.isnan(numbers)
     median = 0.0 if missing.all() else float(np.median(numbers[~missing]))
@@ -156,10 +168,13 @@ def _fit(name: str, content: Array | Texts, rows: Indices) -> Column:
 def _contents(columns: Columns, recipe: TableRecipe) -> list[Array | Texts]:
     """A new table's columns, read as the training data's were."""
     names = columns.find((c.name for c in recipe.columns), "Add it: the model was trained with it.")
-    return [
-        columns.numbers(name) if isinstance(column, NumberColumn) else columns.texts(name)
-        for name, column in zip(names, recipe.columns, strict=True)
-    ]
+
+    def read(name: str, column: Column) -> Array | Texts:
+        if isinstance(column, DateColumn):
+            return columns.dates(name, column.day_first)
+        return columns.numbers(name) if isinstance(column, NumberColumn) else columns.texts(name)
+
+    return list(map(read, names, recipe.columns))
 
 
 def _dataset(columns: Columns, contents: list[Array | Texts], recipe: TableRecipe) -> Dataset:
