@@ -32,7 +32,7 @@ RUN --mount=type=secret,id=apt,target=/etc/apt/apt.conf.d/99host \
 WORKDIR /lionet
 COPY . .
 RUN --mount=type=secret,id=pip,target=/etc/pip.conf --mount=type=secret,id=certificates \
-    pip install --no-cache-dir --editable '.[all,test]'
+    pip install --no-cache-dir --editable '.[all,docs,test]'
 
 FROM devel-cpu AS devel-cuda
 RUN --mount=type=secret,id=pip,target=/etc/pip.conf --mount=type=secret,id=certificates \

@@ -132,6 +132,8 @@ def make_base(as_root: list[str], buildah: list[str], name: str) -> None:
     try:
         folder = subprocess.check_output([*buildah, "mount", container], text=True).strip()
         run(*as_root, "debootstrap", "--variant=minbase", SUITE, folder, *mirror)
+        run(*as_root, "chroot", folder, "apt-get", "clean")
+        run(*as_root, "truncate", "--size=0", f"{folder}/etc/hostname", f"{folder}/etc/resolv.conf")
         run(*buildah, "config", "--env=PATH=/usr/sbin:/usr/bin", container)
         run(*buildah, "commit", "--quiet", container, name)
     finally:

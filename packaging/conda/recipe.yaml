@@ -1,7 +1,5 @@
 # rattler-build build --recipe packaging/conda --output-dir build/conda --channel conda-forge
 # tests/test_packaging.py holds the version and the requirements to those of the wheel.
-context:
-  python_min: "3.11"
 
 package:
   name: lionet
@@ -20,11 +18,11 @@ build:
 
 requirements:
   host:
-    - python ${{ python_min }}.*
+    - python 3.11.*
     - hatchling >=1.27
     - pip
   run:
-    - python >=${{ python_min }}
+    - python >=3.11
     - cloudpickle >=3
     - huggingface_hub >=1
     - jinja2 >=3.1
@@ -52,3 +50,4 @@ about:
   license: Apache-2.0 AND MIT
   license_file:
     - LICENSE
+    - src/singa/data/fashion_sample/LICENSE
