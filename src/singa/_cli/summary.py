@@ -1,6 +1,7 @@
 """What training prints: a line an epoch, and how it all came out."""
 
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -57,7 +58,15 @@ def accuracy_line(title: str, scores: Scores, classes: tuple[str, ...]) -> str:
 def command_line(*words: str | Path) -> str:
     """A `singa` command that can be pasted into the user's shell."""
     program = ["singa"] if shutil.which("singa") else [sys.executable, "-m", "singa"]
-    return shlex.join([*program, *(_spelled(w) if isinstance(w, Path) else w for w in words)])
+    spelled = [*program, *(_spelled(w) if isinstance(w, Path) else w for w in words)]
+    return " ".join(map(_quoted_for_windows if os.name == "nt" else shlex.quote, spelled))
+
+
+def _quoted_for_windows(word: str) -> str:
+    """For both cmd and PowerShell; for PowerShell alone if double quotes would run some of it."""
+    if re.search("[$`\u201c-\u201e]", word):
+        return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'"
+    return word if re.fullmatch(r"[\w.:\\-]+", word) else f'"{word}"'
 
 
 def _spelled(path: Path) -> str:
