@@ -5,14 +5,12 @@ of its own, and is known by a `slot`. Since a graph performs effects once each a
 agree whether each of them replays, records or runs eagerly.
 """
 
-import math
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from singa._core.dtypes import UINT8, Array, DType, computed_as
+from singa._core.dtypes import UINT8, DType, computed_as
 from singa._core.layout import inverse
 from singa._ops import Call, Gradients, Op, Spec, Value, concatenate
 from singa._ops.base import Effect, Values
@@ -20,22 +18,10 @@ from singa._runtime import Device
 from singa._runtime.block import device_of
 from singa._runtime.device import CUDA
 from singa.dist._communicator import Communicator, Facts
+from singa.dist._encoding import Sparsity
 from singa.tensor import Tensor
 
 _TICKET = Spec((1,), UINT8)  # an output that is never written: it only ties effects together
-
-
-class Sparsity(NamedTuple):
-    """Which elements to send: those of magnitude `amount` or more, or that share of the largest."""
-
-    amount: float
-    largest: bool
-
-    def choose(self, x: Array) -> Array:
-        if not self.largest:
-            return np.flatnonzero(~(np.abs(x) < self.amount))  # a NaN is sent, and so is noticed
-        first = len(x) - math.ceil(round(self.amount * len(x), 6))  # 0.07 * 100 is above 7
-        return np.argpartition(np.abs(x), min(first, len(x) - 1))[first:]
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,18 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any
 
-from singa._core.dtypes import FLOAT16, FLOAT32, FLOATS
+from singa._core.dtypes import FLOAT32, FLOATS
 from singa._core.errors import DTypeError, ShapeError
-from singa._ops import Spec, Value, full, maximum, minimum
+from singa._ops import Spec, Value, full
 from singa._runtime.block import device_of
 from singa._tape import mode
 from singa._tape.backward import parameters_behind
 from singa._tape.keys import Phase, depend_on
 from singa.dist import _collectives as collectives
-from singa.dist._collectives import Packing, Sparsity, Sum, Total
+from singa.dist._collectives import Packing, Sum, Total
 from singa.dist._communicator import Communicator
+from singa.dist._encoding import Encoding, Sparsity
 from singa.dist._world import world
 from singa.opt._optimizer import Optimizer, Pairs
 from singa.opt._optimizers import SGD
@@ -29,18 +30,7 @@ THRESHOLD = 2097152
 _UNSENT = "unsent"  # the kind of buffer that holds what a sparse update has kept back
 
 Raw = RawTensor | Tensor
-
-
-class _Encoding(NamedTuple):
-    """How numbers are sent."""
-
-    half: bool = False
-    limit: float | None = None
-    sparsity: Sparsity | None = None
-    carries_over: bool = False
-
-
-_PLAIN = _Encoding()
+_PLAIN = Encoding()
 
 
 class DistOpt:
@@ -99,7 +89,7 @@ class DistOpt:
         """Send float16. With `clipping`, elements are first limited to ±`clip_Value`."""
         if not (isinstance(clip_Value, Real) and clip_Value > 0):
             raise ValueError(f"DistOpt needs a `clip_Value` above 0, but got {clip_Value!r}.")
-        encoding = _Encoding(half=True, limit=float(clip_Value) if clipping else None)
+        encoding = Encoding(half=True, limit=float(clip_Value) if clipping else None)
         self._average_and_update(loss, threshold, samples, encoding)
 
     def backward_and_sparse_update(
@@ -116,7 +106,7 @@ class DistOpt:
 
         With `corr`, what is not sent is added to the next step's gradient.
         """
-        encoding = _Encoding(sparsity=_sparsity(spars, topK), carries_over=bool(corr))
+        encoding = Encoding(sparsity=_sparsity(spars, topK), carries_over=bool(corr))
         self._average_and_update(loss, threshold, samples, encoding)
 
     def backward_and_partial_update(self, loss: Tensor, threshold: int = THRESHOLD) -> None:
@@ -139,9 +129,9 @@ class DistOpt:
         self.opt._add_up(self._weighted_gradients(loss, samples))
 
     def _average_and_update(
-        self, loss: Tensor, threshold: int, samples: int | None, encoding: _Encoding
+        self, loss: Tensor, threshold: int, samples: int | None, encoding: Encoding
     ) -> None:
-        self._begin(loss, threshold, f"updates with {_in_words(encoding)}")
+        self._begin(loss, threshold, f"updates with {encoding}")
         gradients = self.opt._with_accumulated(self._weighted_gradients(loss, samples))
         sums: list[tuple[Sequence[Tensor], Packing, Sum]] = []
         for bucket in self._buckets(gradients, threshold):
@@ -205,17 +195,14 @@ class DistOpt:
         packing: Packing,
         values: Sequence[Value],
         unsent: Sequence[Value],
-        encoding: _Encoding,
+        encoding: Encoding,
         index: int,
     ) -> Sum:
         """`unsent`, if given, is added to `values`, and then takes what is not sent of them."""
         vector = packing.pack(values)
         if unsent:
             vector = vector + packing.pack(unsent)
-        if encoding.limit is not None:
-            vector = minimum(maximum(vector, -encoding.limit), encoding.limit)
-        if encoding.half:
-            vector = vector.cast(FLOAT16)
+        vector = encoding.narrowed(vector)
         total = Sum(self.communicator, vector, (id(self), index), encoding.sparsity)
         if unsent:
             packing.assign(total.unsent, unsent)
@@ -229,7 +216,7 @@ class DistOpt:
 
     def all_reduce_half(self, tensor: Raw) -> None:
         """`all_reduce`, sent as float16."""
-        self._sum_in_place([tensor], _Encoding(half=True))
+        self._sum_in_place([tensor], Encoding(half=True))
 
     def fused_all_reduce(self, tensor: Sequence[Raw], send: bool = True) -> None:
         """`all_reduce` of a list, in one message. Unless `send`, it waits for the next list."""
@@ -237,7 +224,7 @@ class DistOpt:
 
     def fused_all_reduce_half(self, tensor: Sequence[Raw], send: bool = True) -> None:
         """`fused_all_reduce`, sent as float16."""
-        self._stage(tensor, send, _Encoding(half=True))
+        self._stage(tensor, send, Encoding(half=True))
 
     def sparsification(
         self, tensor: Raw, accumulation: Raw | None, spars: float, topK: bool
@@ -246,13 +233,13 @@ class DistOpt:
 
         `accumulation`, if given, is added first, and then holds what was not sent.
         """
-        self._sum_in_place([tensor], _Encoding(sparsity=_sparsity(spars, topK)), accumulation)
+        self._sum_in_place([tensor], Encoding(sparsity=_sparsity(spars, topK)), accumulation)
 
     def fused_sparsification(
         self, tensor: Sequence[Raw], accumulation: Raw | None, spars: float, topK: bool
     ) -> None:
         """`sparsification` of a list as one vector, as long as `accumulation`."""
-        self._stage(tensor, True, _Encoding(sparsity=_sparsity(spars, topK)), accumulation)
+        self._stage(tensor, True, Encoding(sparsity=_sparsity(spars, topK)), accumulation)
 
     def wait(self) -> None:
         """Finish the sums that have been started."""
@@ -278,7 +265,7 @@ class DistOpt:
         self.opt.set_states(states)
 
     def _stage(
-        self, tensors: Sequence[Raw], send: bool, encoding: _Encoding, rest: Raw | None = None
+        self, tensors: Sequence[Raw], send: bool, encoding: Encoding, rest: Raw | None = None
     ) -> None:
         if not isinstance(tensors, Sequence):
             raise TypeError(f"DistOpt needs a list of tensors, but got {type(tensors).__name__}.")
@@ -288,7 +275,7 @@ class DistOpt:
             self._sum_in_place(list(map(RawTensor, staged)), encoding, rest)
 
     def _sum_in_place(
-        self, tensors: Sequence[Raw], encoding: _Encoding, rest: Raw | None = None
+        self, tensors: Sequence[Raw], encoding: Encoding, rest: Raw | None = None
     ) -> None:
         depend_on(self)
         values = list(map(_value, tensors))
@@ -297,7 +284,7 @@ class DistOpt:
         packing = Packing(values, row_major=True)
         unsent = [] if rest is None else list(packing.unpack(_as_vector(_value(rest), values)))
         facts = (f"a tensor of shape {x.shape} and type {x.dtype}" for x in values)
-        collectives.agree(self.communicator, device_of(values[0]), (_in_words(encoding), *facts))
+        collectives.agree(self.communicator, device_of(values[0]), (str(encoding), *facts))
         total = self._start(packing, values, unsent, encoding, len(self._waiting))
         self._waiting.append(lambda: packing.assign(total.finish()))
 
@@ -356,13 +343,6 @@ def _schedule_in_words(item: object) -> str:
         return str(item)
     parts = (x for x in vars(item).values() if isinstance(x, Real | DecayScheduler))
     return f"{type(item).__name__}({', '.join(map(_schedule_in_words, parts))})"
-
-
-def _in_words(encoding: _Encoding) -> str:
-    if sparsity := encoding.sparsity:
-        return f"spars={sparsity.amount}, topK={sparsity.largest}, corr={encoding.carries_over}"
-    clipping = "" if encoding.limit is None else f", clipped at {encoding.limit}"
-    return f"half precision{clipping}" if encoding.half else "full precision"
 
 
 def _sparsity(spars: Any, top_k: bool) -> Sparsity:
