@@ -33,10 +33,12 @@ plugins:
           paths: [src]
           options:
             extensions: [tools/manual_reference.py]
-            filters: ["!^_"]
+            filters: ["!^_(?!(and|not|or|xor)$)"]
             heading_level: 3
+            line_length: 80
             merge_init_into_class: true
             separate_signature: true
+            show_attribute_values: false
             show_bases: false
             show_if_no_docstring: true
             show_labels: false
@@ -71,6 +73,7 @@ nav:
       - model: model.md
       - opt: opt.md
       - device: device.md
+      - profiler: profiler.md
       - data: data.md
       - zoo: zoo.md
       - dist: dist.md

@@ -1,16 +1,17 @@
-"""A Griffe extension for the public names that reading the source gets wrong.
+"""A Griffe extension for what reading the source gets wrong about the public names.
 
-Those are functions and classes that come from a table, an assignment or a decorator. They are
-described from the imported objects instead.
+Functions and classes that come from a table, an assignment or a decorator are described from the
+imported objects. A class also shows what it inherits from bases that have no entry of their own.
 """
 
 import inspect
 import re
 from importlib import import_module
+from itertools import takewhile
 
 import griffe
 
-_MODULE_PATH = re.compile(r"\b(?:singa|collections|typing|numpy)\.(?:\w+\.)*")
+_MODULE_PATH = re.compile(r"\b(?:singa|collections|typing|numpy|onnx)\.(?:\w+\.)*")
 
 
 def _annotation(annotation):
@@ -20,11 +21,15 @@ def _annotation(annotation):
     return _MODULE_PATH.sub("", text)
 
 
-def _docstring(thing):
-    return griffe.Docstring(thing.__doc__) if thing.__doc__ else None
+def _docstring(name, thing):
+    """An alias points to the original, and another library's text is cut to its first line."""
+    if name != thing.__name__ and thing.__module__.startswith("singa"):
+        return griffe.Docstring(f"Another name for `{thing.__name__}`.")
+    text = inspect.cleandoc(thing.__doc__ or "")
+    return griffe.Docstring(text if thing.__module__.startswith("singa") else text.split("\n")[0])
 
 
-def _function(name, thing):
+def _function(name, thing, docstring=None):
     signature = inspect.signature(thing)
     parameters = [
         griffe.Parameter(
@@ -39,41 +44,70 @@ def _function(name, thing):
         name,
         parameters=griffe.Parameters(*parameters),
         returns=_annotation(signature.return_annotation),
-        docstring=_docstring(thing),
+        docstring=docstring,
     )
 
 
-def _class(name, thing):
-    described = griffe.Class(name, docstring=_docstring(thing))
-    constructor = _function("__init__", thing.__init__)
-    constructor.docstring = None
-    described.set_member("__init__", constructor)
+def _class(name, thing, docstring):
+    described = griffe.Class(name, docstring=docstring)
+    described.set_member("__init__", _function("__init__", thing.__init__))
     return described
 
 
-def _is_as_written(found, thing):
-    if found is None or found.is_attribute or (found.is_alias and found.final_target.is_attribute):
-        return False
-    return not (inspect.isfunction(thing) and hasattr(thing, "__signature__"))
+def _described(name, thing):
+    return (_class if inspect.isclass(thing) else _function)(name, thing, _docstring(name, thing))
 
 
-class RunTimeNames(griffe.Extension):
+def _public_modules(package):
+    for name, member in package.members.items():
+        if not member.is_alias and member.is_module and not name.startswith("_"):
+            yield member
+            yield from _public_modules(member)
+
+
+def _in_source(module, name):
+    """What `name` stands for, or None if it is made at run time or is another library's."""
+    try:
+        found = module[name]
+        return found.final_target if found.is_alias else found
+    except (KeyError, griffe.AliasResolutionError):
+        return None
+
+
+def _complete_module(module):
+    imported = import_module(module.path)
+    for name in imported.__all__:
+        thing, found = vars(imported).get(name), _in_source(module, name)
+        if inspect.isroutine(thing) or inspect.isclass(thing):
+            if found is None or found.is_attribute or "__signature__" in vars(thing):
+                module.set_member(name, _described(name, thing))
+        elif found is None:
+            module.set_member(name, griffe.Attribute(name))
+    module.exports = list(imported.__all__)
+
+
+def _complete_class(described, public_paths):
+    for base in takewhile(lambda base: base.path not in public_paths, described.mro()):
+        for name, member in base.members.items():
+            if name not in described.members:
+                described.set_member(name, griffe.Alias(name, member))
+
+
+def _hide_plain_attributes(described):
+    for name, member in list(described.members.items()):
+        if member.is_attribute and not member.docstring and not member.annotation:
+            described.del_member(name)
+
+
+class PublicNames(griffe.Extension):
     def on_package(self, *, pkg, **_):
-        pkg.set_member("load_run", _function("load_run", import_module("singa").load_run))
-        for module in pkg.modules.values():
-            if not module.is_alias and not module.name.startswith("_"):
-                self._complete(module)
+        modules = list(_public_modules(pkg))
+        for module in modules:
+            _complete_module(module)
+        pkg.set_member("load_run", _described("load_run", import_module("singa").load_run))
 
-    def _complete(self, module):
-        imported = import_module(module.path)
-        for name in imported.__all__:
-            thing, found = vars(imported).get(name), module.members.get(name)
-            if found is not None and found.is_alias and not found.target_path.startswith("singa."):
-                found = None  # another library's
-            if inspect.isroutine(thing) or inspect.isclass(thing):
-                if not _is_as_written(found, thing):
-                    describe = _class if inspect.isclass(thing) else _function
-                    module.set_member(name, describe(name, thing))
-            elif found is None:
-                module.set_member(name, griffe.Attribute(name))
-        module.exports = list(imported.__all__)
+        targets = [_in_source(module, name) for module in modules for name in module.exports]
+        classes = {target.path: target for target in targets if target.is_class}
+        for described in classes.values():
+            _complete_class(described, classes)
+            _hide_plain_attributes(described)
