@@ -24,6 +24,7 @@ __all__ = [
     "net",
     "opt",
     "optimizer",
+    "profiler",
     "proto",
     "singa_wrap",
     "snapshot",

@@ -18,6 +18,7 @@ from singa._cli import (
     launch,
     pack,
     predict,
+    profile,
     resume,
     serve,
     train,
@@ -37,6 +38,7 @@ COMMANDS: list[Callable[..., None]] = [
     convert.convert,
     pack.pack,
     inspect.inspect,
+    profile.profile,
     devices.devices,
 ]
 

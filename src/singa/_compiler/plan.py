@@ -74,7 +74,7 @@ class Plan:
         writes: dict[Buffer, Buffer],
     ) -> None:
         self.steps: list[Step] = []
-        self.labels: list[str] = []  # for each step, the op that it serves
+        self.served: list[Node] = []  # for each step, the node that it serves
         self._backend = backend
         self._constants = dict(graph.constants)
         self._tables: dict[Hashable, Value] = {}
@@ -89,7 +89,7 @@ class Plan:
         kept = {*results, *writes.values()}
         for node in reuse(fuse(prune(graph.nodes, kept), kept, backend.fuses), writes, {*results}):
             self.lower(node)
-            self.labels += [label(node.op, node.inputs)] * (len(self.steps) - len(self.labels))
+            self.served += [node] * (len(self.steps) - len(self.served))
 
         self.result_sizes = [buffer.nbytes for buffer in results]
         self._places = {buffer: Place(i, 0) for i, buffer in enumerate((*inputs, *results))}

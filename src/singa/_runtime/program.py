@@ -12,6 +12,7 @@ from singa._compiler.plan import HostStep, Plan, Step
 from singa._ops import Scalar, Value
 from singa._ops.base import Effect
 from singa._runtime.block import Block, block_of
+from singa._runtime.work import Work, work_of
 
 if TYPE_CHECKING:
     from singa._runtime.engine import Engine
@@ -28,7 +29,7 @@ class Program:
         self.table_bytes = self._constants.nbytes
         del plan.constants
         self._runners = self._link(plan.steps)
-        self._timed_runners: list[list[Runner]] | None = None
+        self._by_node: list[tuple[Work, list[Runner]]] | None = None
 
     def new_results(self) -> list[Block]:
         return [self.device.new_block(size) for size in self._plan.result_sizes]
@@ -46,17 +47,20 @@ class Program:
             block.version += 1
 
     def _run_timed(self, blocks: Sequence[Block]) -> None:
-        plan = self._plan
-        steps = groupby(zip(plan.labels, plan.steps, strict=True), key=lambda pair: pair[0])
-        groups = [(label, [step for _, step in pairs]) for label, pairs in steps]
-        if self._timed_runners is None:
-            self._timed_runners = [self._link(steps) for _, steps in groups]
-        for (label, _), runners in zip(groups, self._timed_runners, strict=True):
+        """Run the steps of one node at a time."""
+        plan, profile = self._plan, self.device.profile
+        if self._by_node is None:
+            start = perf_counter()
+            groups = groupby(zip(plan.served, plan.steps, strict=True), lambda pair: id(pair[0]))
+            split = (zip(*pairs, strict=True) for _, pairs in groups)
+            self._by_node = [(work_of(nodes[0]), self._link(steps)) for nodes, steps in split]
+            profile.add_overhead(start)
+        for work, runners in self._by_node:
             start = perf_counter()
             for runner in runners:
                 runner(blocks)
             self.device.wait()
-            self.device.profile.add_operation(label, perf_counter() - start)
+            profile.add_operation(work, start, perf_counter())
 
     def _link(self, steps: Sequence[Step]) -> list[Runner]:
         runners: list[Runner] = []

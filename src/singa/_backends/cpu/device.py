@@ -11,8 +11,9 @@ import numpy as np
 from singa._backends.cpu.backend import CpuBackend
 from singa._backends.cpu.resources import check_room, usable_cores
 from singa._backends.cpu.threads import MOST_THREADS, LaunchTable
+from singa._compiler.graph import Node
 from singa._compiler.launch import Launch
-from singa._compiler.plan import Plan, Step, label
+from singa._compiler.plan import Plan, Step
 from singa._core import settings
 from singa._core.dtypes import UINT8, Array
 from singa._ops import Op, Scalar, Value
@@ -122,5 +123,5 @@ class CppCPU(Device):
         for y in outputs[len(targets) :]:
             block_of(y).version = 1
         if self.profile.times_operations:
-            self.profile.add_operation(label(op, inputs), perf_counter() - start)
+            self.profile.add_node(Node(op, inputs, outputs), start)
         return outputs[len(targets) :]
