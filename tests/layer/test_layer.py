@@ -311,11 +311,11 @@ def test_depth_is_not_bounded_by_the_recursion_limit(x):
 
 def test_a_graphs_key_sees_settings_anywhere_in_a_long_chain_and_no_bookkeeping(x):
     net = layer.Sequential(*(layer.Dropout() for _ in range(MOST_ITEMS + 1)))
-    before = Key(net, ()).value
+    before = Key(net).settings
     net(x), net.get_states()
-    assert Key(net, ()).value == before
+    assert Key(net).settings == before
     net[-1].ratio = 0.25
-    assert Key(net, ()).value != before
+    assert Key(net).settings != before
 
 
 @pytest.mark.parametrize("setter", ["set_params", "set_states"])

@@ -19,6 +19,7 @@ from numpy.random import rand
 from singa import autograd, layer, model, opt, tensor
 from singa._core.errors import GraphWarning
 from singa._tape import replay
+from singa._tape.keys import Key
 from support.models import (
     Runs,
     Small,
@@ -145,6 +146,48 @@ def test_a_number_that_changes_is_seen_wherever_it_is_kept(dev, kind, where):
         change(holder, value)
         assert is_replayed(net, call)
         assert float(call()) == value
+
+
+class Doubled(Plain):
+    def get(self):
+        return 2 * self.value
+
+
+def rename(net):
+    net.named["b"] = net.named.pop("a")
+
+
+def move_an_item(net):
+    net.lists[1].insert(0, net.lists[0].pop())
+
+
+QUIET_CHANGES = {
+    "an equal number of another type": lambda net: setattr(net, "number", 0),
+    "the sign of zero": lambda net: setattr(net, "number", -0.0),
+    "a key": rename,
+    "where an item is": move_an_item,
+    "a class": lambda net: setattr(net.holder, "__class__", Doubled),
+    "a tensor's memory": lambda net: setattr(net.w, "data", (net.w * 2).data),
+    "a flag of a tensor": lambda net: setattr(net.w, "stores_grad", True),
+    "an array's shape": lambda net: net.array.resize((2, 1), refcheck=False),
+    "bytes": lambda net: net.bytes.append(1),
+    "the length of long data": lambda net: net.long.append(0),
+    "long data that gets short": lambda net: net.long.clear(),
+    "a new attribute": lambda net: vars(net).update(extra=1),
+}
+
+
+@pytest.mark.parametrize("change", QUIET_CHANGES)
+def test_a_models_key_is_kept_until_something_changes_however_quietly(dev, change):
+    net = Small()
+    net.number, net.named, net.lists, net.holder = 0.0, {"a": 1}, [[1, 2], [3]], Plain(1)
+    net.w, net.array, net.bytes, net.long = put(dev, [1.0]), np.ones(2), bytearray(1), [0] * 300
+    net.others = Slotted(1.5), random.Random(0), types.MappingProxyType({1: 2}), Plain(1).get
+    key = Key((net, 1))
+    assert key.is_current((net, 1))
+    QUIET_CHANGES[change](net)
+    assert not key.is_current((net, 1))
+    assert Key((net, 1)).settings != key.settings
 
 
 WEIGHT = 1.0

@@ -2,44 +2,32 @@
 
 from __future__ import annotations
 
-import os
-import random
 import sys
 import threading
-from collections import deque
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Iterable, Sequence
 from datetime import date, timedelta
 from enum import Enum
-from functools import lru_cache, partial
 from numbers import Number
-from operator import attrgetter, methodcaller
+from operator import attrgetter, call, is_
 from pathlib import PurePath
-from types import (
-    CellType,
-    CodeType,
-    EllipsisType,
-    FunctionType,
-    MethodType,
-    ModuleType,
-    SimpleNamespace,
-)
+from types import CodeType, EllipsisType, ModuleType
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from singa._runtime import Block, Device
-from singa._runtime.recording import _PACKAGE
+from singa._tape.contents import CONTAINERS, Reader, reader
 from singa._tape.node import Variable
 
 T = TypeVar("T", bound=Hashable)
 
 MOST_ITEMS = 256  # in a model's list, dict or array; a longer one is data, known by identity
 
-_PYTHON = os.path.dirname(os.__file__) + os.sep
 _PLAIN = frozenset({type(None), int, str, bytes})
 _VALUES = str, bytes, Number, range, PurePath, date, timedelta, np.dtype
 _CONSTANTS = Device, ModuleType, Enum, EllipsisType
-_CONTAINERS = list, tuple, dict, set, frozenset, deque
+_DATA = np.ndarray, np.generic, bytearray, slice, *CONTAINERS
+_tensor_state = attrgetter("_value", "requires_grad", "stores_grad", "creator")
 
 
 class Phase(Generic[T]):
@@ -62,38 +50,25 @@ def depend_on(item: object) -> None:
         noted.dependencies[id(item)] = item
 
 
-class Key:
-    """Walks a model and then the arguments of a call.
+class _Walk:
+    """Describes all that can be reached from a root. Subclasses say how tensors are known."""
 
-    An object with a `_graph_settings()` method (layers, optimizers, schedulers) is seen through
-    what that returns; `_reader` lists what else is seen through. Tensors in the model are known
-    by their blocks; those in the arguments only by geometry and sharing.
-    """
-
-    def __init__(self, owner: object, arguments: object = (), most_items: int = MOST_ITEMS) -> None:
-        self.arguments: dict[Block, int] = {}  # the blocks that a replay may be given others for
-        self.blocks: set[Block] = set()  # all the others
-        self.replayable = True  # False if a gradient could leave the step
-        self.opaque: type | None = None  # of an argument that could change unseen
+    def __init__(self, most_items: int, seen: dict[int, int]) -> None:
+        self.blocks: set[Block] = set()  # of the tensors that are known by their memory
         self.phases: list[Phase[Any]] = []
-        self.opened: list[object] = []  # all that was seen through
+        self.opened: list[object] = []  # all that was looked into
         self.held: list[object] = []  # all that is known by its id, which must not be reused
         self._most_items = most_items
-        self._parts: list[object] = []
+        self._seen_before = seen  # the number of each opened object by its id, from another walk
         self._seen: dict[int, int] = {}
-        self._walk(owner, in_arguments=False)
-        self._walk(arguments, in_arguments=True)
-        self.settings = tuple(self._parts)
-        self.value = self.settings, tuple(phase.value for phase in self.phases)
 
     def sees(self, item: object) -> bool:
-        return id(item) in self._seen
+        return id(item) in self._seen or id(item) in self._seen_before
 
-    def _walk(self, root: object, *, in_arguments: bool) -> None:
-        # This runs on every step, so the commonest cases come first.
-        note, seen = self._parts.append, self._seen
-        most = sys.maxsize if in_arguments else self._most_items
-        queue: list[Any] = [root]
+    def _walk(self, *roots: object) -> tuple[Hashable, ...]:
+        parts: list[Hashable] = []
+        note, seen, before = parts.append, self._seen, self._seen_before
+        queue: list[Any] = [*roots]
         for item in queue:  # which grows as we go
             kind: Any = type(item)
             if kind in _PLAIN:
@@ -101,135 +76,180 @@ class Key:
             elif kind is bool or kind is float:
                 note((kind, item or repr(item)) if item == item else "nan")  # -0.0 is not 0.0
             elif isinstance(item, Variable):
-                note(self._variable(item, in_arguments))
-            elif (read := _reader(kind)) is None:
-                note(self._leaf(item, in_arguments))
-            elif read is _itself and len(item) > most and _is_data(item):
-                self.held.append(item)
-                note((kind, id(item), len(item)))
+                note(self._tensor(item))
+            elif (read := reader(kind)) is None or self._is_long_data(item):
+                note(self._leaf(item))
             elif kind is tuple:
                 note((kind, len(item)))
                 queue += item
-            elif id(item) in seen:
-                note((id, seen[id(item)]))
+            elif number := seen.get(id(item)) or before.get(id(item)):
+                note((id, number))
             else:
-                seen[id(item)] = len(seen)
+                seen[id(item)] = len(before) + len(seen) + 1
                 self.opened.append(item)
-                contents = read(item)
+                contents = self._open(item, read)
                 if isinstance(contents, dict):
                     note((kind, *contents))
                     queue += contents.values()
                 else:
                     note((kind, len(contents)))
                     queue += contents
+        return tuple(parts)
 
-    def _variable(self, x: Variable, in_arguments: bool) -> object:
-        value = x._value
-        block: Block = value.buffer  # type: ignore[assignment]
-        tape = x.creator.serial if x.creator and x.creator.trains and x.requires_grad else None
-        if in_arguments:
-            self.replayable &= tape is None
-            if not x.stores_grad and block not in self.blocks:
-                position = self.arguments.setdefault(block, len(self.arguments))
-                return position, block.nbytes, block.owner, value.geometry, x.requires_grad, tape
-        self.blocks.add(block)
-        # A value never changes, so where it lasts from call to call it can stand for its geometry.
-        view = (block, value.geometry) if in_arguments else value
-        return view, x.requires_grad, x.stores_grad, tape
+    def _tensor(self, x: Variable) -> Hashable:
+        raise NotImplementedError
 
-    def _leaf(self, item: Any, in_arguments: bool) -> object:
-        kind: Any = type(item)
-        if kind is Phase:
+    def _open(self, item: object, read: Reader) -> Any:
+        return read(item)
+
+    def _leaf(self, item: Any) -> Hashable:
+        if (value := self._by_value(item)) is not None:
+            return value
+        if type(item) is Phase:
             self.phases.append(item)
-        elif isinstance(item, np.ndarray | np.generic):
-            if not item.dtype.hasobject and (in_arguments or item.size <= self._most_items):
-                return kind, item.dtype, item.shape, item.tobytes()
-        elif kind is slice or kind is bytearray:
-            if in_arguments or kind is slice or len(item) <= self._most_items:
-                return kind, repr(item)
-        elif isinstance(item, _VALUES):
-            return kind, item
-        is_constant = kind in (Phase, object, CodeType) or isinstance(item, _CONSTANTS)
-        if in_arguments and not (is_constant or callable(item)):
-            self.opaque = kind
         self.held.append(item)
-        return kind, id(item)
+        return type(item), id(item)
+
+    def _by_value(self, item: Any) -> Hashable:
+        """What stands for an object that is not looked into; None if only its identity can."""
+        kind = type(item)
+        if isinstance(item, np.ndarray | np.generic):
+            is_short = not item.dtype.hasobject and item.size <= self._most_items
+            return (kind, item.dtype, item.shape, item.tobytes()) if is_short else None
+        if kind is slice or (kind is bytearray and len(item) <= self._most_items):
+            return kind, repr(item)
+        return (kind, item) if isinstance(item, _VALUES) else None
+
+    def _is_long_data(self, item: Any) -> bool:
+        """Whether this is a container that need not be looked into."""
+        if not isinstance(item, CONTAINERS) or len(item) <= self._most_items:
+            return False
+        first = next(iter(item.values() if isinstance(item, dict) else item))
+        has_settings = hasattr(item, "_graph_settings") or hasattr(first, "_graph_settings")
+        return not (has_settings or getattr(first, "stores_grad", False))
 
 
-def _is_data(container: Any) -> bool:
-    """Whether a long container need not be looked into."""
-    first = next(iter(container.values() if isinstance(container, dict) else container))
-    return not (hasattr(first, "_graph_settings") or getattr(first, "stores_grad", False))
+class Key(_Walk):
+    """The key of a model, or of anything else that lasts. Its tensors are known by their blocks.
+
+    A walk costs several times more than seeing that each place still holds the same object, so
+    the key remembers what it found, for `is_current`.
+    """
+
+    def __init__(self, *roots: object, most_items: int = MOST_ITEMS) -> None:
+        super().__init__(most_items, {})
+        self._roots = roots
+        self._readers: list[Reader] = []
+        self._kinds: list[type] = []
+        self._names: list[object] = []
+        self._items: list[object] = []
+        self._tensors: list[Variable] = []
+        self._tensor_states: list[object] = []
+        self._data: list[object] = []
+        self._data_states: list[Hashable] = []
+        self.settings = frozenset([self._walk(*roots)])  # unlike a tuple, it remembers its hash
+
+    def is_current(self, *roots: object, most_items: int = MOST_ITEMS) -> bool:
+        """Whether this key still describes these roots. False may also mean that it cannot tell."""
+        if not (
+            most_items == self._most_items
+            and _are_same(roots, self._roots)
+            and list(map(type, self.opened)) == self._kinds
+            and list(map(_tensor_state, self._tensors)) == self._tensor_states
+            and list(map(self._data_state, self._data)) == self._data_states
+        ):
+            return False
+        names: list[object] = []
+        items: list[object] = []
+        _spread(map(call, self._readers, self.opened), names, items)
+        return names == self._names and _are_same(items, self._items)
+
+    def _tensor(self, x: Variable) -> Hashable:
+        self._tensors.append(x)
+        self._tensor_states.append(_tensor_state(x))
+        self.blocks.add(x._value.buffer)  # type: ignore[arg-type]
+        # A value never changes, so where it lasts from call to call it can stand for its geometry.
+        return x._value, x.requires_grad, x.stores_grad, _place_on_tape(x)
+
+    def _open(self, item: object, read: Reader) -> Any:
+        contents = read(item)
+        self._readers.append(read)
+        self._kinds.append(type(item))
+        _spread([contents], self._names, self._items)
+        return contents
+
+    def _leaf(self, item: Any) -> Hashable:
+        if not isinstance(item, _DATA):
+            return super()._leaf(item)
+        self._data.append(item)
+        self._data_states.append(state := self._data_state(item))
+        return super()._leaf(item), state
+
+    def _data_state(self, item: Any) -> Hashable:
+        """What a key sees of data that can change in place."""
+        if isinstance(item, CONTAINERS):
+            return len(item), self._is_long_data(item)
+        return self._by_value(item)
 
 
-@lru_cache(maxsize=1024)
-def _reader(kind: Any) -> Callable[[Any], Any] | None:
-    """What gives the contents of an object of this type, as a dict or a sequence, if anything."""
-    if hasattr(kind, "_graph_settings"):
-        return methodcaller("_graph_settings")
-    if issubclass(kind, _CONTAINERS):
-        return _itself
-    if issubclass(kind, type | Enum | np.ndarray):
-        return None
-    if kind is FunctionType:
-        return _function
-    if kind is MethodType:
-        return attrgetter("__func__", "__self__")
-    if kind is partial:
-        return attrgetter("func", "args", "keywords")
-    if issubclass(kind, random.Random) or kind.__module__.startswith("numpy.random"):
-        return random_state
-    is_record = issubclass(kind, SimpleNamespace) or hasattr(kind, "__dataclass_fields__")
-    if is_record or kind.__name__ == "Namespace" or is_users(kind):
-        return _attributes
-    return (lambda mapping: [dict(mapping)]) if issubclass(kind, Mapping) else None
+class CallKey(_Walk):
+    """The key of a call: a model's key, and arguments, whose tensors are known by geometry."""
+
+    def __init__(
+        self, model: Key, switches: Hashable, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
+        super().__init__(sys.maxsize, model._seen)
+        self.model = model
+        self.arguments: dict[Block, int] = {}  # the blocks that a replay may be given others for
+        self.replayable = True  # False if a gradient could leave the step
+        self.opaque: type | None = None  # of an argument that could change unseen
+        self.phases += model.phases
+        given = len(args), tuple(kwargs), self._walk(*args, *kwargs.values())
+        self.settings = model.settings, switches, given
+        self.phase_values = tuple([phase.value for phase in self.phases])
+        self.value = self.settings, self.phase_values
+
+    def _tensor(self, x: Variable) -> Hashable:
+        value, tape = x._value, _place_on_tape(x)
+        block: Block = value.buffer  # type: ignore[assignment]
+        self.replayable &= tape is None
+        if x.stores_grad or block in self.model.blocks or block in self.blocks:
+            self.blocks.add(block)
+            return block, value.geometry, x.requires_grad, x.stores_grad, tape
+        position = self.arguments.setdefault(block, len(self.arguments))
+        return position, block.nbytes, block.owner, value.geometry, x.requires_grad, tape
+
+    def _leaf(self, item: Any) -> Hashable:
+        count, description = len(self.held), super()._leaf(item)
+        is_constant = type(item) in (Phase, object, CodeType) or isinstance(item, _CONSTANTS)
+        if len(self.held) > count and not (is_constant or callable(item)):
+            self.opaque = type(item)
+        return description
 
 
-def _itself(container: Any) -> Any:
-    return container
+def _place_on_tape(x: Variable) -> int | None:
+    return x.creator.serial if x.creator and x.creator.trains and x.requires_grad else None
 
 
-def _attributes(item: object) -> object:
-    state = object.__getstate__(item)  # the instance's dict, its slots, or both
-    for plain in (int, float, str):
-        if isinstance(item, plain):
-            return [state, plain.__repr__(item)]
-    return state if isinstance(state, dict) else [state]
+def _spread(contents: Iterable[Any], names: list[object], items: list[object]) -> None:
+    """Add the lengths and keys of some dicts and sequences to `names`, and the rest to `items`."""
+    for part in contents:
+        names.append(len(part))
+        if isinstance(part, dict):
+            names += part
+            items += part.values()
+        else:
+            items += part
 
 
-def _function(function: FunctionType) -> list[object]:
-    cells = map(contents_of, function.__closure__ or ())
-    return [function.__code__, function.__defaults__, function.__kwdefaults__, *cells]
+def _are_same(these: Sequence[object], those: Sequence[object]) -> bool:
+    return len(these) == len(those) and (
+        all(map(is_, these, those)) or all(map(_is_same, these, those))
+    )
 
 
-def contents_of(cell: CellType) -> object:
-    try:
-        return cell.cell_contents
-    except ValueError:  # the variable has not been assigned yet
-        return None
-
-
-def random_state(generator: Any) -> list[object]:
-    """What changes when one of Python's or NumPy's generators is drawn from."""
-    if isinstance(generator, random.SystemRandom):
-        return [generator.random()]
-    if isinstance(generator, random.Random):
-        return [hash(generator.getstate())]
-    if hasattr(generator, "get_state"):
-        _, words, *rest = generator.get_state()
-        return [words.tobytes(), *rest]
-    return [repr(getattr(getattr(generator, "bit_generator", generator), "state", None))]
-
-
-def is_users(item: type | ModuleType) -> bool:
-    """Whether a class or module belongs to the program, not to Python or an installed package."""
-    module = item if isinstance(item, ModuleType) else sys.modules.get(item.__module__)
-    file = getattr(module, "__file__", None)
-    if file is None:  # built in, or else typed at a prompt or run by `exec`
-        return module is None or module.__name__ == "__main__"
-    return is_users_file(file)
-
-
-def is_users_file(file: str) -> bool:
-    is_installed = "site-packages" in file or "dist-packages" in file
-    return not (is_installed or file.startswith((_PACKAGE, _PYTHON, "<frozen")))
+def _is_same(this: Any, that: Any) -> bool:
+    """Integers, strings and tuples may be made anew at each look, so identity is too strict."""
+    if this is that or type(this) is not type(that):
+        return this is that
+    return _are_same(this, that) if type(this) is tuple else type(this) in _PLAIN and this == that

@@ -10,6 +10,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from typing import Any, TypeVar
 from weakref import WeakSet
@@ -19,7 +20,7 @@ from singa._core import settings
 from singa._core.errors import GraphWarning
 from singa._runtime import Block, Device
 from singa._runtime.recording import Line, Pending, Recording, Replay, current, users_line
-from singa._tape.keys import MOST_ITEMS, Key, noted
+from singa._tape.keys import MOST_ITEMS, CallKey, Key, noted
 from singa._tape.mode import mode
 from singa._tape.results import build, take_apart
 from singa._tape.surroundings import Surroundings
@@ -37,17 +38,19 @@ _replayers: WeakSet[Replayer] = WeakSet()
 @dataclass(slots=True)
 class _Graph:
     replay: Replay
-    sources: list[Block | int]  # for each input, a block or the position of an argument's
+    inputs: list[Any]  # the program's blocks, with None for those of arguments
+    gaps: list[tuple[int, int]]  # each None's index, and the position of its argument's block
     captured: frozenset[Block]
     result: Any  # a template
     phases: tuple[Hashable, ...]  # as the step leaves them
     held: list[object]
     last_used: int = field(default_factory=lambda: next(_clock))
 
-    def run(self, key: Key) -> Any:
+    def run(self, key: CallKey) -> Any:
         self.last_used = next(_clock)
-        arguments = list(key.arguments)
-        inputs = [arguments[s] if isinstance(s, int) else s for s in self.sources]
+        arguments, inputs = list(key.arguments), self.inputs.copy()
+        for index, position in self.gaps:
+            inputs[index] = arguments[position]
         results = self.replay.program.new_results()
         self.replay.run(inputs, results)
         _set_phases(key, self.phases)
@@ -71,6 +74,7 @@ class Replayer:
         self._met: OrderedDict[int, _Attempts] = OrderedDict()
         self._surroundings = Surroundings()
         self._most_items = MOST_ITEMS
+        self._owners_key: Key | None = None  # as of the last call
         self._misses = self._unsettled = 0
         self._gave_up = self._warned = False
         _replayers.add(self)
@@ -85,47 +89,52 @@ class Replayer:
         if current.recording is not None or current.paused:
             return step(*args, **kwargs)
 
-        def key_now() -> Key:
-            local = mode.local
-            switches = mode.training, local.taping, local.between_gradients, settings.winograd()
-            seen = owner, switches, device.backend.switches, self._surroundings
-            return Key(seen, (args, kwargs), self._most_items)
-
         with device.timing_pass():
             with self._lock:
-                key = None if self._gave_up else key_now()
+                key = None if self._gave_up else self._key(device, owner, args, kwargs)
                 if key is not None and self._can_replay(key):
                     graph = self._graphs.get(key.value)
                     if graph is None and self._worth_recording(key):
+                        key_now = partial(self._key, device, owner, args, kwargs)
                         if self._surroundings.survey(step, key):
                             key = key_now()
-                        return self._record(device, key, key_now, lambda: step(*args, **kwargs))
+                        return self._record(device, key, key_now, partial(step, *args, **kwargs))
                     if graph is not None and graph.captured.isdisjoint(key.arguments):
                         self._misses = self._unsettled = 0
                         return graph.run(key)  # type: ignore[no-any-return]
             del key
             return step(*args, **kwargs)
 
-    def _can_replay(self, key: Key) -> bool:
+    def _key(
+        self, device: Device, owner: object, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> CallKey:
+        key, roots, most = self._owners_key, (owner, self._surroundings), self._most_items
+        if key is None or not key.is_current(*roots, most_items=most):
+            key = self._owners_key = Key(*roots, most_items=most)
+        local = mode.local
+        modes = mode.training, local.taping, local.between_gradients
+        return CallKey(key, (modes, settings.winograd(), device.backend.switches), args, kwargs)
+
+    def _can_replay(self, key: CallKey) -> bool:
         if key.opaque:
             reason = f"takes a {key.opaque.__name__}, whose changes a graph cannot see"
             self._warn(reason, users_line())
         return key.replayable and not key.opaque
 
-    def _worth_recording(self, key: Key) -> bool:
+    def _worth_recording(self, key: CallKey) -> bool:
         self._misses += 1
         is_new = hash(key.value) not in self._met
         attempts = self._attempts(key)
         return self._misses <= MOST_MISSES if is_new else attempts.unsettled <= MOST_UNSETTLED
 
-    def _attempts(self, key: Key) -> _Attempts:
+    def _attempts(self, key: CallKey) -> _Attempts:
         attempts = self._met.setdefault(hash(key.value), _Attempts())
         if len(self._met) > MOST_GRAPHS:
             self._met.popitem(last=False)
         return attempts
 
     def _record(
-        self, device: Device, key: Key, key_now: Callable[[], Key], step: Callable[[], T]
+        self, device: Device, key: CallKey, key_now: Callable[[], CallKey], step: Callable[[], T]
     ) -> T:
         surroundings = self._surroundings
         outside, random_states = surroundings.snapshot(), surroundings.random_states()
@@ -137,8 +146,8 @@ class Replayer:
                 template, buffers = take_apart(returned, recording)
         except BaseException:
             if recording.interruption is None:
-                _set_phases(key, key.value[1])
-                _salvage(device, recording, key_now().blocks)
+                _set_phases(key, key.phase_values)
+                _salvage(device, recording, key_now())
             raise
         if recording.interruption:
             self._give_up(*recording.interruption)
@@ -151,21 +160,21 @@ class Replayer:
             replay, results = recording.finish(buffers)
             replay.program.run(replay.inputs, results)
         except BaseException:
-            _set_phases(key, key.value[1])
+            _set_phases(key, key.phase_values)
             recording.pending.update(kept_blocks)
-            _salvage(device, recording, key_now().blocks)
+            _salvage(device, recording, key_now())
             raise
         if surroundings.random_line and surroundings.random_states() != random_states:
             self._unsettle(key, "draws random numbers in Python", surroundings.random_line)
         elif not self._widen(key, recording, dependencies, outside):
             after = key_now()
             if self._is_settled(key, after, kept) and self._trusts_uploads(key, recording):
-                self._keep(key, replay, template, after.value[1])
+                self._keep(key, replay, template, after.phase_values)
         return build(template, replay.inputs, results)  # type: ignore[no-any-return]
 
     def _widen(
         self,
-        key: Key,
+        key: CallKey,
         recording: Recording,
         dependencies: dict[int, object],
         outside: dict[Hashable, Key],
@@ -181,7 +190,7 @@ class Replayer:
             self._unsettle(key, "makes a new optimizer every time", users_line())
         return changed
 
-    def _is_settled(self, key: Key, after: Key, kept: list[Pending]) -> bool:
+    def _is_settled(self, key: CallKey, after: CallKey, kept: list[Pending]) -> bool:
         """Whether replaying the recording would do all that calling the step again would."""
         if escaped := [pending.line for pending in kept if not pending.is_state]:
             self._give_up("keeps a new tensor outside its result", escaped[-1])
@@ -193,13 +202,13 @@ class Replayer:
         self._unsettled = 0
         return True
 
-    def _unsettle(self, key: Key, reason: str, line: Line) -> None:
+    def _unsettle(self, key: CallKey, reason: str, line: Line) -> None:
         self._unsettled += 1
         self._attempts(key).unsettled += 1
         if self._unsettled > MOST_UNSETTLED:
             self._give_up(reason, line)
 
-    def _trusts_uploads(self, key: Key, recording: Recording) -> bool:
+    def _trusts_uploads(self, key: CallKey, recording: Recording) -> bool:
         """Data from Python is taken as constant once two recordings have brought in the same."""
         if not recording.uploads:
             return True
@@ -211,18 +220,22 @@ class Replayer:
             self._give_up("brings in different data from Python each time", line)
         return before == hashes
 
-    def _keep(self, key: Key, replay: Replay, template: Any, phases: tuple[Hashable, ...]) -> None:
-        sources = [key.arguments.get(block, block) for block in replay.inputs]
-        captured = frozenset(s for s in sources if isinstance(s, Block))
+    def _keep(
+        self, key: CallKey, replay: Replay, template: Any, phases: tuple[Hashable, ...]
+    ) -> None:
+        positions = key.arguments
+        inputs = [None if block in positions else block for block in replay.inputs]
+        gaps = [(i, positions[b]) for i, b in enumerate(replay.inputs) if b in positions]
+        captured, held = frozenset(filter(None, inputs)), key.model.held + key.held
         replay = replay._replace(inputs=[])
-        self._graphs[key.value] = _Graph(replay, sources, captured, template, phases, key.held)
+        self._graphs[key.value] = _Graph(replay, inputs, gaps, captured, template, phases, held)
         if len(self._graphs) > MOST_GRAPHS:
             del self._graphs[min(self._graphs.items(), key=lambda pair: pair[1].last_used)[0]]
 
     def _give_up(self, reason: str, line: Line) -> None:
         self._gave_up = True
         self._graphs.clear()
-        self._surroundings = Surroundings()
+        self._surroundings, self._owners_key = Surroundings(), None
         self._warn(reason, line)
 
     def _warn(self, reason: str, line: Line) -> None:
@@ -260,11 +273,11 @@ def _recording_into(recording: Recording) -> Iterator[dict[int, object]]:
         recording.stop()
 
 
-def _salvage(device: Device, recording: Recording, wanted: set[Block]) -> None:
+def _salvage(device: Device, recording: Recording, key: CallKey) -> None:
     """After a failed step, give values to the new tensors that the model has kept, and no other."""
     for block in list(recording.pending):
         device.FreeBlock(block)
-        if block not in wanted:
+        if block not in key.model.blocks and block not in key.blocks:
             del recording.pending[block]
     _compute_pending(recording)
 
@@ -277,7 +290,7 @@ def _compute_pending(recording: Recording) -> None:
         replay.program.run(replay.inputs, results)
 
 
-def _set_phases(key: Key, values: Sequence[Hashable]) -> None:
+def _set_phases(key: CallKey, values: Sequence[Hashable]) -> None:
     for phase, value in zip(key.phases, values, strict=True):
         phase.value = value
 

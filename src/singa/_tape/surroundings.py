@@ -14,7 +14,8 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from singa._runtime.recording import _PACKAGE, Line
-from singa._tape.keys import Key, contents_of, is_users, is_users_file, random_state
+from singa._tape.contents import contents_of, is_users, is_users_file, random_state
+from singa._tape.keys import CallKey, Key
 
 _CALLED_BY_US = "forward", "__call__", "__getitem__", "call", "apply", "step", "backward"
 
@@ -26,19 +27,19 @@ class Surroundings:
         self.dependencies: dict[int, object] = {}
         self.random_line: Line | None = None  # where the code mentions `random`
         self._readers: dict[Hashable, Callable[[], object]] = {}
-        self._written: set[Hashable] = set()
+        self._logs: set[Hashable] = set()
 
     def _graph_settings(self) -> list[object]:
         return [*self.dependencies.values(), *(read() for read in self._readers.values())]
 
-    def survey(self, step: object, key: Key) -> bool:
+    def survey(self, step: object, key: CallKey) -> bool:
         """Find what `step` and the objects in `key` can read. Returns whether any of it is new."""
         count = len(self._readers)
         _Survey(self).run(step, key)
         return len(self._readers) > count
 
     def watch(self, place: Hashable, read: Callable[[], object]) -> None:
-        if place not in self._written:
+        if place not in self._logs:
             self._readers.setdefault(place, read)
 
     def snapshot(self) -> dict[Hashable, Key]:
@@ -46,14 +47,15 @@ class Surroundings:
 
     def drop_logs(self, before: dict[Hashable, Key]) -> bool:
         """Stop watching the counters and lists that the step itself has changed, if any."""
-        count = len(self._written)
-        for place, now in self.snapshot().items():
-            was = before.get(place, now)
-            is_plain = not (now.blocks or any(map(_is_state, now.opened)))
-            if is_plain and now.value != was.value:
-                self._written.add(place)
-                del self._readers[place]
-        return len(self._written) > count
+        logs = [
+            place
+            for place, now in self.snapshot().items()
+            if now.settings != before.get(place, now).settings and _is_plain(now)
+        ]
+        self._logs.update(logs)
+        for place in logs:
+            del self._readers[place]
+        return bool(logs)
 
     def random_states(self) -> list[object]:
         """The states of Python's and NumPy's global generators, if the code might use them."""
@@ -61,6 +63,11 @@ class Surroundings:
             return []
         numpy = modules.get("numpy.random")
         return [random.getstate(), numpy and random_state(numpy)]
+
+
+def _is_plain(key: Key) -> bool:
+    """Whether `key` saw no tensor, generator, layer or optimizer."""
+    return not (key.blocks or any(map(_is_state, key.opened)))
 
 
 def _is_state(item: object) -> bool:
@@ -76,12 +83,12 @@ class _Survey:
         self._names = dict.fromkeys(_CALLED_BY_US)
         self._holders: dict[type | ModuleType, None] = {}
         self._done: set[Hashable] = set()
-        self._waiting: list[Key] = []
+        self._waiting: list[Key | CallKey] = []
 
-    def run(self, step: object, key: Key) -> None:
+    def run(self, step: object, key: CallKey) -> None:
         if isinstance(step, MethodType):
             self._method(step.__func__)
-        self._waiting.append(key)
+        self._waiting += key.model, key
         progress = -1
         while progress < len(self._done):
             progress = len(self._done)
@@ -91,7 +98,7 @@ class _Survey:
                 for name in [name for name in self._names if name in vars(holder)]:
                     self._attribute(holder, name)
 
-    def _visit(self, key: Key) -> None:
+    def _visit(self, key: Key | CallKey) -> None:
         for item in (*key.opened, *key.held):
             if isinstance(item, FunctionType):
                 if is_users_file(item.__code__.co_filename):
