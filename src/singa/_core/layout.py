@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from math import prod
 from typing import TypeAlias
 
 from singa._core.errors import ShapeError
@@ -35,6 +36,23 @@ def dense_strides(shape: Shape, order: Order | None = None) -> Strides:
         strides[axis] = step
         step *= max(shape[axis], 1)
     return tuple(strides)
+
+
+@lru_cache(maxsize=4096)
+def stored_size(shape: Shape, strides: Strides) -> int:
+    """The number of elements, not counting repeats along broadcast axes."""
+    return prod(n for n, stride in zip(shape, strides, strict=True) if stride)
+
+
+@lru_cache(maxsize=4096)
+def steps(shape: Shape, strides: Strides) -> Strides:
+    """`strides`, with 0 for the axes along which there is no step to take."""
+    return tuple(stride if n > 1 else 0 for n, stride in zip(shape, strides, strict=True))
+
+
+@lru_cache(maxsize=4096)
+def byte_strides(strides: Strides, width: int) -> Strides:
+    return tuple(stride * width for stride in strides)
 
 
 @lru_cache(maxsize=4096)
@@ -77,10 +95,10 @@ def merge_axes(
     for axis, n in enumerate(shape):
         if n == 1:
             continue
-        steps = tuple(strides[axis] for strides in operands)
-        if loops and loops[-1][1] == tuple(step * n for step in steps):
+        each = tuple(strides[axis] for strides in operands)
+        if loops and loops[-1][1] == tuple(stride * n for stride in each):
             n *= loops.pop()[0]
-        loops.append((n, steps))
+        loops.append((n, each))
     return loops
 
 

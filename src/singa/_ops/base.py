@@ -157,14 +157,14 @@ def executor_of(values: Sequence[Value]) -> Executor:
     """The one owner of `values`."""
     found = None
     for value in values:
-        owner = value.buffer.owner
-        if found is None:
-            found = owner
-        elif owner is not None and owner is not found:
+        if (owner := value.buffer.owner) is found or owner is None:
+            continue
+        if found is not None:
             raise DeviceError(
                 f"The operands are on different devices, {found} and {owner}. "
                 "Move one with `to_device`."
             )
+        found = owner
     if found is None:
         raise TypeError("An op needs at least one operand that is not a plain number.")
     return found

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
+from functools import lru_cache
 from math import prod
 from typing import TypeAlias
 
@@ -48,7 +49,7 @@ class Value:
 
     @property
     def owner(self) -> Executor:
-        return executor_of((self,))
+        return self.buffer.owner or executor_of((self,))
 
     @property
     def ndim(self) -> int:
@@ -60,8 +61,7 @@ class Value:
 
     @property
     def stored_size(self) -> int:
-        """The number of elements, not counting repeats along broadcast axes."""
-        return prod(n for n, stride in zip(self.shape, self.strides, strict=True) if stride)
+        return layout.stored_size(self.shape, self.strides)
 
     @property
     def order(self) -> Order:
@@ -69,7 +69,7 @@ class Value:
 
     @property
     def spec(self) -> Spec:
-        return Spec(self.shape, self.dtype, self.order)
+        return _spec(self.dtype, self.shape, self.strides)
 
     @property
     def geometry(self) -> tuple[DType, Shape, Strides, int]:
@@ -80,8 +80,7 @@ class Value:
         """Equal for values that show the same elements in the same places."""
         buffer = self.buffer
         source = buffer.number.tobytes() if isinstance(buffer, Scalar) else buffer
-        steps = tuple(s if n > 1 else 0 for n, s in zip(self.shape, self.strides, strict=True))
-        return source, self.dtype, self.shape, steps, self.offset
+        return source, self.dtype, self.shape, layout.steps(self.shape, self.strides), self.offset
 
     def lies_in(self, order: Order | None = None) -> bool:
         """Whether the elements lie in `order`, by default row-major, with no gaps."""
@@ -97,7 +96,7 @@ class Value:
 
     def detached(self) -> Value:
         """The same elements, through which no gradient flows."""
-        return self.on(self.buffer)
+        return Value(self.buffer, self.dtype, self.shape, self.strides, self.offset)
 
     def strided(self, shape: Iterable[int], strides: Iterable[int], shift: int = 0) -> Value:
         """Any view of the same buffer, starting `shift` elements after this one."""
@@ -225,6 +224,11 @@ class Value:
 
     def __ge__(self, other: Operand) -> Value:
         return pointwise.elementwise("less_equal", other, self)
+
+
+@lru_cache(maxsize=4096)
+def _spec(dtype: DType, shape: Shape, strides: Strides) -> Spec:
+    return Spec(shape, dtype, layout.memory_order(shape, strides))
 
 
 def scalar(number: float, dtype: DType, shape: Shape = ()) -> Value:

@@ -9,7 +9,14 @@ import numpy as np
 
 from singa._core.dtypes import Array
 from singa._core.errors import ShapeError
-from singa._core.layout import Shape, Strides, dense_strides, inverse, reshaped_strides
+from singa._core.layout import (
+    Shape,
+    Strides,
+    byte_strides,
+    dense_strides,
+    inverse,
+    reshaped_strides,
+)
 from singa._ops.base import Buffer, Call, Gradients, Op, Spec, Values
 from singa._ops.value import Value, scalar
 
@@ -143,5 +150,5 @@ def as_array(memory: Array, view: Value) -> Array:
     if 0 in view.shape:
         return np.empty(view.shape, view.dtype)
     width = view.dtype.itemsize
-    strides = [stride * width for stride in view.strides]
+    strides = byte_strides(view.strides, width)
     return np.ndarray(view.shape, view.dtype, memory, view.offset * width, strides)

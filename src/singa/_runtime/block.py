@@ -5,7 +5,8 @@ from __future__ import annotations
 import weakref
 from collections import defaultdict
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, cast
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
 
 from singa._core.layout import round_up
 from singa._ops import Buffer, Value
@@ -96,7 +97,8 @@ def block_of(value: Value) -> Block:
 
 
 def device_of(value: Value) -> Device:
-    return cast("Device", block_of(value).device)
+    assert isinstance(value.buffer, Block)
+    return value.buffer.device  # type: ignore[return-value]
 
 
 class Pool:
@@ -115,10 +117,11 @@ class Pool:
         self._used = self._spare = self._peak = 0
 
     def take(self, nbytes: int) -> Any:
-        self._collect()
+        if self._dead:
+            self._collect()
         size = _capacity(nbytes)
-        if self._free[size]:
-            memory = self._free[size].pop()
+        if spares := self._free[size]:
+            memory = spares.pop()
             self._spare -= size
         else:
             if self._spare > max(self._peak, _ALWAYS_KEPT):
@@ -135,7 +138,7 @@ class Pool:
     def watch(self, block: Block) -> None:
         """Take back the memory that `block` has now, if any, when the block dies."""
         if block.memory is not None:
-            kept = None if block.shared or block.nbytes >= _LARGEST_KEPT else block.memory
+            kept = None if block._shared or block.nbytes >= _LARGEST_KEPT else block.memory
             self._watched[weakref.ref(block, self._dead.append)] = kept, block.nbytes
 
     def release(self, block: Block) -> None:
@@ -169,13 +172,15 @@ class Pool:
         memory, nbytes = self._watched.pop(block, (None, 0))
         self._used -= nbytes
         if memory is not None:
-            self._free[_capacity(nbytes)].append(memory)
-            self._spare += _capacity(nbytes)
+            size = _capacity(nbytes)
+            self._free[size].append(memory)
+            self._spare += size
 
 
 _ALWAYS_KEPT, _LARGEST_KEPT = 1 << 24, 1 << 30  # bytes
 
 
+@lru_cache(maxsize=4096)
 def _capacity(nbytes: int) -> int:
     """Sizes step by an eighth at most, so that similar requests share memory."""
     step = max(64, 1 << max(nbytes.bit_length() - 4, 0))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from singa._compiler.graph import Graph, Slot
 from singa._compiler.plan import Plan
@@ -12,7 +12,7 @@ from singa._core import settings
 from singa._ops import Buffer, Op, Scalar, Value
 from singa._ops.base import Values
 from singa._ops.convolution import Convolution
-from singa._runtime.block import Block, block_of
+from singa._runtime.block import Block
 from singa._runtime.program import Program
 from singa._runtime.recording import overwritten
 
@@ -31,40 +31,49 @@ class _Entry(NamedTuple):
 class EagerPrograms:
     def __init__(self, device: Engine) -> None:
         self._device = device
-        self._entries: OrderedDict[Hashable, _Entry] = OrderedDict()
+        self._entries: dict[Hashable, _Entry] = {}
+        self._keys: OrderedDict[Program, Hashable] = OrderedDict()  # the one used last is last
         self._table_bytes = 0
 
     def clear(self) -> None:
         self._entries.clear()
+        self._keys.clear()
         self._table_bytes = 0
 
     def run(self, op: Op, inputs: Values, targets: Values = ()) -> Values:
         """Apply `op`. Its first outputs are written to `targets`, and the rest are returned."""
-        blocks: dict[Block, int] = {}
-        key = (
-            op,
-            len(inputs),
-            isinstance(op, Convolution) and settings.winograd(),
-            self._device.backend.switches,
-            *(_describe(x, blocks) for x in inputs + targets),
-        )
+        blocks: dict[Any, int] = {}
+        winograd = isinstance(op, Convolution) and settings.winograd()
+        parts: list[Hashable] = [op, len(inputs), winograd, self._device.backend.switches]
+        for x in inputs + targets:
+            buffer = x.buffer
+            if type(buffer) is Scalar:
+                parts.append(x.key)
+            else:
+                position = blocks.setdefault(buffer, len(blocks))
+                parts += position, buffer.nbytes, x.dtype, x.shape, x.strides, x.offset
+        key = tuple(parts)
         with self._device.lock:
-            if entry := self._entries.pop(key, None):
-                self._entries[key] = entry
+            if entry := self._entries.get(key):
+                self._keys.move_to_end(entry.program)
             else:
                 entry = self._compile(op, inputs, targets, list(blocks))
                 self._keep(key, entry)
         results = entry.program.new_results()
         entry.program.run(list(blocks), results)
-        return tuple(y.on(block) for y, block in zip(entry.outputs, results, strict=True))
+        return tuple(map(Value.on, entry.outputs, results))
 
     def _keep(self, key: Hashable, entry: _Entry) -> None:
         """Add a program, in place of those used longest ago if there is no room."""
         self._table_bytes += entry.program.table_bytes
-        while self._entries and (
-            len(self._entries) >= MOST_PROGRAMS or self._table_bytes > MOST_TABLE_BYTES
+        while self._keys and (
+            len(self._keys) >= MOST_PROGRAMS or self._table_bytes > MOST_TABLE_BYTES
         ):
-            self._table_bytes -= self._entries.popitem(last=False)[1].program.table_bytes
+            program, its_key = next(iter(self._keys.items()))
+            self._entries.pop(its_key, None)
+            del self._keys[program]
+            self._table_bytes -= program.table_bytes
+        self._keys[entry.program] = key
         self._entries[key] = entry
 
     def _compile(self, op: Op, inputs: Values, targets: Values, blocks: list[Block]) -> _Entry:
@@ -80,9 +89,3 @@ class EagerPrograms:
         results = [y.buffer for y in outputs]
         plan = Plan(graph, self._device.backend, list(slots.values()), results, writes)
         return _Entry(Program(self._device, plan), outputs)
-
-
-def _describe(x: Value, blocks: dict[Block, int]) -> Hashable:
-    if isinstance(x.buffer, Scalar):
-        return x.key
-    return blocks.setdefault(block_of(x), len(blocks)), x.buffer.nbytes, x.geometry

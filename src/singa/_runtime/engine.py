@@ -181,14 +181,15 @@ class Engine(ABC):
         Unless `preserve`, tapes that saved a target see the new value. That spares an optimizer
         a copy of each parameter.
         """
-        executor_of(inputs + targets)
+        values = inputs + targets
+        executor_of(values)
         for target in targets:
-            if target.stored_size < target.size:
+            if 0 in target.strides and target.stored_size < target.size:
                 raise ShapeError(
                     "Cannot write to a broadcast tensor, whose elements share memory. "
                     "Write to a `clone` of it."
                 )
-        if recording := self._recording(inputs + targets):
+        if recording := self._recording(values):
             for target, y in zip(targets, recording.apply(op, inputs), strict=True):
                 recording.assign(target, y, preserve=preserve)
         else:

@@ -1,10 +1,10 @@
 """Walking the tape from a result back to the parameters."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import cast
 
-from singa._ops import Value
+from singa._ops import Gradients, Value
 from singa._tape.mode import mode
 from singa._tape.node import Node, Source, V, Variable
 
@@ -22,27 +22,32 @@ def backward(y: V, dy: Value) -> Iterator[tuple[V, V]]:
         )
     root = _root(y)
     nodes = _nodes_behind(root)
-    readers = Counter(
-        id(s.variable) for s in (root, *(s for n in nodes for s in n.sources)) if s.trains
-    )
+    sources = [root, *(source for node in nodes for source in node.sources)]
+    readers = Counter([id(source.variable) for source in sources if source.trains])
     waiting: dict[tuple[int, int], Value] = {}  # by (node, output), or (parameter, -1)
 
-    def deliver(source: Source, gradient: Value | None) -> Iterator[Variable]:
-        parameter = source.variable if source.variable and source.variable.stores_grad else None
-        keys = [(id(parameter), -1)] if parameter else []
-        keys += [(id(source.node), source.output)] if source.node and source.node.trains else []
+    def add(key: tuple[int, int], gradient: Value | None) -> None:
         if gradient is not None:
-            for key in keys:
-                waiting[key] = waiting[key] + gradient if key in waiting else gradient
-        readers[id(source.variable)] -= 1
-        if parameter and not readers[id(parameter)]:
-            yield parameter
+            waiting[key] = waiting[key] + gradient if key in waiting else gradient
+
+    def deliver(sources: Sequence[Source], gradients: Gradients) -> list[Variable]:
+        """Returns the parameters that have now heard from all their readers."""
+        ready = []
+        for (node, output, variable, _, trains), gradient in zip(sources, gradients, strict=True):
+            if trains and variable is not None and variable.stores_grad:
+                add((id(variable), -1), gradient)
+                readers[id(variable)] -= 1
+                if not readers[id(variable)]:
+                    ready.append(variable)
+            if trains and node is not None and node.trains:
+                add((id(node), output), gradient)
+        return ready
 
     def hand_out(parameters: list[Variable]) -> Iterator[tuple[V, V]]:
         for parameter in parameters:
             gradient = waiting.pop((id(parameter), -1), None) or parameter._value.filled(0)
-            others = (dy, *waiting.values())
-            if not gradient.fills_buffer() or any(x.buffer is gradient.buffer for x in others):
+            taken = [x.buffer for x in (dy, *waiting.values())]
+            if not gradient.fills_buffer() or gradient.buffer in taken:
                 gradient = gradient.copy()
             before, mode.local.between_gradients = mode.local.between_gradients, True
             try:
@@ -50,16 +55,14 @@ def backward(y: V, dy: Value) -> Iterator[tuple[V, V]]:
             finally:
                 mode.local.between_gradients = before
 
-    if root.trains:
-        yield from hand_out(list(deliver(root, dy)))
+    yield from hand_out(deliver([root], [dy]))
     for node in nodes:
         dys = [waiting.pop((id(node), index), None) for index in range(len(node.results))]
         wanted = [source.trains for source in node.sources]
-        dxs = node.pull(dys, wanted) if any(dys) else [None] * len(wanted)
-        pairs = zip(node.sources, dxs, strict=True)
-        ready = [p for source, dx in pairs if source.trains for p in deliver(source, dx)]
-        del dys, dxs, pairs
-        yield from hand_out(ready)
+        ready = deliver(node.sources, node.pull(dys, wanted) if any(dys) else [None] * len(wanted))
+        del dys
+        if ready:
+            yield from hand_out(ready)
 
 
 def parameters_behind(y: V) -> list[V]:
@@ -79,7 +82,7 @@ def _nodes_behind(root: Source) -> list[Node]:
     found: dict[int, Node] = {}
     stack = [root]
     while stack:
-        node, *_, trains = stack.pop()
+        node, _, _, _, trains = stack.pop()
         if trains and isinstance(node, Node) and node.trains and id(node) not in found:
             found[id(node)] = node
             stack += node.sources

@@ -79,26 +79,20 @@ class Node:
 
 def link(node: Node, inputs: Sequence[V], outputs: Sequence[Value]) -> list[V]:
     """Variables for `outputs`, which `node` has just computed from `inputs`."""
-    results = [type(inputs[0])._wrap(y) for y in outputs]
+    results = list(map(type(inputs[0])._wrap, outputs))
     if not mode.local.taping:
         for y in results:
             y._untaped = True
         return results
-    node.sources = tuple(
-        Source(
-            x.creator,
-            x._output,
-            x if x.creator is None or x.stores_grad else None,
-            x._value.spec,
-            x._trains,
-        )
-        for x in inputs
-    )
-    node.results = tuple(y.spec for y in outputs)
+    sources, trains, requires_grad = [], False, False
+    for x in inputs:
+        held = x if x.creator is None or x.stores_grad else None
+        sources.append(source := Source(x.creator, x._output, held, x._value.spec, x._trains))
+        trains, requires_grad = trains or source.trains, requires_grad or bool(x.requires_grad)
+    node.sources, node.results = tuple(sources), tuple([y.spec for y in outputs])
     node.owner, node.serial = inputs[0]._value.owner, next(_serials)
     node.differentiable = mode.training
-    node.trains = mode.training and any(source.trains for source in node.sources)
-    requires_grad = any(x.requires_grad for x in inputs)
+    node.trains = node.differentiable and trains
     for index, y in enumerate(results):
         y.creator, y._output, y.requires_grad = node, index, requires_grad
     return results

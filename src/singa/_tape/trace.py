@@ -1,7 +1,9 @@
 """The primitives inside one public function, kept so that it can be differentiated."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import compress, count
+from operator import attrgetter
+from typing import NamedTuple, TypeAlias
 
 from singa._core.dtypes import FLOATS
 from singa._ops import Buffer, Call, Op, Value
@@ -9,23 +11,19 @@ from singa._ops.base import Gradients, Values
 from singa._runtime.block import Block, Saved
 
 _NOWHERE = Buffer(None, 0)
+_slot = attrgetter("slot")
 
 
-class _Kept(NamedTuple):
-    """A value as forward saw it: its slot, its geometry and, if needed, its contents."""
-
-    slot: int
-    view: Value
-    saved: Saved | None
-
-    def restored(self) -> Value:
-        return self.view.on(self.saved.block) if self.saved else self.view
+# A value as forward saw it: its geometry and, if they are needed, its contents.
+_Kept: TypeAlias = tuple[Value, Saved | None]
 
 
 class _Step(NamedTuple):
     op: Op
-    inputs: tuple[_Kept, ...]
-    outputs: tuple[_Kept, ...]
+    input_slots: list[int]
+    output_slots: list[int]
+    inputs: list[_Kept]
+    outputs: list[_Kept]
 
 
 class Trace:
@@ -49,15 +47,18 @@ class Trace:
     def record(self, op: Op, inputs: Values, outputs: Values) -> Values:
         outputs = tuple(map(self.watch, outputs))
         saves_inputs, saves_outputs = op.saves
-        self._steps.append(_Step(op, _keep(inputs, saves_inputs), _keep(outputs, saves_outputs)))
+        slots = list(map(_slot, inputs)), list(map(_slot, outputs))
+        kept = _keep(inputs, saves_inputs), _keep(outputs, saves_outputs)
+        self._steps.append(_Step(op, *slots, *kept))
         return outputs
 
     def pull(self, dys: Gradients, wanted: Sequence[bool]) -> Gradients:
         """The gradients of the `wanted` inputs, from those of the outputs."""
-        live = {slot for slot, needed in enumerate(wanted) if needed}
+        live = set(compress(count(), wanted))
         for step in self._steps:
-            if any(x.slot in live for x in step.inputs):
-                live.update(y.slot for y in step.outputs if y.slot >= 0)
+            if not live.isdisjoint(step.input_slots):
+                live.update(step.output_slots)
+                live.discard(-1)
         totals: dict[int, Value] = {}
 
         def add(slots: Sequence[int], gradients: Gradients) -> None:
@@ -66,22 +67,23 @@ class Trace:
                     totals[slot] = totals[slot] + gradient if slot in totals else gradient
 
         add(self.outputs, dys)
-        for op, inputs, outputs in reversed(self._steps):
-            arriving = [totals.pop(y.slot, None) for y in outputs]
-            if any(dy is not None for dy in arriving):
-                call = Call(
-                    tuple(x.restored() for x in inputs),
-                    tuple(y.restored() for y in outputs),
-                    tuple(x.slot in live for x in inputs),
-                )
-                add([x.slot for x in inputs], op.gradient(call, *arriving))
-        return [totals.get(slot) for slot in range(len(wanted))]
+        for op, input_slots, output_slots, inputs, outputs in reversed(self._steps):
+            arriving = [totals.pop(slot, None) for slot in output_slots]
+            if any(arriving):
+                needed = tuple(map(live.__contains__, input_slots))
+                call = Call(_restored(inputs), _restored(outputs), needed)
+                add(input_slots, op.gradient(call, *arriving))
+        return list(map(totals.get, range(len(wanted))))
 
 
-def _keep(values: Values, contents: bool) -> tuple[_Kept, ...]:
-    return tuple(
-        _Kept(x.slot, x.on(_NOWHERE), x.buffer.saved() if contents else None)
+def _keep(values: Values, contents: bool) -> list[_Kept]:
+    return [
+        (x.on(_NOWHERE), x.buffer.saved() if contents else None)
         if isinstance(x.buffer, Block)
-        else _Kept(x.slot, x, None)
+        else (x, None)
         for x in values
-    )
+    ]
+
+
+def _restored(kept: list[_Kept]) -> Values:
+    return tuple([view.on(saved.block) if saved else view for view, saved in kept])

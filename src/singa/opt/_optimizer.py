@@ -220,12 +220,13 @@ class Optimizer:
         *names: str,
     ) -> None:
         """Run a rule, whose settings are the rate, the weight decay and then those in `names`."""
-        settings = [
-            self._counter._value if name == "step" else self._setting_of(entry, name).value
+        settings = self._settings | entry.settings
+        numbers = [
+            self._counter._value if name == "step" else settings[name].value
             for name in ("lr", "weight_decay", *names)
         ]
-        flags = not self._setting_of(entry, "weight_decay").is_zero, *flags
-        _rules.run(rule, flags, entry.parameter._value, gradient._value, buffers, settings)
+        flags = not settings["weight_decay"].is_zero, *flags
+        _rules.run(rule, flags, entry.parameter._value, gradient._value, buffers, numbers)
 
     # Gradients on their way to `apply`
 
@@ -288,7 +289,7 @@ class Optimizer:
             return Setting(scheduler, self._counter, dtype)
 
     def _all_settings(self) -> list[Setting]:
-        special = (s for entry in self._buffers.entries for s in entry.settings.values())
+        special = [s for x in self._buffers.entries if x.settings for s in x.settings.values()]
         return [*self._settings.values(), *special]
 
     def _move_to(self, device: Device) -> None:

@@ -74,9 +74,9 @@ class Setting:
 
     def catch_up(self) -> None:
         """Write a constant to the device if it has changed."""
-        number = self.scheduler.init_value if type(self.scheduler) is Constant else None
-        if number is None or number == self._written:
+        if type(self.scheduler) is not Constant or self.scheduler.init_value == self._written:
             return
+        number = self.scheduler.init_value
         target = self.tensor._value
         if current.recording is None or current.paused:
             device_of(target).write(target, np.full(1, number, target.dtype))

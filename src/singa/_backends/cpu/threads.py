@@ -146,9 +146,13 @@ class LaunchTable:
         self._slots, blocks, self._offsets = np.array(pointers, INT64).reshape(-1, 3).T.copy()
         used, self._blocks = np.unique(blocks, return_inverse=True)
         self.used: list[int] = used.tolist()  # the blocks whose addresses `run` needs
+        self._bound: tuple[ThreadPool, list[int]] | None = None  # what the words point at
 
     def run(self, addresses: list[int], threads: int) -> None:
         pool = thread_pool()
-        self._words[0] = pool.address
-        self._words[self._slots] = np.array(addresses)[self._blocks] + self._offsets
+        if self._bound != (pool, addresses):
+            self._bound = None  # until the words are whole again
+            self._words[0] = pool.address
+            self._words[self._slots] = np.array(addresses, INT64)[self._blocks] + self._offsets
+            self._bound = pool, addresses
         pool.run(self._address, self._count, threads)
