@@ -1,9 +1,11 @@
 """Losses. Each has shape (1,), `N` is `x.shape[0]`, and targets get no gradient."""
 
+from dataclasses import dataclass
+
 from singa._core.dtypes import FLOATS, DType, computed_as
 from singa._core.errors import ShapeError
 from singa._ops import CheckIndices, SoftmaxCrossEntropy, Value, fused, one_hot, where
-from singa._ops.base import Values
+from singa._ops.base import Call, Composite, Gradients, Values
 from singa.autograd._arguments import Data, number, operand, share
 from singa.autograd._define import operator, register
 from singa.autograd._operator import Builtin
@@ -34,8 +36,34 @@ def softmax_cross_entropy(x: Value, t: Data, *, label_smoothing: float = 0.0) ->
         )
     rows = floating(x if x.ndim == 2 else x.reshape((1, x.size)))
     q = class_distribution(who, rows, targets, share(who, "label_smoothing", label_smoothing))
-    loss = SoftmaxCrossEntropy()(rows, q).mean().reshape((1,))
+    loss = _MeanCrossEntropy()(rows, q)
     return loss if x.ndim == 2 else loss / x.size
+
+
+@dataclass(frozen=True, slots=True)
+class _MeanCrossEntropy(Composite):
+    """The mean over the rows, of shape (1,): in eager mode, one program each way."""
+
+    def expand(self, x: Value, q: Value) -> Values:
+        return (SoftmaxCrossEntropy()(x, q).mean().reshape((1,)),)
+
+    @property
+    def title(self) -> str:
+        return "softmax_cross_entropy"
+
+    @property
+    def saves(self) -> tuple[bool, bool]:
+        return True, False
+
+    def gradient(self, call: Call, dy: Value) -> Gradients:
+        return fused(_cross_entropy_gradient)(*call.inputs, dy), None
+
+
+def _cross_entropy_gradient(x: Value, q: Value, dy: Value) -> Values:
+    each = (dy.reshape((1, 1)).widened() / x.shape[0]).cast(dy.dtype).broadcast((x.shape[0], 1))
+    dx, _ = SoftmaxCrossEntropy().gradient(Call((x, q), (), (True, False)), each)
+    assert dx is not None
+    return (dx,)
 
 
 def class_distribution(who: str, x: Value, targets: Value, smoothing: float = 0.0) -> Value:
