@@ -53,6 +53,24 @@ def test_a_new_rate_every_step_records_nothing(dev):
     in_both_modes(dev, Small, story)
 
 
+def test_a_constant_setting_takes_arithmetic_and_a_schedule_says_why_not():
+    shared = opt.Constant(1.0)
+    sgd = opt.SGD(shared)
+    sgd.lr *= 0.5
+    sgd.lr /= 2
+    sgd.lr += 1
+    sgd.lr -= 0.5
+    sgd.lr = 1 + 2 * sgd.lr
+    assert (sgd.lr.init_value, float(sgd.lr_value), shared.init_value) == (2.5, 2.5, 1)
+    with pytest.raises(ValueError, match=r"`momentum`.*0 or more"):
+        sgd.momentum -= 1
+    with pytest.raises(TypeError):
+        sgd.lr *= "2"
+    sgd.lr = opt.LinearDecay(1, 10)
+    with pytest.raises(TypeError, match=r"LinearDecay is a schedule.*`init_value`"):
+        sgd.lr *= 0.5
+
+
 def test_the_next_step_uses_the_new_rate(dev, use_graph):
     net = compiled(Small(opt.SGD(opt.ExponentialDecay(0.1, 1, 0.9))), dev, use_graph)
     train(net, dev, 4)

@@ -1,6 +1,11 @@
 """Settings as functions of the step count. They are computed on the device, so graphs follow."""
 
+from __future__ import annotations
+
 import math
+from collections.abc import Callable
+from numbers import Real
+from operator import add, mul, sub, truediv
 from typing import Any
 
 from singa._core.dtypes import FLOAT32, FLOAT64
@@ -25,6 +30,31 @@ class DecayScheduler:
 
     def call(self, step: Tensor) -> Tensor:
         raise NotImplementedError(f"{type(self).__name__} must define `call(step)`.")
+
+    def _combined(self, function: Callable[[float, float], float], number: object) -> Constant:
+        """For `optimizer.lr *= 0.5` and the like, which only a constant can answer."""
+        if type(self) is not Constant:
+            raise TypeError(
+                f"{type(self).__name__} is a schedule, not a number, so it takes no arithmetic. "
+                "Change its `init_value`, or assign a number or another scheduler."
+            )
+        if not isinstance(number, Real):
+            return NotImplemented  # type: ignore[no-any-return]
+        return Constant(function(self.init_value, float(number)))
+
+    def __mul__(self, number: float) -> Constant:
+        return self._combined(mul, number)
+
+    def __truediv__(self, number: float) -> Constant:
+        return self._combined(truediv, number)
+
+    def __add__(self, number: float) -> Constant:
+        return self._combined(add, number)
+
+    def __sub__(self, number: float) -> Constant:
+        return self._combined(sub, number)
+
+    __rmul__, __radd__ = __mul__, __add__
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
