@@ -11,9 +11,8 @@ from singa import data, tensor, zoo
 from singa._run_folder.arrays import read_arrays
 from singa._run_folder.folder import RunFolder
 from singa._runtime import Device
-from singa._tape import mode
 from singa.model import Model
-from singa.model._states import restore
+from singa.model._states import make_states, restore
 from singa.model._training import network
 
 File: TypeAlias = str | os.PathLike[str]
@@ -43,11 +42,9 @@ class Run:
         self.classes = self.recipe.classes
         name = description["options"]["model"]
         self.model: Model = zoo.create(name, num_classes=len(self.classes))
-        example = tensor.Tensor((1, *self.recipe.shape), device)
-        with mode.overriding(training=False):
-            self.model.compile([example], is_train=False, use_graph=True)
+        make_states(self.model, self.recipe.shape, device, use_graph=True)
         restore(folder.model, self.model, read_arrays(folder.model)[0])
-        self._device = example.device
+        self._device = network.home_of(self.model)
 
     def predict(
         self, files: File | Iterable[File], *, top: int = 1, encoding: str | None = None

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from singa._cli.options import check_onnx_name
 from singa._cli.output import say
 
 
@@ -29,8 +30,7 @@ def convert(
     from singa.tensor import Tensor
 
     file = file or caffemodel.with_suffix(".onnx")
-    if file.suffix.lower() != ".onnx":
-        raise ValueError(f"convert writes ONNX, but {file} is not named like it. End it in .onnx.")
+    check_onnx_name("convert", file)
     net = converter.load_caffe(prototxt, caffemodel, input_shapes=dict(map(_shape, shape or [])))
     inputs = [Tensor(lengths, name=name) for name, lengths in net.input_shapes.items()]
     model = sonnx.export_model(net, inputs, free_batch=free_batch)

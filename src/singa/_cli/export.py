@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from singa._cli.options import RunPath
+from singa._cli.options import RunPath, check_onnx_name
 from singa._cli.output import say
 
 
@@ -21,7 +21,6 @@ def export(
     from singa.sonnx._exporting.runs import export_run
 
     file = file or Path(run) / "model.onnx"
-    if file.suffix.lower() != ".onnx":
-        raise ValueError(f"export writes ONNX, but {file} is not named like it. End it in .onnx.")
+    check_onnx_name("export", file)
     write(export_run(load_run(run)), file)
     say(file)

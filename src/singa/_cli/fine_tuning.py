@@ -11,10 +11,9 @@ from singa._cli.progress import Bar
 from singa._core.dtypes import Array
 from singa._run_folder.arrays import read_arrays
 from singa._run_folder.folder import RunFolder
-from singa._tape import mode
 from singa.device import Device
 from singa.model import Model
-from singa.model._states import restore
+from singa.model._states import make_states, restore
 from singa.model._training.checkpoint import weights_in
 from singa.model._training.network import infer
 from singa.tensor import Tensor
@@ -89,8 +88,7 @@ def with_new_head(net: Classifier, found: data.Data) -> Classifier:
 
 def recall(net: Model, folder: RunFolder, found: data.Data, device: Device) -> None:
     """Take the weights from the run's checkpoint, so that resuming needs no download."""
-    with mode.overriding(training=False):
-        net.compile([Tensor((1, *found.recipe.shape), device)], is_train=False)
+    make_states(net, found.recipe.shape, device)
     restore(folder.checkpoint, net, weights_in(read_arrays(folder.checkpoint)[0]))
 
 

@@ -68,6 +68,13 @@ class TrainOptions:
         return cls(**{name: stored[name] for name in kinds})
 
 
+def check_onnx_name(command: str, file: Path) -> None:
+    if file.suffix.lower() != ".onnx":
+        raise ValueError(
+            f"{command} writes ONNX, but {file} is not named like it. End it in .onnx."
+        )
+
+
 def fraction_or_path(text: str | None) -> float | str | None:
     if text is None:
         return None

@@ -13,8 +13,7 @@ def zoo(
     ] = None,
 ) -> None:
     """List the ready-made models."""
-    from singa import tensor
-    from singa._tape import mode
+    from singa.model._states import make_states
     from singa.zoo import create
     from singa.zoo._catalogue import CATALOGUE, look_up
 
@@ -26,7 +25,6 @@ def zoo(
         say_table([("model", "usual input", "parameters", "pretrained weights"), *rows])
         return
     net = create(name)
-    with mode.overriding(training=False):
-        net.compile([tensor.Tensor((1, *look_up(name).shape))], is_train=False)
+    make_states(net, look_up(name).shape)
     for line in net.summary().splitlines():
         say(line)

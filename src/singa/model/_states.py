@@ -9,9 +9,11 @@ import numpy as np
 from singa._core.dtypes import FLOATS, Array
 from singa._core.errors import ShapeError
 from singa._core.layout import Shape
+from singa._tape import mode
 from singa._tape.keys import Key
-from singa.device import get_default_device
+from singa.device import Device, get_default_device
 from singa.layer import Layer
+from singa.model import Model
 from singa.tensor import Tensor, to_numpy
 
 Path = str | os.PathLike[str]
@@ -58,6 +60,17 @@ def auxiliary(tensors: Mapping[str, Tensor]) -> dict[str, Array]:
                 f"{name!r}. Wrap numbers with `tensor.from_numpy`."
             )
     return {name: to_numpy(x) for name, x in tensors.items()}
+
+
+def make_states(
+    model: Model, sample: Shape, device: Device | None = None, *, use_graph: bool = False
+) -> None:
+    """Make those that are missing, for samples of this shape, and leave the model evaluating.
+
+    Unlike `compile`, this leaves `autograd.training` as it is.
+    """
+    with mode.overriding(training=False):
+        model.compile([Tensor((1, *sample), device)], is_train=False, use_graph=use_graph)
 
 
 def check_fit(path: Path, model: Layer, shapes: Mapping[str, Shape]) -> None:

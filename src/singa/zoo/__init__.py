@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 from singa import layer
+from singa.model._states import make_states
 from singa.zoo._catalogue import CATALOGUE, look_up
 from singa.zoo._classifier import Classifier
 from singa.zoo._inception import Inception
@@ -58,5 +59,5 @@ def create(
     _pretrained.load(net, *files, architecture=architecture, shape=entry.shape)
     if num_classes is not None:
         net.head, net.classes = layer.Linear(num_classes), None
-        _pretrained.build(net, entry.shape)
+        make_states(net, entry.shape, use_graph=True)
     return net

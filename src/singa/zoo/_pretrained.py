@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from singa import layer, tensor
+from singa import layer
 from singa._core.dtypes import Array
 from singa._core.layout import Shape
 from singa._core.safetensors import read_array
-from singa._tape import mode
-from singa.model._states import check_shapes, restore
+from singa.model._states import check_shapes, make_states, restore
 from singa.zoo._classifier import Classifier
 from singa.zoo._published import CONFIG, class_names, read_config
 
@@ -32,7 +31,7 @@ def load(net: Classifier, weights: Path, config: Path, *, architecture: str, sha
         )
     if (biases := arrays.get(f"{names[-1]}.bias")) is not None and biases.size:
         net.head = layer.Linear(biases.size)
-    build(net, shape)
+    make_states(net, shape, use_graph=True)
     restore(weights, net, _translated(weights, arrays, net, names, f"{publisher}'s {architecture}"))
     net.classes = class_names(net.head.out_features)
     if described is not None:
@@ -42,12 +41,6 @@ def load(net: Classifier, weights: Path, config: Path, *, architecture: str, sha
             f"{config} names {len(net.classes)} classes, but {weights} has "
             f"{net.head.out_features}. Use the {CONFIG} that came with these weights."
         )
-
-
-def build(net: Classifier, shape: Shape) -> None:
-    """Make the parameters that are missing, and leave the model evaluating in graph mode."""
-    with mode.overriding(training=False):
-        net.compile([tensor.Tensor((1, *shape))], is_train=False, use_graph=True)
 
 
 def _read(path: Path) -> dict[str, Array]:

@@ -15,7 +15,8 @@ from singa._runtime import Device
 from singa._tape.replay import dry_run
 from singa.model import Model
 from singa.model._states import as_tensor, check_fit, restore, to_save
-from singa.model._training.network import Tally, home_of, training
+from singa.model._training.network import home_of, training
+from singa.model._training.tally import Tally
 from singa.tensor import Tensor
 
 Record: TypeAlias = dict[str, float]

@@ -20,8 +20,9 @@ from singa.model._training import checkpoint, sharing
 from singa.model._training.batches import Batch, Batches, legend_of
 from singa.model._training.checkpoint import Position, Record
 from singa.model._training.interrupts import deferred_interrupt
-from singa.model._training.network import Tally, measure, number, training, upload
+from singa.model._training.network import measure, number, training, upload
 from singa.model._training.steps import Step
+from singa.model._training.tally import Tally
 
 SAVE_EVERY = 300.0  # seconds
 
