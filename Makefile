@@ -1,7 +1,7 @@
 # Each target makes the virtual environment that it needs.
 PYTHON ?= python3
 
-.PHONY: demo docs test test-gpu lint bench dist image image-test
+.PHONY: demo docs test test-gpu lint bench fuzz dist image image-test
 
 demo: .venv/demo/ready
 	.venv/demo/bin/singa train
@@ -29,6 +29,14 @@ lint: .venv/everything/ready
 docs: .venv/docs/ready
 	NO_MKDOCS_2_WARNING=1 .venv/docs/bin/mkdocs build
 
+# Each parser for FUZZ_SECONDS, then FUZZ_SEEDS cases of each kind of kernel between guard pages.
+FUZZ_SECONDS ?= 60
+FUZZ_SEEDS ?= 100
+fuzz: .venv/fuzz/ready
+	for target in binfile snapshot pickle states image-list table csv-line; do \
+	  .venv/fuzz/bin/python tools/fuzz.py $$target $(FUZZ_SECONDS) || exit; done
+	PYTHONPATH=tests .venv/fuzz/bin/python -m support.random_kernels 100 $(FUZZ_SEEDS)
+
 bench: .venv/bench/ready
 	.venv/bench/bin/python benchmarks/compare.py $(BENCH_FLAGS)
 
@@ -48,6 +56,7 @@ image-test:
 
 EXTRAS_dist = [release]
 EXTRAS_test = [test]
+EXTRAS_fuzz = [fuzz]
 EXTRAS_docs = [docs]
 EXTRAS_bench = [peers]
 EXTRAS_everything = [test,peers,all,browser,docs,nvrtc,schemas]

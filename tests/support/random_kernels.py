@@ -1,0 +1,208 @@
+"""Ops and their gradients over random shapes and strides, run between guard pages.
+
+With `tests` on the path, `python -m support.random_kernels FIRST COUNT` runs COUNT seeds of every
+family. Each case is printed before it runs, so after a fault the last line names it.
+"""
+
+import faulthandler
+import random
+import sys
+
+import numpy as np
+
+from singa import device
+from singa._core.dtypes import BFLOAT16
+from singa._functional.attention import attention
+from singa._ops import (
+    Conv,
+    Gather,
+    Normalize,
+    Scatter,
+    Softmax,
+    Window,
+    average_pool,
+    concatenate,
+    matmul,
+    max_pool,
+    maximum,
+    pad,
+    recur,
+    take,
+)
+from singa._tape import Node, Variable, mode, record
+from support.guard_pages import GuardPages
+from support.recurrent import GATES
+from support.values import compute, lying_in
+
+LENGTHS = (1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 23, 33, 50)
+
+# A family takes a `Random`, and gives a function of values, its operands' shapes, and its settings.
+
+
+def loop(rng):
+    shape = rng.choices(LENGTHS, k=rng.randint(1, 3))
+    if rng.random() < 0.2:
+        shape = [rng.choice((0, 1, 3)), rng.choice((4099, 20001))]
+    other = [rng.choice((1, n, n)) for n in shape]
+    return lambda x, y: maximum(x * y, x).map("tanh"), [shape, other], ()
+
+
+def reduction(rng):
+    shape = rng.choices((*LENGTHS, 257), k=2) + rng.choices((1, 3, 9), k=rng.randrange(3))
+    axes = tuple(sorted(rng.sample(range(len(shape)), rng.randint(1, len(shape)))))
+    name = rng.choice(["sum", "max", "softmax"])
+    function = Softmax(axes) if name == "softmax" else lambda x: getattr(x, name)(axes)
+    return function, [shape], (name, axes)
+
+
+def copies(rng):
+    shape, widths = rng.choices(LENGTHS[2:], k=3), [(rng.randint(-1, 2), 1) for _ in range(3)]
+    order, axis = tuple(rng.sample(range(3), 3)), rng.randrange(3)
+
+    def function(x, y):
+        return pad(concatenate([x, y], axis).arranged(order), widths, 1)
+
+    return function, [shape, shape], (axis, order, widths)
+
+
+def product(rng):
+    rows, depth, columns = rng.choices((0, *LENGTHS, 64, 129, 321), k=3)
+    if rng.random() < 0.2:
+        rows, depth, columns = rows % 20, rng.choice((2049, 5000)), columns % 40
+    batch = rng.choices((1, 2, 3), k=rng.randrange(3))
+    return matmul, [(*batch, rows, depth), (*batch[rng.randrange(3) :], depth, columns)], ()
+
+
+def _window(rng, sizes=(1, 2, 3, 5), dilations=(1, 1, 2)):
+    """A window, and an image that it fits."""
+    size, stride, dilation = (tuple(rng.choices(c, k=2)) for c in (sizes, (1, 1, 2, 3), dilations))
+    padding = tuple(tuple(rng.choices((0, 0, 1, 3), k=2)) for _ in range(2))
+    axes = zip(size, dilation, padding, strict=True)
+    image = [max((n - 1) * gap + 1 - sum(pads), 1) + rng.randrange(20) for n, gap, pads in axes]
+    return Window(size, stride, padding, dilation), image
+
+
+def _convolution(rng, window, image, groups, channels, filters):
+    shapes = (rng.choice((1, 2, 5)), groups * channels, *image), (groups * filters, channels)
+    return Conv(window, groups), [shapes[0], (*shapes[1], *window.size)], (window, groups)
+
+
+def direct(rng):
+    channels, filters = rng.choices((1, 2, 3, 8, 13, 24), k=2)
+    return _convolution(rng, *_window(rng), rng.choice((1, 1, 2, 3)), channels, filters)
+
+
+def depthwise(rng):
+    return _convolution(rng, *_window(rng), rng.choice(LENGTHS[1:]), 1, rng.choice((1, 1, 2)))
+
+
+def winograd(rng):
+    side, padding = rng.choice((3, 3, 5)), tuple((rng.randrange(3),) * 2 for _ in range(2))
+    channels, filters = rng.choices((48, 67, 100), k=2)
+    image = [side + rng.randint(6, 16) for _ in range(2)]
+    return _convolution(rng, Window((side, side), padding=padding), image, 1, channels, filters)
+
+
+def pooling(rng):
+    pool = rng.choice((max_pool, average_pool))
+    window, image = _window(rng, (2, 3), (1,))
+    shape = rng.choice((1, 3)), rng.choice(LENGTHS), *image
+    return lambda x: maximum(pool(x, window), -9), [shape], (pool.__name__, window)
+
+
+def batch_norm(rng):
+    shape = rng.randint(2, 5), rng.choice(LENGTHS), *rng.choices(LENGTHS[:8], k=rng.randrange(3))
+    normalize = Normalize((0, *range(2, len(shape))), 1.0)
+    spread = (1, shape[1], *[1] * (len(shape) - 2))
+    return lambda *xs: normalize.outputs(*xs)[0], [shape, spread, spread], ()
+
+
+def indexing(rng):
+    shape, axis = rng.choices(LENGTHS, k=2), rng.randrange(2)
+    chosen = [rng.choice(LENGTHS) if i == axis else n for i, n in enumerate(shape)]
+    indices = np.random.default_rng(rng.randrange(99)).integers(0, shape[axis], chosen, np.int32)
+    name = rng.choice(["gather", "take", "scatter", "scatter and add"])
+
+    def function(x, updates):
+        if name == "take":
+            return take(x, x.owner.constant(indices[0]), axis)
+        if name == "gather":
+            return Gather(axis)(x, x.owner.constant(indices)) * updates
+        return Scatter(axis, name != "scatter")(x, x.owner.constant(indices), updates)
+
+    return function, [shape, chosen], (name, axis)
+
+
+def recurrent(rng):
+    cell, reverse = rng.choice(list(GATES)), rng.random() < 0.5
+    steps, batch, size = rng.randint(1, 4), rng.choice(LENGTHS[:7]), rng.choice((*LENGTHS, 67))
+    lengths, width = np.array(rng.choices(range(steps + 1), k=batch), np.int32), GATES[cell] * size
+
+    def function(x, w, bias, state):
+        options = {"lengths": x.owner.constant(lengths), "reverse": reverse}
+        return recur(cell, x, w / size, biases=[bias], initial=[state], **options)[0]
+
+    shapes = [(steps, batch, width), (size, width), (width,), (batch, size)]
+    return function, shapes, (cell, lengths.tolist(), reverse)
+
+
+def attending(rng):
+    batch, heads, (steps, sources, size) = *rng.choices((1, 3), k=2), rng.choices(LENGTHS, k=3)
+    causal, shapes = rng.random() < 0.5, [(batch, n, heads * size) for n in (steps, *[sources] * 2)]
+    return lambda *xs: attention(*xs, heads=heads, causal=causal), shapes, (heads, causal)
+
+
+FAMILIES = (
+    *(loop, reduction, copies, product, direct, depthwise, winograd),
+    *(pooling, batch_norm, indexing, recurrent, attending),
+)
+
+
+def _operand(rng, shape, dtype):
+    """An array in any order of axes, and steps that view it in `shape`, first element to last."""
+    steps = [rng.choice((-1, 2)) if rng.random() < 0.12 else 1 for _ in shape]
+    stored = [n and (n - 1) * abs(step) + 1 for n, step in zip(shape, steps, strict=True)]
+    axes = list(range(len(shape)))
+    order = rng.choice([axes, [0, *axes[2:], *axes[1:2]], rng.sample(axes, len(axes))])
+    numbers = np.random.default_rng(rng.randrange(99)).integers(-3, 4, stored)
+    return lying_in(order, (numbers / 4).astype(dtype)), steps
+
+
+def check(guards, family, seed):
+    rng, cpu = random.Random(f"{family.__name__} {seed}"), device.get_default_device()
+    function, shapes, settings = family(rng)
+    dtype = rng.choice([np.float32] * 12 + [np.float64, np.float16, BFLOAT16])
+    arrays, steps = zip(*(_operand(rng, shape, dtype) for shape in shapes), strict=True)
+    device.set_num_threads(rng.choice((1, 1, 3)))
+
+    def with_gradients(*stored):
+        views = zip(stored, steps, strict=True)
+        inputs = [Variable._wrap(x[tuple(slice(None, None, n) for n in by)]) for x, by in views]
+        with mode.overriding(training=True):
+            (y,) = record(node := Node(), function, *inputs)
+        gradients = node.pull([y._value.map("tanh")], [True] * len(inputs))
+        return y._value, *(g for g in gradients if g is not None)
+
+    first = None
+    for at_end, use_graph in ((True, False), (True, True), (False, False), (False, True)):
+        where = f"{'graph' if use_graph else 'eager'}, guards {'after' if at_end else 'before'}"
+        print(family.__name__, seed, where, np.dtype(dtype), shapes, steps, *settings, flush=True)
+        guards.start_afresh(at_end=at_end)
+        results = [y.astype(np.float64) for y in compute(cpu, use_graph, with_gradients, *arrays)]
+        for y, expected in zip(results, first := first or results, strict=True):
+            tolerance = 1e-3 if np.dtype(dtype).itemsize > 2 else 0.1
+            tolerance *= 1 + np.abs(expected).max(initial=0)
+            np.testing.assert_allclose(y, expected, atol=tolerance, equal_nan=False)
+
+
+def main(first, count):
+    faulthandler.enable()
+    guards = GuardPages()
+    for seed in range(first, first + count):
+        for family in FAMILIES:
+            check(guards, family, seed)
+    print(f"{count * len(FAMILIES)} cases passed")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
