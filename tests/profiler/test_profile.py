@@ -6,6 +6,12 @@ import numpy as np
 import pytest
 
 from singa import autograd, layer, model, opt, profiler, tensor
+from singa._backends.cuda.cudnn import CudnnConvolution, Problem
+from singa._compiler.graph import Node, Slot
+from singa._core.dtypes import FLOAT32
+from singa._ops import Conv, ConvInputGrad, ConvWeightGrad, Spec
+from singa._ops.windows import Window
+from singa._runtime.work import flops
 from singa.profiler import _profile
 
 
@@ -59,6 +65,19 @@ def test_a_convolution_is_credited_with_the_direct_count(dev, winograd, monkeypa
     with profiler.Profile(dev) as found:
         conv(x)
     assert sum(kernel.flops for kernel in found.kernels) == 2 * (2 * 48 * 16 * 16) * (32 * 9)
+
+
+def test_the_three_passes_of_a_convolution_count_the_same_through_cudnn_too():
+    shapes = (2, 6, 9, 9), (8, 3, 3, 3), (2, 8, 4, 4)
+    x, w, y = (Slot.value(None, Spec(shape, FLOAT32)) for shape in shapes)
+    settings = Window((3, 3), (2, 2)), 2
+    for node in (
+        Node(Conv(*settings), (x, w), (y,)),
+        Node(ConvInputGrad(*settings, (9, 9)), (y, w), (x,)),
+        Node(ConvWeightGrad(*settings), (x, y), (w,)),
+    ):
+        library = node._replace(op=CudnnConvolution(Problem(node.op, FLOAT32, shapes, False)))
+        assert flops(node) == flops(library) == 2 * (2 * 8 * 4 * 4) * (3 * 9)
 
 
 def test_a_recurrence_is_credited_with_its_products(dev):

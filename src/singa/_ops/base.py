@@ -94,6 +94,11 @@ class Op:
     def title(self) -> str:
         return type(self).__name__
 
+    @property
+    def stands_for(self) -> Op | None:
+        """The op whose work this one does, if it is a back end's own form of another."""
+        return None
+
     def run(self, inputs: Values) -> Values:
         return executor_of(inputs).apply(self, inputs)
 

@@ -43,6 +43,8 @@ def flops(node: Node) -> int:
             return x.size
         case MaxPool(window), _, (y, *_):
             return y.size * prod(window.size)
+        case op, _, _ if op.stands_for:
+            return flops(node._replace(op=op.stands_for))
     return 0
 
 

@@ -43,6 +43,10 @@ class CudnnConvolution(Op):
     def title(self) -> str:
         return f"cuDNN {self.problem.op.title}"
 
+    @property
+    def stands_for(self) -> Op:
+        return self.problem.op
+
     def infer(self, a: Value, b: Value) -> tuple[Spec]:
         return (Spec(self.problem.shapes[2], a.dtype, CHANNELS_LAST),)
 
