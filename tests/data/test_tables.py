@@ -103,6 +103,7 @@ REFUSED = {
     r"csv:3: column 'a' has '1,234', which is ambiguous": 'a,b\n7,x\n"1,234",x\n8,y\n5,y',
     r"table\.csv:3: column 'units' has 'seven', which is not": text().replace(",7,", ",seven,"),
     r"table\.csv:3: column 'units' has 'inf'": text().replace(",7,", ",inf,"),
+    r"csv:2: column 'a' has '1e999', but numbers must be within": "a,b\n1e999,x\n$2,x\n3,y\n5,y",
     r"'417\.25', a fractional number.*Model\.fit": "a,b\n1,2\n5,417.25",
     r"csv:3 is not text in the encoding UTF-8.*--encoding": text().encode("cp1252"),
     r"null characters.*--encoding": "a,b\n1,2".encode("utf-16-le"),
@@ -115,6 +116,7 @@ REFUSED = {
 }
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("message", REFUSED)
 def test_an_unusable_file_is_refused_with_line_and_cause(write, message):
     with pytest.raises(data.DataError, match=message):

@@ -141,3 +141,9 @@ def test_long_rows_and_special_numbers_read_back():
     row = np.float32([np.nan, np.inf, -np.inf, *range(50_000)])
     (data,) = io.CSVDecoder().decode(io.CSVEncoder().encode([from_numpy(row)]))
     np.testing.assert_array_equal(to_numpy(data), row)
+
+
+def test_a_number_beyond_float32_is_named_in_a_warning():
+    with pytest.warns(UserWarning, match="'1e39,-inf,2' has numbers beyond float32") as told:
+        (values,) = io.CSVDecoder().decode("1e39,-inf,2")
+    assert len(told) == 1 and np.array(values).tolist() == [np.inf, -np.inf, 2]

@@ -2,16 +2,17 @@
 
 import hashlib
 import math
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from singa._core.dtypes import Array
+
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-Array = NDArray[Any]
 Indices = NDArray[np.intp]
 Digests = NDArray[np.uint64]
 
@@ -41,6 +42,13 @@ def digests(store: Store, rows: Indices) -> Digests:
         for sample in np.ascontiguousarray(chunk).reshape(len(chunk), -1).view(np.uint8):
             found += hashlib.sha256(sample.data).digest()[:8]
     return np.frombuffer(found, "<u8")
+
+
+def distinct(texts: Iterable[str]) -> tuple[list[str], Indices]:
+    """The different texts in order of appearance, and each text's place among them."""
+    seen: dict[str, int] = {}
+    places = np.fromiter((seen.setdefault(text, len(seen)) for text in texts), np.intp)
+    return list(seen), places
 
 
 def picture(pixels: Array) -> "Image":

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from singa.data._arrays import Array
+from singa._core.dtypes import Array
 from singa.data._background import map_ahead
 from singa.data._errors import DataError, check_count
 from singa.data._listing import read_image_list

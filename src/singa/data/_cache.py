@@ -21,9 +21,10 @@ from typing import BinaryIO
 
 import numpy as np
 
+from singa._core.dtypes import Array
 from singa._core.files import replacing
 from singa._core.settings import cache_dir
-from singa.data._arrays import Array, Digests, Indices, digests
+from singa.data._arrays import Digests, Indices, digests
 from singa.data._errors import DataError, option
 from singa.data._images import Form, Images, decode
 from singa.data._progress import Progress

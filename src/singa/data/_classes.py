@@ -7,7 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from singa.data._arrays import Array, Indices
+from singa._core.dtypes import Array
+from singa.data._arrays import Indices, distinct
 from singa.data._errors import DataError, some
 
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,18}")
@@ -23,8 +24,7 @@ class Labels:
     @classmethod
     def of(cls, names: Iterable[str]) -> Self:
         """From each sample's class name. Classes are sorted: by value if all are whole numbers."""
-        seen: dict[str, int] = {}
-        places = np.fromiter((seen.setdefault(name, len(seen)) for name in names), np.int32)
+        seen, places = distinct(names)
         numeric = all(map(_WHOLE_NUMBER.fullmatch, seen))
         classes = sorted(seen, key=lambda name: (int(name) if numeric else 0, name))
         return cls(tuple(classes), cls(tuple(seen), places).among(classes, ""))

@@ -9,7 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from singa.data._arrays import Array
+from singa._core.dtypes import Array
+from singa.data._arrays import distinct
 from singa.data._classes import Spellings
 from singa.data._csv import Table
 from singa.data._dates import is_named_for_dates, numbered_date, written_date
@@ -34,15 +35,13 @@ class Texts:
 
     @classmethod
     def read(cls, cells: Array) -> Self:
-        seen: dict[str, int] = {}
-        places = np.fromiter((seen.setdefault(cell, len(seen)) for cell in cells.tolist()), np.intp)
+        seen, places = distinct(cells.tolist())
         names = ("" if is_missing(text) else _SPACES.sub(" ", plain(text)) for text in seen)
-        return cls(list(seen), places).renamed(names)
+        return cls(seen, places).renamed(names)
 
     def renamed(self, names: Iterable[str]) -> Self:
-        seen: dict[str, int] = {}
-        places = np.fromiter((seen.setdefault(name, len(seen)) for name in names), np.intp)
-        return type(self)(list(seen), places[self.places])
+        values, places = distinct(names)
+        return type(self)(values, places[self.places])
 
     def in_one_case(self) -> Self:
         """With "Yes", "yes" and "YES" all spelt as the commonest of them.
@@ -207,8 +206,8 @@ def why_useless(name: str, content: Array | Texts, rows: Array) -> str | None:
         if (places == places[0]).all():
             return "constant"
         present = places[np.array([text != "" for text in content.values])[places]]
-        distinct = len(np.unique(present)) > _DISTINCT_SHARE * len(present)
-        return "nearly all distinct" if distinct else None
+        is_varied = len(np.unique(present)) > _DISTINCT_SHARE * len(present)
+        return "nearly all distinct" if is_varied else None
     if len(np.unique(content[rows])) == 1:
         return "constant"
     if (content % 1 == 0).all():

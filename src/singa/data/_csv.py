@@ -11,7 +11,7 @@ from typing import TextIO
 
 import numpy as np
 
-from singa.data._arrays import Array
+from singa._core.dtypes import Array
 from singa.data._errors import DataError, option, quoted, some
 from singa.data._numbers import is_missing, is_number
 from singa.data._text import plain, reading_text

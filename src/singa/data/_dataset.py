@@ -10,7 +10,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from singa.data._arrays import Array, Digests, Indices, Store, digests, picture
+from singa._core.dtypes import Array
+from singa.data._arrays import Digests, Indices, Store, digests, picture
 from singa.data._errors import DataError
 from singa.data._recipe import ImageRecipe, Recipe
 from singa.data._split import split

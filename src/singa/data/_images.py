@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from singa._core.dtypes import Array
 from singa._core.settings import thread_count
-from singa.data._arrays import Array, Indices, picture
+from singa.data._arrays import Indices, picture
 from singa.data._background import map_ahead
 from singa.data._errors import DataError
 from singa.io import FormatError

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from singa.data._arrays import Array
+from singa._core.dtypes import Array
 from singa.data._background import map_ahead
 from singa.data._dataset import Dataset
 from singa.data._errors import DataError, check_count

@@ -10,7 +10,8 @@ from typing import Self
 
 import numpy as np
 
-from singa.data._arrays import Array
+from singa._core.dtypes import Array
+from singa.data._arrays import distinct
 from singa.data._errors import DataError
 
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "?"})
@@ -100,8 +101,7 @@ class Numbers:
 
     @classmethod
     def _read_any(cls, cells: Array) -> Self:
-        seen: dict[str, int] = {}
-        places = np.fromiter((seen.setdefault(cell, len(seen)) for cell in cells.tolist()), np.intp)
+        seen, places = distinct(cells.tolist())
         readings = np.fromiter(map(_values, seen), (np.float64, 2))
         point, comma = ~np.isnan(readings.T)
         text = ~(point | comma | np.fromiter(map(is_missing, seen), bool))
@@ -139,9 +139,7 @@ class Numbers:
                 "Correct it, or leave the cell empty if the value is missing."
             )
         point, comma = self.with_point, self.with_comma
-        open_rows = (
-            np.flatnonzero(np.abs(point - comma) > 0) if point is not comma else np.arange(0)
-        )
+        open_rows = np.flatnonzero((point < comma) | (point > comma))  # neither is NaN
         marks = set(self.marks or file_marks)
         if len(open_rows) and len(marks) != 1:
             # A file split by commas or tabs has decimal points, unless it shows a comma.

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from singa.data._arrays import Array
+from singa._core.dtypes import Array
 from singa.data._classes import Labels
 from singa.data._errors import DataError
 from singa.io._pickles import unpickle

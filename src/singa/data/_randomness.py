@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from singa.data._arrays import Array
+from singa._core.dtypes import Array
 from singa.data._errors import DataError
 
 _LARGEST_SHIFT = 1 / 8  # of the side

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from singa.data._arrays import Array
+from singa._core.dtypes import Array
 from singa.data._errors import DataError
 
 _VERSION = 2  # version 1, still written where it will do, has no `DateColumn`

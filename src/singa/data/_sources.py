@@ -5,6 +5,7 @@ from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeAlias
 
 from singa.data._classes import Labels
 from singa.data._errors import DataError, option
@@ -14,9 +15,10 @@ from singa.data._named import NAMES, name_of, read_copy, read_named
 from singa.data._progress import Progress
 from singa.data._published import Parts
 from singa.io import FormatError
+from singa.io._base import PathLike
 from singa.io._index import index_records, record_format
 
-Source = str | os.PathLike[str]
+Source: TypeAlias = PathLike  # or one of `NAMES`
 
 _OTHER_FILES = {
     (".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".json", ".jsonl"): "Save it as a CSV.",

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from singa.data._arrays import Array, Digests, Indices
+from singa._core.dtypes import Array
+from singa.data._arrays import Digests, Indices
 from singa.data._errors import DataError, check_count, option
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from singa.data._arrays import Array, Indices, digests
+from singa._core.dtypes import Array
+from singa.data._arrays import Indices, digests
 from singa.data._classes import Labels, Spellings
 from singa.data._columns import Columns, Dates, Texts, why_useless
 from singa.data._csv import Table, read_table

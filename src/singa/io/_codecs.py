@@ -148,7 +148,11 @@ class CSVDecoder(Decoder):
         elif not all(map(_NUMBER.fullmatch, pieces)):
             message = f"{subject} has empty cells or text, which are passed over."
             warnings.warn(message, stacklevel=2)
-        return _pack(np.array(numbers), label)
+        with np.errstate(over="ignore"):
+            values = np.array(numbers, FLOAT32)
+        if np.isinf(values).sum() > rest.lower().count(b"inf"):
+            warnings.warn(f"{subject} has numbers beyond float32, read as infinite.", stacklevel=2)
+        return _pack(values, label)
 
 
 def _unpack(data: Sequence[Tensor]) -> tuple[Array, int | None]:
