@@ -28,7 +28,10 @@ HOW_TO_RECORD = "python tests/compat/surface.py"
 _EXTRAS = {"singa.sonnx": "onnx"}
 _VARIABLE = re.compile(r"(SINGA|LIONET|OMPI|PMI|PMIX|SLURM)_[A-Z_]+")
 _NOT_VARIABLES = {"SINGA_VERSION"}  # a key in parameter files
-_MACHINE_FACTS = {"singa.singa_wrap.USE_CUDA", "singa.singa_wrap.USE_OPENCL"}
+_VARYING = {  # with the machine, or with what has run before
+    *("singa.singa_wrap.USE_CUDA", "singa.singa_wrap.USE_OPENCL"),
+    *("singa.autograd.training", "singa.net.verbose"),
+}
 _NOT_PROTOCOLS = re.compile(r"__(init|new|repr|str|hash|del|.*state|reduce.*|replace|annotate.*)__")
 _HOOKS = {"__init_subclass__", "__post_init__", "__getattr__", "__setattr__", "__delattr__"}
 # Between a device and its engine. These lack an underscore, but take private types.
@@ -177,13 +180,13 @@ def _add_library(surface):
         # A module that spells out `__dir__` offers those names too.
         for name in {*module.__all__, *vars(module).get("__dir__", list)()}:
             path = f"{module.__name__}.{name}"
-            things[path] = None if path in _MACHINE_FACTS else getattr(module, name)
+            things[path] = None if path in _VARYING else getattr(module, name)
     homes = {}  # each class's own name goes before its aliases
     for path in sorted(things, key=lambda path: (_is_alias(path, things[path]), path)):
         if inspect.isclass(things[path]):
             homes.setdefault(things[path], path)
     for path, thing in things.items():
-        surface.stated[path] = "attribute" if path in _MACHINE_FACTS else _described(thing, homes)
+        surface.stated[path] = "attribute" if path in _VARYING else _described(thing, homes)
         if inspect.isclass(thing):
             _add_members(surface, path, thing, homes)
     run = get_type_hints(singa.load_run)["return"]
