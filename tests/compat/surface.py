@@ -30,7 +30,7 @@ _VARIABLE = re.compile(r"(SINGA|LIONET|OMPI|PMI|PMIX|SLURM)_[A-Z_]+")
 _NOT_VARIABLES = {"SINGA_VERSION"}  # a key in parameter files
 _VARYING = {  # with the machine, or with what has run before
     *("singa.singa_wrap.USE_CUDA", "singa.singa_wrap.USE_OPENCL"),
-    *("singa.autograd.training", "singa.net.verbose"),
+    *("singa.autograd.training", "singa.layer.engine", "singa.net.verbose"),
 }
 _NOT_PROTOCOLS = re.compile(r"__(init|new|repr|str|hash|del|.*state|reduce.*|replace|annotate.*)__")
 _HOOKS = {"__init_subclass__", "__post_init__", "__getattr__", "__setattr__", "__delattr__"}
