@@ -108,12 +108,12 @@ def transposed_convolution(
     whole, margins = [], []
     for axis, (slide, n) in enumerate(zip(slides, x.shape[2:], strict=True)):
         whole.append(covered(n, slide.span, slide.stride))
-        pads, extra = slide.pads, output_padding[axis] if output_padding else 0
+        crop, extra = slide.pads, output_padding[axis] if output_padding else 0
         if output_shape or auto_pad.startswith("SAME"):
             wanted = output_shape[axis - len(slides)] if output_shape else n * slide.stride
             total = whole[-1] + extra - wanted
-            pads = halved(total, upper=auto_pad == "SAME_UPPER") if total > 0 else (0, total)
-        margins.append((-pads[0], extra - pads[1]))
+            crop = halved(total, upper=auto_pad == "SAME_UPPER") if total > 0 else (0, total)
+        margins.append((-crop[0], extra - crop[1]))
     window = _window([slide._replace(pads=(0, 0)) for slide in slides])
     height, width = [1, *whole][-2:]
     y = convolve_transposed(x, w, window=window, image=(height, width), groups=group)
