@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
 from time import perf_counter
-from typing import NamedTuple, Self, cast
+from typing import Self, cast
 
 import numpy as np
 
@@ -15,19 +17,22 @@ from singa._compiler.graph import Node
 from singa._compiler.launch import Launch
 from singa._compiler.plan import Plan, Step
 from singa._core import settings
-from singa._core.dtypes import UINT8, Array
-from singa._ops import Op, Scalar, Value
+from singa._core.dtypes import FLOAT32, UINT8, Array
+from singa._ops import CheckIndices, Copy, Op, Scalar, Value
 from singa._ops.base import Values
 from singa._ops.views import as_array
 from singa._runtime import Block, Device
 from singa._runtime.block import block_of
 from singa._runtime.device import CPP
 from singa._runtime.program import Runner
+from singa._runtime.recording import current
 
 ALIGNMENT = 64  # a cache line, and the widest vector
+LARGE, HUGE = 1 << 15, 1 << 20  # elements; see `_repays_a_loop`
 
 
-class Memory(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Memory:
     """A vector of bytes and its address."""
 
     data: Array
@@ -73,9 +78,12 @@ class CppCPU(Device):
 
     def link(self, steps: Sequence[Step], plan: Plan) -> Runner:
         table = LaunchTable(cast("Sequence[Launch]", steps), plan, self.backend.jit)
+        memory_of = self.memory_of
 
         def run(blocks: Sequence[Block]) -> None:
-            table.run([self.memory_of(blocks[i]).address for i in table.used], self.backend.threads)
+            # A block with no memory goes on to `memory_of`, for the error.
+            addresses = [(blocks[i].memory or memory_of(blocks[i])).address for i in table.used]
+            table.run(addresses, self.backend.threads)
 
         return run
 
@@ -115,8 +123,8 @@ class CppCPU(Device):
         return as_array(self.memory_of(block_of(x)).data, x)
 
     def _execute(self, op: Op, inputs: Values, targets: Values) -> Values:
-        if not self.backend.is_light(op, inputs):
-            return super()._execute(op, inputs, targets)
+        if not self.backend.is_light(op, inputs) or (not targets and _repays_a_loop(op, inputs)):
+            return self._eager.run(op, inputs, targets)
         start = perf_counter()
         outputs = targets or tuple(map(self.empty, op.infer(*inputs)))
         self.run_reference(op, inputs, outputs)
@@ -125,3 +133,15 @@ class CppCPU(Device):
         if self.profile.times_operations:
             self.profile.add_node(Node(op, inputs, outputs), start)
         return outputs[len(targets) :]
+
+
+def _repays_a_loop(op: Op, inputs: Values) -> bool:
+    """Whether a light op is better compiled: NumPy takes one thread, and a pass more to store."""
+    size = prod(inputs[0].shape)
+    if size < LARGE or current.paused or isinstance(op, CheckIndices):
+        return False
+    if isinstance(op, Copy) and (inputs[0].lies_in(op.order) or inputs[0].stored_size == 1):
+        return False  # one `memcpy` or fill
+    # A program is planned anew for each value of a number, and those but 0 tend to change.
+    has_number = any(isinstance(x.buffer, Scalar) and x.buffer.number for x in inputs)
+    return all(x.dtype == FLOAT32 for x in inputs) and (size >= HUGE or not has_number)
