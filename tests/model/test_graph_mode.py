@@ -407,6 +407,23 @@ def test_a_step_may_write_to_a_tensor_that_the_model_keeps(dev):
     assert is_replayed(net, lambda: train(net, dev, 1))
 
 
+def test_a_blocks_version_rises_when_a_step_writes_it_and_only_then(dev):
+    class Net(model.Model):
+        def train_one_batch(self, x):
+            self.total += x
+            seen.append(self.total._value.buffer.version)  # the write is still to come
+
+    net, x, seen = Net(), put(dev, [1.0]), []
+    net.total, versions = put(dev, [0.0]), []
+    for _ in range(4):
+        net(x)
+        versions.append((net.total._value.buffer.version, x._value.buffer.version))
+    written, read = zip(*versions, strict=True)
+    assert seen[0] < written[0] < written[1] < written[2] < written[3]
+    assert len(set(read)) == 1
+    assert len(seen) < 4
+
+
 def test_what_initialize_does_is_not_replayed(dev):
     class Centred(layer.Layer):
         def __init__(self):

@@ -30,7 +30,7 @@ class Block(Buffer):
         self.nbytes = nbytes
         self.memory = memory
         self._shared = shared
-        self.version = 0  # the number of writes
+        self.version = 0  # rises with every write that this library makes
         self._saved: weakref.ref[Saved] | None = None
         device.pool.watch(self)
 
@@ -60,9 +60,10 @@ class Block(Buffer):
         return self.device.address(self)
 
     def mutable_data(self) -> int:
-        """The address, for a caller that is about to write there."""
+        """The address, for a caller that will write there, now or later."""
         address = self.data()
         self.before_write()
+        self.shared = True
         return address
 
     def saved(self) -> Saved:

@@ -132,8 +132,10 @@ class Engine(ABC):
         if self._recording((target,)) or not target.lies_in(target.order):
             self.assign(target, self.upload(array.astype(target.dtype, copy=False)))
         else:
-            block_of(target).before_write()
+            block = block_of(target)
+            block.before_write()
             self._store(target, array)
+            block.version += 1  # no lock is held, so another thread may have seen the last one
 
     def read(self, x: Value) -> Array:
         """A fresh row-major array of the elements of `x`."""
@@ -193,9 +195,10 @@ class Engine(ABC):
             for target, y in zip(targets, recording.apply(op, inputs), strict=True):
                 recording.assign(target, y, preserve=preserve)
         else:
-            for target in targets:
-                block_of(target).before_write(preserve=preserve)
-            self._execute(op, inputs, targets)
+            with self.lock:  # so that no program meets new versions with old contents
+                for target in targets:
+                    block_of(target).before_write(preserve=preserve)
+                self._execute(op, inputs, targets)
 
     def duplicate(self, block: Block) -> Block:
         whole = Value(block, UINT8, (block.nbytes,), (1,))

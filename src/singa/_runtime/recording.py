@@ -82,9 +82,18 @@ class Replay(NamedTuple):
     writes: list[tuple[int, bool]]
 
     def run(self, inputs: Sequence[Block], results: Sequence[Block]) -> None:
-        for index, preserve in self.writes:
-            inputs[index].before_write(preserve=preserve)
-        self.program.run(inputs, results)
+        with self.program.device.lock:  # so that no program meets new versions with old contents
+            for index, preserve in self.writes:
+                if preserve:
+                    inputs[index].before_write()
+                else:
+                    inputs[index].version += 1
+            self.program.run(inputs, results)
+
+    def run_as_recorded(self, results: Sequence[Block]) -> None:
+        """The first run. Tapes that saved a written block had their copies during the recording."""
+        writes = [(index, False) for index, _ in self.writes]
+        self._replace(writes=writes).run(self.inputs, results)
 
 
 class Pending(NamedTuple):
@@ -175,8 +184,7 @@ class Recording:
         """Run what is recorded, because the step does something that a graph cannot."""
         self.interruption = reason, users_line()
         replay, results = self.finish()
-        # Tapes that saved a written block have had their copies while it was being recorded.
-        replay.program.run(replay.inputs, results)
+        replay.run_as_recorded(results)
 
     def stop(self) -> None:
         if current.recording is self:

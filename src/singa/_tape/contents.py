@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from enum import Enum
 from functools import lru_cache, partial
-from operator import attrgetter, methodcaller
+from operator import attrgetter
 from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, TypeAlias
 
@@ -31,7 +31,7 @@ def reader(kind: Any) -> Reader | None:
     Layers, optimizers and schedulers say what matters in them, with `_graph_settings()`.
     """
     if hasattr(kind, "_graph_settings"):
-        return methodcaller("_graph_settings")
+        return kind._graph_settings  # type: ignore[no-any-return]
     if issubclass(kind, CONTAINERS):
         return _itself
     if issubclass(kind, type | Enum | np.ndarray):

@@ -8,16 +8,17 @@ from collections.abc import Hashable, Iterable, Sequence
 from datetime import date, timedelta
 from enum import Enum
 from numbers import Number
-from operator import attrgetter, call, is_
 from pathlib import PurePath
 from types import CodeType, EllipsisType, ModuleType
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from singa._ops import Value
 from singa._runtime import Block, Device
+from singa._runtime.block import block_of
 from singa._tape.contents import CONTAINERS, Reader, reader
-from singa._tape.node import Variable
+from singa._tape.node import Node, Variable
 
 T = TypeVar("T", bound=Hashable)
 
@@ -27,7 +28,6 @@ _PLAIN = frozenset({type(None), int, str, bytes})
 _VALUES = str, bytes, Number, range, PurePath, date, timedelta, np.dtype
 _CONSTANTS = Device, ModuleType, Enum, EllipsisType
 _DATA = np.ndarray, np.generic, bytearray, slice, *CONTAINERS
-_tensor_state = attrgetter("_value", "requires_grad", "stores_grad", "creator")
 
 
 class Phase(Generic[T]):
@@ -65,8 +65,8 @@ class _Walk:
     def sees(self, item: object) -> bool:
         return id(item) in self._seen or id(item) in self._seen_before
 
-    def _walk(self, *roots: object) -> tuple[Hashable, ...]:
-        parts: list[Hashable] = []
+    def _walk(self, *roots: object) -> tuple[object, ...]:
+        parts: list[object] = []
         note, seen, before = parts.append, self._seen, self._seen_before
         queue: list[Any] = [*roots]
         for item in queue:  # which grows as we go
@@ -96,13 +96,13 @@ class _Walk:
                     queue += contents
         return tuple(parts)
 
-    def _tensor(self, x: Variable) -> Hashable:
+    def _tensor(self, x: Variable) -> object:
         raise NotImplementedError
 
     def _open(self, item: object, read: Reader) -> Any:
         return read(item)
 
-    def _leaf(self, item: Any) -> Hashable:
+    def _leaf(self, item: Any) -> object:
         if (value := self._by_value(item)) is not None:
             return value
         if type(item) is Phase:
@@ -110,7 +110,7 @@ class _Walk:
         self.held.append(item)
         return type(item), id(item)
 
-    def _by_value(self, item: Any) -> Hashable:
+    def _by_value(self, item: Any) -> object:
         """What stands for an object that is not looked into; None if only its identity can."""
         kind = type(item)
         if isinstance(item, np.ndarray | np.generic):
@@ -139,53 +139,53 @@ class Key(_Walk):
     def __init__(self, *roots: object, most_items: int = MOST_ITEMS) -> None:
         super().__init__(most_items, {})
         self._roots = roots
-        self._readers: list[Reader] = []
-        self._kinds: list[type] = []
-        self._names: list[object] = []
-        self._items: list[object] = []
-        self._tensors: list[Variable] = []
-        self._tensor_states: list[object] = []
-        self._data: list[object] = []
-        self._data_states: list[Hashable] = []
+        self._places: list[tuple[object, type, Reader]] = []
+        self._names: list[object] = []  # the length and keys of each place's contents, in a row
+        self._items: list[object] = []  # and their items
+        self._tensors: list[tuple[Variable, Value, bool, bool, Node | None]] = []
+        self._data: list[tuple[object, object]] = []
         self.settings = frozenset([self._walk(*roots)])  # unlike a tuple, it remembers its hash
 
     def is_current(self, *roots: object, most_items: int = MOST_ITEMS) -> bool:
         """Whether this key still describes these roots. False may also mean that it cannot tell."""
-        if not (
-            most_items == self._most_items
-            and _are_same(roots, self._roots)
-            and list(map(type, self.opened)) == self._kinds
-            and list(map(_tensor_state, self._tensors)) == self._tensor_states
-            and list(map(self._data_state, self._data)) == self._data_states
-        ):
+        if most_items != self._most_items or not _are_same(roots, self._roots):
             return False
+        for x, value, requires_grad, stores_grad, creator in self._tensors:
+            if not (
+                x._value is value
+                and x.requires_grad is requires_grad
+                and x.stores_grad is stores_grad
+                and x.creator is creator
+            ):
+                return False
+        for data, state in self._data:
+            if self._data_state(data) != state:
+                return False
         names: list[object] = []
         items: list[object] = []
-        _spread(map(call, self._readers, self.opened), names, items)
+        _spread([read(x) for x, kind, read in self._places if type(x) is kind], names, items)
         return names == self._names and _are_same(items, self._items)
 
-    def _tensor(self, x: Variable) -> Hashable:
-        self._tensors.append(x)
-        self._tensor_states.append(_tensor_state(x))
-        self.blocks.add(x._value.buffer)  # type: ignore[arg-type]
+    def _tensor(self, x: Variable) -> object:
+        value, flags = x._value, (x.requires_grad, x.stores_grad)
+        self._tensors.append((x, value, *flags, x.creator))
+        self.blocks.add(block_of(value))
         # A value never changes, so where it lasts from call to call it can stand for its geometry.
-        return x._value, x.requires_grad, x.stores_grad, _place_on_tape(x)
+        return value, flags, _place_on_tape(x)
 
     def _open(self, item: object, read: Reader) -> Any:
         contents = read(item)
-        self._readers.append(read)
-        self._kinds.append(type(item))
+        self._places.append((item, type(item), read))
         _spread([contents], self._names, self._items)
         return contents
 
-    def _leaf(self, item: Any) -> Hashable:
-        if not isinstance(item, _DATA):
-            return super()._leaf(item)
-        self._data.append(item)
-        self._data_states.append(state := self._data_state(item))
-        return super()._leaf(item), state
+    def _leaf(self, item: Any) -> object:
+        if isinstance(item, _DATA):
+            self._data.append((item, state := self._data_state(item)))
+            return super()._leaf(item), state
+        return super()._leaf(item)
 
-    def _data_state(self, item: Any) -> Hashable:
+    def _data_state(self, item: Any) -> object:
         """What a key sees of data that can change in place."""
         if isinstance(item, CONTAINERS):
             return len(item), self._is_long_data(item)
@@ -196,7 +196,7 @@ class CallKey(_Walk):
     """The key of a call: a model's key, and arguments, whose tensors are known by geometry."""
 
     def __init__(
-        self, model: Key, switches: Hashable, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self, model: Key, switches: object, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
         super().__init__(sys.maxsize, model._seen)
         self.model = model
@@ -209,9 +209,8 @@ class CallKey(_Walk):
         self.phase_values = tuple([phase.value for phase in self.phases])
         self.value = self.settings, self.phase_values
 
-    def _tensor(self, x: Variable) -> Hashable:
-        value, tape = x._value, _place_on_tape(x)
-        block: Block = value.buffer  # type: ignore[assignment]
+    def _tensor(self, x: Variable) -> object:
+        value, block, tape = x._value, block_of(x._value), _place_on_tape(x)
         self.replayable &= tape is None
         if x.stores_grad or block in self.model.blocks or block in self.blocks:
             self.blocks.add(block)
@@ -219,7 +218,7 @@ class CallKey(_Walk):
         position = self.arguments.setdefault(block, len(self.arguments))
         return position, block.nbytes, block.owner, value.geometry, x.requires_grad, tape
 
-    def _leaf(self, item: Any) -> Hashable:
+    def _leaf(self, item: Any) -> object:
         count, description = len(self.held), super()._leaf(item)
         is_constant = type(item) in (Phase, object, CodeType) or isinstance(item, _CONSTANTS)
         if len(self.held) > count and not (is_constant or callable(item)):
@@ -243,13 +242,16 @@ def _spread(contents: Iterable[Any], names: list[object], items: list[object]) -
 
 
 def _are_same(these: Sequence[object], those: Sequence[object]) -> bool:
-    return len(these) == len(those) and (
-        all(map(is_, these, those)) or all(map(_is_same, these, those))
-    )
+    if len(these) != len(those):
+        return False
+    for this, that in zip(these, those, strict=True):
+        if this is not that and not _is_equal(this, that):
+            return False
+    return True
 
 
-def _is_same(this: Any, that: Any) -> bool:
+def _is_equal(this: Any, that: Any) -> bool:
     """Integers, strings and tuples may be made anew at each look, so identity is too strict."""
-    if this is that or type(this) is not type(that):
-        return this is that
+    if type(this) is not type(that):
+        return False
     return _are_same(this, that) if type(this) is tuple else type(this) in _PLAIN and this == that

@@ -158,7 +158,7 @@ class Replayer:
         kept, kept_blocks = list(recording.pending.values()), dict(recording.pending)
         try:
             replay, results = recording.finish(buffers)
-            replay.program.run(replay.inputs, results)
+            replay.run_as_recorded(results)
         except BaseException:
             _set_phases(key, key.phase_values)
             recording.pending.update(kept_blocks)
@@ -287,7 +287,7 @@ def _compute_pending(recording: Recording) -> None:
         kept = (pending.buffer for pending in recording.pending.values())
         recording.graph.nodes = only_for(recording.graph.nodes, kept)
         replay, results = recording.finish(write=False)
-        replay.program.run(replay.inputs, results)
+        replay.run_as_recorded(results)
 
 
 def _set_phases(key: CallKey, values: Sequence[Hashable]) -> None:

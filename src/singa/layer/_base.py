@@ -70,8 +70,10 @@ class Layer(Named):
 
     def _graph_settings(self) -> Any:
         if self._initialized or type(self).initialize is Layer.initialize:
-            return vars(self)
-        return vars(self) | {"_initialized": False}  # what `initialize` does must not be replayed
+            return self.__dict__
+        return self.__dict__ | {
+            "_initialized": False
+        }  # what `initialize` does must not be replayed
 
     # Sublayers and names
 
