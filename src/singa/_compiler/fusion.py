@@ -23,6 +23,7 @@ MOST_TERMS, MOST_INPUTS, MOST_STORES = 64, 24, 24
 # What is worth computing once per reader: a few of these on one stream of memory.
 CHEAP = frozenset(
     {"load", "cast", "add", "subtract", "multiply", "negative", "relu", "less", "equal"}
+    | {"maximum", "minimum", "less_equal"}
 )
 MOST_CHEAP_TERMS = 12
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -20,13 +20,17 @@ LIGHT = (Elementwise, Copy, Reduce, Paste)  # the ops that become loops
 
 
 class Slot(Buffer):
-    """A buffer of a graph or plan. It has no memory until a program runs."""
+    """A buffer of a graph or plan. It has no memory until a program runs.
 
-    __slots__ = ("dtype",)
+    One that is `steady` is expected to hold the same on the next run, as weights do in inference.
+    """
+
+    __slots__ = ("dtype", "steady")
 
     def __init__(self, owner: Executor | None, nbytes: int, dtype: DType) -> None:
         super().__init__(owner, nbytes)
         self.dtype = dtype
+        self.steady = False
 
     @staticmethod
     def value(owner: Executor | None, spec: Spec) -> Value:
@@ -38,6 +42,16 @@ def flat(buffer: Buffer) -> Value:
     """All of a slot, as a vector."""
     assert isinstance(buffer, Slot)
     return Value(buffer, buffer.dtype, (buffer.nbytes // buffer.dtype.itemsize,), (1,))
+
+
+def is_steady(x: Value) -> bool:
+    return isinstance(x.buffer, Slot) and x.buffer.steady
+
+
+class Preparation(Op):
+    """A back end's own rearrangement of weights, which pays only if the result is kept."""
+
+    __slots__ = ()
 
 
 class Node(NamedTuple):
@@ -84,7 +98,8 @@ class Graph:
 
     def _build(self, op: Op, inputs: Values) -> Values:
         if isinstance(op, Composite):
-            return tuple(y if y.fills_buffer() else y.copy() for y in op.expand(*inputs))
+            parts = self._decompose(op, inputs) or op.expand(*inputs)
+            return tuple(y if y.fills_buffer() else y.copy() for y in parts)
         specs = op.infer(*inputs)
         if specs and all(0 in spec.shape for spec in specs):
             return tuple(Slot.value(self, spec) for spec in specs)
@@ -94,7 +109,10 @@ class Graph:
             inputs = tuple(self._in_memory(x) for x in inputs)
         outputs = self._decompose(op, inputs)
         if outputs is None:
-            return self._append(op, inputs, specs)
+            outputs = self._append(op, inputs, specs)
+            if _is_worth_keeping(op, inputs):
+                cast("Slot", outputs[0].buffer).steady = True
+            return outputs
         return tuple(map(_conform, outputs, specs))
 
     def _in_memory(self, x: Value) -> Value:
@@ -106,6 +124,14 @@ class Graph:
         outputs = tuple(Slot.value(self, spec) for spec in specs)
         self.nodes.append(Node(op, inputs, outputs))
         return outputs
+
+
+def _is_worth_keeping(op: Op, inputs: Values) -> bool:
+    """Whether the result follows from steady values, and is no mere repetition of them."""
+    stored = [x for x in inputs if not isinstance(x.buffer, Scalar)]
+    if not isinstance(op, Preparation | Elementwise | Copy) or not all(map(is_steady, stored)):
+        return False
+    return isinstance(op, Preparation) or any(x.stored_size == x.size for x in stored)
 
 
 def _conform(y: Value, spec: Spec) -> Value:

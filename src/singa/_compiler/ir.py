@@ -180,7 +180,7 @@ class Reg:
     def store(self, value: Number, mask: Reg | None = None) -> None:
         value = value if isinstance(value, Reg) else self.k.constant(value, self.dtype)
         assert value.dtype == self.dtype, (value.dtype, self.dtype)
-        self.k.do("store", self, value, *(() if mask is None else (mask,)))
+        self.k.store(self, value, mask)
 
     def __getitem__(self, index: Index) -> Reg:
         return (self + index).load()
@@ -242,6 +242,9 @@ class Builder:
 
     def array(self, dtype: DType, length: int) -> Reg:
         return self.emit("array", Type(dtype, pointer=True), detail=length)
+
+    def store(self, pointer: Reg, value: Reg, mask: Reg | None) -> None:
+        self.do("store", pointer, value, *(() if mask is None else (mask,)))
 
     # Arithmetic
 

@@ -47,10 +47,12 @@ class Launch(NamedTuple):
     kernel: Kernel
     size: tuple[int, ...]
     arguments: tuple[Value | np.generic, ...]
+    epilogue: Launch | None = None  # whose tasks the kernel runs itself, as their inputs are ready
 
     @property
     def values(self) -> Iterator[Value]:
-        return (x for x in self.arguments if isinstance(x, Value))
+        yield from (x for x in self.arguments if isinstance(x, Value))
+        yield from self.epilogue.values if self.epilogue else ()
 
 
 def launch(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from singa._compiler.graph import Node
 from singa._core.dtypes import DType
-from singa._core.layout import Strides, merge_axes
+from singa._core.layout import Strides, dense_strides, merge_axes
 from singa._ops import Op, Scalar, Value
 
 
@@ -134,6 +134,23 @@ class Nest(NamedTuple):
         inner_reduced = order[-1] in node.op.axes
         inner = (reduced if inner_reduced else kept).pop()
         return Nest(kept, reduced, inner, inner_reduced)
+
+    @property
+    def totals(self) -> tuple[int, int, int]:
+        """The points in the kept axes, the reduced ones and the inner one."""
+        return points(self.kept), points(self.reduced), self.inner.length
+
+    def along_rows(self, operands: Sequence[int], columns: int) -> Nest | None:
+        """The nest as one that takes a row at a time of `operands`, dense and `columns` wide."""
+        rows, ragged = divmod(self.inner.length, columns)
+        if self.inner_reduced or ragged or (self.reduced and (self.kept or rows > 1)):
+            return None
+        outer = [Axis(rows, tuple(s * columns for s in self.inner.strides))] if rows > 1 else []
+        nest = self._replace(kept=self.kept + outer, inner=Axis(columns, self.inner.strides))
+        axes = [*nest.kept, *nest.reduced, nest.inner]
+        dense = dense_strides(tuple(axis.length for axis in axes))
+        is_dense = all(tuple(axis.strides[i] for axis in axes) == dense for i in operands)
+        return nest if is_dense else None
 
 
 def points(axes: Sequence[Axis]) -> int:

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from singa._compiler import arena
+from singa._compiler import arena, epilogues, steady
 from singa._compiler.fusion import fuse
 from singa._compiler.graph import Graph, Node, Slot, prune
 from singa._compiler.loop import copy_node
@@ -41,6 +41,7 @@ class Backend(ABC):
     """What the compiler asks of a device."""
 
     switches: Hashable = None  # the user's settings that change what is compiled
+    has_epilogues = False  # whether `lower` takes a product `WithEpilogue`
 
     def decompose(self, op: Op, inputs: Values) -> Values | None:
         """The results of `op` made by other ops, or None to keep it for `lower`."""
@@ -63,7 +64,10 @@ class Place(NamedTuple):
 
 
 class Plan:
-    """Compile `graph` so that it gives `results` and overwrites each key of `writes`."""
+    """Compile `graph` so that it gives `results` and overwrites each key of `writes`.
+
+    What follows from steady inputs alone is left to the caller, as `derivations`: more inputs.
+    """
 
     def __init__(
         self,
@@ -79,7 +83,12 @@ class Plan:
         self._constants = dict(graph.constants)
         self._tables: dict[Hashable, Value] = {}
 
-        taken = {*inputs, *graph.constants}
+        wanted = (*results, *writes.values())
+        taken = {
+            *inputs,
+            *graph.constants,
+            *(b for b in wanted if isinstance(b, Slot) and b.steady),
+        }
         results = [_own(graph, buffer, taken) for buffer in results]
         writes = {
             old: _own(graph, new, taken)
@@ -87,7 +96,13 @@ class Plan:
             if new is not old and old.nbytes
         }
         kept = {*results, *writes.values()}
-        for node in reuse(fuse(prune(graph.nodes, kept), kept, backend.fuses), writes, {*results}):
+        nodes, self.derivations = steady.split(prune(graph.nodes, kept))
+        inputs = [*inputs, *(derivation.result for derivation in self.derivations)]
+        nodes = fuse(nodes, kept, backend.fuses)
+        if backend.has_epilogues:
+            nodes = epilogues.bring_together(nodes, writes)
+        nodes = reuse(nodes, writes, {*results})
+        for node in epilogues.attach(nodes) if backend.has_epilogues else nodes:
             self.lower(node)
             self.served += [node] * (len(self.steps) - len(self.served))
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from singa._core.dtypes import FLOAT64
 from singa._ops.base import Call, Composite, Gradients, Values, fused
 from singa._ops.pointwise import where
 from singa._ops.value import Value
@@ -72,6 +73,24 @@ def _cross_entropy_gradient(x: Value, targets: Value, dy: Value) -> Values:
 
 
 @dataclass(frozen=True, slots=True)
+class Moments(Composite):
+    """The mean and the biased variance over `axes`. They have no gradient."""
+
+    axes: Axes
+
+    def expand(self, x: Value) -> Values:
+        mean = x.mean(self.axes)
+        return mean, ((x - mean) * (x - mean)).mean(self.axes)
+
+    def in_one_pass(self, x: Value) -> Values:
+        """For float32, where float64 is cheap: that has the digits to spare for the difference."""
+        wide = x.cast(FLOAT64)
+        mean = wide.mean(self.axes)
+        variance = ((wide * wide).mean(self.axes) - mean * mean).map("relu")
+        return mean.cast(x.dtype), variance.cast(x.dtype)
+
+
+@dataclass(frozen=True, slots=True)
 class Normalize(Composite):
     """Standardise `x` over `axes`, then apply `scale` and `shift`, which have the rank of `x`.
 
@@ -83,10 +102,9 @@ class Normalize(Composite):
     epsilon: float
 
     def expand(self, x: Value, scale: Value, shift: Value) -> Values:
-        mean = x.widened().mean(self.axes)
-        centred = x.widened() - mean
-        variance = (centred * centred).mean(self.axes)
-        y = centred * _inverse_deviation(variance, self.epsilon) * scale.widened() + shift.widened()
+        mean, variance = Moments(self.axes).outputs(x.widened())
+        standard = (x.widened() - mean) * _inverse_deviation(variance, self.epsilon)
+        y = standard * scale.widened() + shift.widened()
         return y.cast(x.dtype), mean, variance
 
     @property

@@ -4,48 +4,42 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from math import prod
+from operator import is_
 from typing import Any
 
 from singa._backends.cpu.jit import Jit, host_jit
-from singa._backends.cpu.kernels import winograd
-from singa._backends.cpu.kernels.blocking import add_product
+from singa._backends.cpu.kernels import depthwise, winograd
+from singa._backends.cpu.kernels.blocking import Cores, add_product
 from singa._backends.cpu.kernels.loop import add_loop
+from singa._backends.cpu.kernels.panels import PanelProduct, Panels
 from singa._backends.cpu.kernels.tasks import add_grid
 from singa._backends.cpu.kernels.transpose import add_transpose
 from singa._backends.cpu.resources import check_room
-from singa._compiler.graph import LIGHT, Node
+from singa._compiler.epilogues import WithEpilogue
+from singa._compiler.graph import LIGHT, Node, is_steady
 from singa._compiler.kernels.backend import GridBackend
 from singa._compiler.kernels.direct import reversed_window
 from singa._compiler.loop import Loop
 from singa._compiler.plan import HostStep, Plan
 from singa._core import settings
-from singa._core.dtypes import FLOAT32, FLOAT64
+from singa._core.dtypes import FLOAT32, FLOAT64, HALVES
 from singa._core.layout import CHANNELS_LAST, FILTERS_LAST, round_up
 from singa._ops import CheckIndices, Conv, ConvInputGrad, ConvWeightGrad, Op, Value
 from singa._ops.base import Values
 from singa._ops.convolution import Convolution
+from singa._ops.normalization import Moments
 from singa._ops.pointwise import Elementwise
 from singa._ops.products import Contract
 
-_TRIGONOMETRY = {
-    "sin",
-    "cos",
-    "tan",
-    "asin",
-    "acos",
-    "atan",
-    "sinh",
-    "cosh",
-    "asinh",
-    "acosh",
-    "atanh",
-}
+_CIRCULAR = "sin", "cos", "tan", "asin", "acos", "atan"
+_TRIGONOMETRY = {*_CIRCULAR, "sinh", "cosh", "asinh", "acosh", "atanh"}
 _FLOAT32_ONLY = {"erf", "power"}
 FOLD_COST = 12  # of storing one element of a window and adding it back, in multiply-adds
 
 
 class CpuBackend(GridBackend):
     recurrent_block = 32  # products read such blocks in place, and each thread keeps to its own
+    has_epilogues = True
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
@@ -69,15 +63,29 @@ class CpuBackend(GridBackend):
         is_double = node.outputs[0].dtype == FLOAT64
         return name not in _TRIGONOMETRY and not (is_double and name in _FLOAT32_ONLY)
 
+    @property
+    def cores(self) -> Cores:
+        return Cores(self.jit.vectors, self.threads)
+
     def decompose(self, op: Op, inputs: Values) -> Values | None:
-        if isinstance(op, Conv | ConvWeightGrad) and _prefers_winograd(op, *inputs):
-            x, other = inputs
-            if isinstance(op, Conv):
-                ready = other if other.strides[0] == 1 else other.arranged(FILTERS_LAST)
-            else:
-                ready = _with_neighbouring_channels(other)
-            images = _with_neighbouring_channels(x)
-            return None if images is x and ready is other else op.outputs(images, ready)
+        match op, inputs:
+            case PanelProduct() | winograd.TransformedConv(), _:
+                return None
+            case Moments() as moments, (x,) if x.dtype == FLOAT32:
+                return moments.in_one_pass(x)
+            case Contract(batch, depth, order) as product, (a, b) if _is_worth_packing(b):
+                tile = self.cores.tile(product, b.shape[-1])
+                panels = Panels(batch, self.cores.panel(tile)).operand(b)
+                return PanelProduct(batch, depth, order, tile=tile).outputs(a, panels)
+            case Convolution() as conv, (x, other) if _is_depthwise(conv, x, other):
+                order = CHANNELS_LAST if isinstance(op, ConvWeightGrad) else FILTERS_LAST
+                return _with(op, inputs, x.arranged(CHANNELS_LAST), other.arranged(order))
+            case Conv() as conv, (x, w) if _prefers_winograd(conv, x, w):
+                if is_steady(w):
+                    return winograd.with_kept_weights(self.cores, conv, _by_channel(x), w)
+                return _with(op, inputs, _by_channel(x), w)
+            case ConvWeightGrad() as conv, (x, dy) if _prefers_winograd(conv, x, dy):
+                return _with(op, inputs, _by_channel(x), _by_channel(dy))
         return super().decompose(op, inputs)
 
     def convolves_back(self, op: ConvInputGrad, dy: Value, w: Value) -> bool:
@@ -104,22 +112,24 @@ class CpuBackend(GridBackend):
     def lower(self, plan: Plan, node: Node) -> None:
         for y in node.outputs:  # first, as launches and tables grow with the result
             check_room(y.buffer.nbytes)
-        vectors = self.jit.vectors
-
-        def multiply(a: Value, b: Value, c: Value, accumulate: bool) -> None:
-            op = Contract(1, order=(0, 1, 2))
-            add_product(plan, vectors, self.threads, op, (a, b, c), accumulate=accumulate)
-
         match node:
             case Loop(), _, _:
                 if not add_transpose(plan, node):
                     add_loop(plan, node)
-            case Contract() as op, (a, b), (c,) if c.dtype == FLOAT32:
-                add_product(plan, vectors, self.threads, op, (a, b, c))
-            case Conv(window), (x, w), (y,):
-                winograd.Winograd(plan, vectors.lanes, multiply, window, x, y).forward(w)
-            case ConvWeightGrad(window), (x, dy), (dw,):
-                winograd.Winograd(plan, vectors.lanes, multiply, window, x, dy).weight_gradient(dw)
+            case Contract(), _, (c,) if c.dtype == FLOAT32:
+                add_product(plan, self.cores, node)
+            case WithEpilogue(product, loop), _, _ if product.outputs[0].dtype == FLOAT32:
+                check_room(product.outputs[0].buffer.nbytes)
+                add_product(plan, self.cores, product, epilogue=loop)
+            case WithEpilogue(product, loop), _, _:
+                self.lower(plan, product)
+                self.lower(plan, loop)
+            case Panels() as op, (b,), (panels,):
+                op.add(plan, b, panels)
+            case Convolution(groups=1) | winograd.Transformed(), _, _:
+                winograd.add(plan, self.cores, node)
+            case Convolution(), _, _:
+                depthwise.add_depthwise(plan, node)
             case Contract() | Elementwise(), _, _:
                 plan.steps.append(HostStep(node))
             case _:
@@ -142,5 +152,27 @@ def _prefers_winograd(op: Conv | ConvWeightGrad, x: Value, other: Value) -> bool
     return transformed < 0.8 * direct
 
 
-def _with_neighbouring_channels(x: Value) -> Value:
+def _is_depthwise(op: Convolution, x: Value, other: Value) -> bool:
+    """Whether each group has one channel and one filter, and the kernels for that will do."""
+    is_gradient = isinstance(op, ConvWeightGrad)
+    counts = (
+        {x.shape[1], other.shape[1]}
+        if is_gradient
+        else {other.shape[0], other.shape[1] * op.groups}
+    )
+    return counts == {op.groups} and x.dtype not in HALVES and depthwise.serves(op)
+
+
+def _is_worth_packing(b: Value) -> bool:
+    """Whether `b` is weights that stay as they are, and not merely repeated over a batch."""
+    return is_steady(b) and b.dtype == FLOAT32 and b.stored_size == b.size and b.shape[-1] > 1
+
+
+def _with(op: Op, inputs: Values, *ready: Value) -> Values | None:
+    """`op` on copies of its inputs that lie as its kernel needs, or None if they already do."""
+    return None if all(map(is_, inputs, ready)) else op.outputs(*ready)
+
+
+def _by_channel(x: Value) -> Value:
+    """`x`, with its channels as neighbours."""
     return x if x.strides[1] == 1 else x.arranged(CHANNELS_LAST)

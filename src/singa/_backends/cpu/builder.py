@@ -9,7 +9,7 @@ from singa._compiler.kernels.lanes import Lanes
 from singa._compiler.launch import Kernel
 from singa._core.dtypes import FLOAT32, INT32, INT64, DType
 
-SCRATCH_FLOATS = 1 << 17  # what each thread has to itself
+SCRATCH_FLOATS = 1 << 17  # what a task has to itself; its epilogue has as much again
 
 
 class Vectors(NamedTuple):
@@ -28,6 +28,8 @@ class CpuBuilder(Builder):
         slots = Reg(self, Type(INT64, pointer=True))
         self.task = Reg(self, Type(INT64))
         self.scratch = Reg(self, Type(FLOAT32, pointer=True))
+        self._counts: dict[Reg, Reg] = {}  # of the masks that `first_lanes` made
+        self._pieces = vectors.lanes < 16  # AVX-512 alone has fast masked stores everywhere
         self.parameters = slots, self.task, self.scratch
         kernel.build(self, [self._argument(slots + i, t) for i, t in enumerate(kernel.types)])
 
@@ -62,7 +64,32 @@ class CpuBuilder(Builder):
     def first_lanes(self, count: Reg, lanes: int | None = None) -> Reg:
         """A mask of the first `count` lanes."""
         lanes = lanes or self.lanes
-        return self.lane_numbers(lanes, INT32) < self.min(count, lanes).cast(INT32)
+        count = self.min(count, lanes)
+        mask = self.lane_numbers(lanes, INT32) < count.cast(INT32)
+        self._counts[mask] = count
+        return mask
+
+    def store(self, pointer: Reg, value: Reg, mask: Reg | None) -> None:
+        """The first lanes go out in halves, quarters and so on: a masked store is far slower."""
+        if mask not in self._counts or pointer.lanes > 1 or not self._pieces:
+            super().store(pointer, value, mask)
+            return
+        count, place, rest = self.max(self._counts[mask], 0), self.variable(pointer), value
+        with self.when(count.eq(value.lanes)):
+            pointer.store(value)
+        while rest.lanes > 1:
+            half = rest.lanes // 2
+            low = self.variable(self.shuffle(rest, rest, range(half)))
+            with self.when((count & half).ne(0)):
+                place.get().store(low.get())
+                place.set(place.get() + half)
+                low.set(self.shuffle(rest, rest, range(half, 2 * half)))
+            rest = low.get()
+
+    def call(self, function: Reg, arguments: Reg, task: Number, scratch: Reg) -> None:
+        """Run one task of another kernel, given its address and that of its arguments."""
+        pointers = (self.address(word, INT64) for word in (function, arguments))
+        self.native_effect("call void {0}(ptr {1}, i64 {2}, ptr {3})", *pointers, task, scratch)
 
     def vectors(self, start: Index, stop: Reg) -> Iterator[Lanes]:
         """Loop over a range a vector at a time. The body is built again for the ragged end."""

@@ -84,7 +84,7 @@ class ThreadPool:
     def _add_thread(self) -> None:
         me = self._started
         own = self._state[native.FIRST_THREAD + me * native.THREAD_WORDS :]
-        own[native.SCRATCH] = _immortal(SCRATCH_FLOATS, FLOAT32).ctypes.data
+        own[native.SCRATCH] = _immortal(2 * SCRATCH_FLOATS, FLOAT32).ctypes.data
         if me:
             own[native.LOCK] = lock = _new_lock()
             _acquire(lock, 1)
@@ -117,6 +117,10 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=thread_pool.cache_clear)
 
 
+def _word(x: np.generic) -> int:
+    return int.from_bytes(x.tobytes(), "little", signed=True)
+
+
 class LaunchTable:
     """Launches as words for `walk`: its own arguments, the table, each kernel's arguments."""
 
@@ -126,23 +130,27 @@ class LaunchTable:
         launches = [x for x in launches if any(x.size)]
         self._count = len(launches)
         table, slots = 3, 3 + native.LAUNCH_WORDS * len(launches)
-        words = self._words = np.zeros(slots + sum(len(x.arguments) for x in launches), INT64)
+        everything = launches + [x.epilogue for x in launches if x.epilogue]
+        words = self._words = np.zeros(slots + sum(len(x.arguments) for x in everything), INT64)
         self._address = base = words.ctypes.data
-        words[1:3] = base + 8 * table, len(launches)
-        pointers = []
-        for kernel, (tasks,), arguments in launches:
-            words[table : table + 3] = jit.address(kernel), tasks, base + 8 * slots
-            table += native.LAUNCH_WORDS
-            for x in arguments:
+        head, body, pointers = [0, base + 8 * table, len(launches)], list[int](), []
+
+        def add(launch: Launch) -> tuple[int, int]:
+            """Lay out the arguments. Returns the kernel's address and theirs."""
+            epilogue = add(launch.epilogue) if launch.epilogue else None
+            start = slots + len(body)
+            for slot, x in enumerate(launch.arguments, start):
                 if isinstance(x, Value):
-                    pointers.append((slots, *plan.place(x)))
-                else:
-                    words[slots] = (
-                        x
-                        if x.dtype == INT64
-                        else int.from_bytes(x.tobytes(), "little", signed=True)
-                    )
-                slots += 1
+                    pointers.append((slot, *plan.place(x)))
+                body.append(0 if isinstance(x, Value) else _word(x))
+            if epilogue:
+                body[-2:] = epilogue
+            return jit.address(launch.kernel), base + 8 * start
+
+        for x in launches:
+            kernel, arguments = add(x)
+            head += kernel, x.size[0], arguments
+        words[:] = head + body
         self._slots, blocks, self._offsets = np.array(pointers, INT64).reshape(-1, 3).T.copy()
         used, self._blocks = np.unique(blocks, return_inverse=True)
         self.used: list[int] = used.tolist()  # the blocks whose addresses `run` needs

@@ -1,8 +1,11 @@
 """Cutting a contraction into tasks for the `product` kernel, and choosing what to pack."""
 
 from math import lcm, prod
+from typing import NamedTuple, cast
 
 from singa._backends.cpu.builder import Vectors
+from singa._backends.cpu.kernels.loop import add_loop_in_tasks
+from singa._backends.cpu.kernels.panels import PanelProduct
 from singa._backends.cpu.kernels.product import (
     BAND,
     BAND_RUN,
@@ -12,8 +15,11 @@ from singa._backends.cpu.kernels.product import (
     Tile,
     product,
 )
-from singa._backends.cpu.kernels.tasks import add_combine, add_launch, even_share
+from singa._backends.cpu.kernels.tasks import COLUMN_STEP, add_combine, add_launch, even_share
+from singa._compiler.graph import Node
 from singa._compiler.kernels.contraction import Axes, Contraction
+from singa._compiler.launch import Launch
+from singa._compiler.loop import Loop, Nest
 from singa._compiler.plan import Plan
 from singa._core.dtypes import FLOAT32
 from singa._core.layout import ceil_div
@@ -22,47 +28,63 @@ from singa._ops.products import Contract
 
 TASK_FLOPS = 1 << 18  # less is not worth sharing
 TASKS_A_THREAD = 4
-FEWEST_COLUMNS = 64  # in a task; with fewer, `a` is read again too often
+FEWEST_COLUMNS = 64  # in a task, while there are tasks enough; fewer read `a` again too often
+WIDEST = 512  # columns in a task of a shallow product
 NEAR = 32  # floats between depths of `a` that the L1 cache copes with
 IN_PLACE = 32  # floats between depths of `b` at which packing gains nothing
 _TABLE_LENGTH = 2 * max(MOST_DEPTH, MOST_ROWS)  # blocks are rounded up to whole tiles
 
 
+class Cores(NamedTuple):
+    """What the work is cut up for."""
+
+    vectors: Vectors
+    threads: int
+
+    def tile(self, op: Contract, columns: int) -> Tile:
+        if isinstance(op, PanelProduct):
+            return op.tile
+        # The columns of a plain product may be a batch size, which must not choose a kernel.
+        return Tile.choose(self.vectors, None if op.order is None else columns)
+
+    def panel(self, tile: Tile) -> int:
+        return tile.vectors * self.vectors.lanes
+
+
 def add_product(
     plan: Plan,
-    vectors: Vectors,
-    threads: int,
-    op: Contract,
-    operands: tuple[Value, Value, Value],
+    cores: Cores,
+    node: Node,
     *,
     accumulate: bool | None = None,
+    epilogue: Node | None = None,
 ) -> None:
-    """c = a times b. Given `accumulate`, `c` need not be dense, and if true is added to."""
-    job, c = Contraction.of(op, *operands), operands[2]
-    batch, rows, columns, depth = job.sizes
-    # The columns of a plain product may be a batch size, which must not choose a kernel.
-    tile = Tile.choose(vectors, None if op.order is None else columns)
-    panel = tile.vectors * vectors.lanes
-    totals = batch, depth, rows, columns
-    shares = _shares(job, lcm(tile.rows, BAND_RUN), panel, threads, may_split=accumulate is None)
-    counts = list(map(ceil_div, totals, shares))
-    splits = counts[1]
-    target = plan.temporary(Spec((splits, c.size), FLOAT32)) if splits > 1 else c
+    """c = a times b. Given `accumulate`, `c` need not be dense, and if true is added to.
 
-    # `b` is read in place if that is as compact as packing it, or if it is hardly reused.
-    b_stride = job.b_depth.stride
-    in_place = job.b_columns == 1 and columns % panel == 0 and bool(b_stride)
-    gap = abs(b_stride or 0)
-    in_place &= gap <= IN_PLACE or rows <= (BAND if gap <= MOST_COLUMNS else 2 * tile.rows)
-    in_runs = job.a_rows.stride == 1 or job.a_rows.run % BAND_RUN == 0
-    far_apart = in_runs and rows > 1 and depth > 1 and abs(job.a_depth.loops[-1][1]) > NEAR
+    `epilogue` is a loop that comes next. If it takes `c` a row at a time, each task runs its part.
+    """
+    op, (a, b), (c,) = node
+    assert isinstance(op, Contract)
+    job = Contraction.of(op, a, b, c)
+    batch, rows, columns, depth = job.sizes
+    tile, splits = cores.tile(op, columns), _splits(job) if accumulate is None else 1
+    panel, strip = cores.panel(tile), lcm(tile.rows, BAND_RUN)
+    nest = _along_rows(epilogue, c) if epilogue and batch == splits == 1 else None
+    if nest and nest.reduced:  # partial sums are cut by shape alone
+        strip = BAND * min(max(rows // (64 * BAND), 1), 4)
+    totals = batch, depth, rows, columns
+    shares = _shares(job, splits, strip, panel, cores.threads)
+    counts = list(map(ceil_div, totals, shares))
+    target = plan.temporary(Spec((counts[1], c.size), FLOAT32)) if counts[1] > 1 else c
     addressed = job.a_rows, job.c_rows, job.a_depth, job.b_depth
+    packs_b = not isinstance(op, PanelProduct) and not _reads_in_place(job, tile, panel)
+    position = len(plan.steps)
     add_launch(
         plan,
         product,
         (tile,),
         prod(counts),
-        operands=(*operands[:2], target),
+        operands=(a, b, target),
         batch_tables=[plan.table(Axes.offsets, x) for x in (job.a_batch, job.b_batch, job.c_batch)],
         tables=[
             _block_table(plan, x.stride) if x.stride else plan.table(Axes.offsets, x)
@@ -77,34 +99,79 @@ def add_product(
         counts=counts,
         depth_step=even_share(shares[1], MOST_DEPTH, 8),
         partial_size=c.size,
-        packs=(int(far_apart and shares[3] > panel), int(not in_place)),
+        packs=(int(_is_far_apart(job) and shares[3] > panel), int(packs_b)),
         accumulates=int(bool(accumulate)),
+        epilogue_rows=strip if nest else 0,
+        epilogue=(0, 0),
     )
     if accumulate is None:
-        add_combine(plan, "sum", target, splits if splits > 1 else 0, c)
+        add_combine(plan, "sum", target, counts[1] if counts[1] > 1 else 0, c)
+    if epilogue and nest:
+        first = len(plan.steps)
+        add_loop_in_tasks(plan, epilogue, nest, (strip, strip, shares[3]))
+        loop = cast("Launch", plan.steps.pop(first))
+        plan.steps[position] = cast("Launch", plan.steps[position])._replace(epilogue=loop)
+    elif epilogue:
+        plan.lower(epilogue)
+
+
+def _along_rows(loop: Node, c: Value) -> Nest | None:
+    """The loop's nest, if at each point it touches only that point of `c`."""
+    assert isinstance(loop.op, Loop)
+    operands = enumerate(loop.inputs + loop.outputs)
+    views = {i: x for i, x in operands if x.buffer is c.buffer}
+    whole = all(x.fills_buffer() and x.dtype == c.dtype for x in views.values())
+    if not whole or loop.op.is_copy or not c.lies_in() or c.shape[-1] < COLUMN_STEP:
+        return None
+    return Nest.of(loop).along_rows(list(views), c.shape[-1])
+
+
+def _reads_in_place(job: Contraction, tile: Tile, panel: int) -> bool:
+    """Whether `b` is as compact as packing would make it, or is hardly reused."""
+    gap, rows = abs(job.b_depth.stride or 0), job.a_rows.size
+    if job.b_columns != 1 or job.columns % panel or not gap:
+        return False
+    return gap <= IN_PLACE or rows <= (BAND if gap <= MOST_COLUMNS else 2 * tile.rows)
+
+
+def _is_far_apart(job: Contraction) -> bool:
+    """Whether the rows of `a` are neighbours and its depths are not."""
+    _, rows, _, depth = job.sizes
+    in_runs = job.a_rows.stride == 1 or job.a_rows.run % BAND_RUN == 0
+    return in_runs and rows > 1 and depth > 1 and abs(job.a_depth.loops[-1][1]) > NEAR
 
 
 def _block_table(plan: Plan, stride: int) -> Value:
     return plan.table(Axes.offsets, Axes(((_TABLE_LENGTH, stride),)))
 
 
+def _splits(job: Contraction) -> int:
+    """A deep product with a small result is split along its depth.
+
+    That changes the order of additions, so the thread count has no say in it.
+    """
+    batch, rows, columns, depth = job.sizes
+    return max(min(depth // 1024, (1 << 20) // (batch * rows * columns), 64), 1)
+
+
 def _shares(
-    job: Contraction, strip: int, panel: int, threads: int, *, may_split: bool
+    job: Contraction, splits: int, strip: int, panel: int, threads: int
 ) -> tuple[int, int, int, int]:
     """One task's batch, depth, rows and columns.
 
-    A deep product with a small result is split along its depth. That changes the order of
-    additions, so the thread count has no say in it. Columns are shared out before rows, because
-    each task packs its own.
+    Columns are shared out before rows, because each task packs its own.
     """
     batch, rows, columns, depth = job.sizes
-    most_splits = min(depth // 1024, (1 << 20) // (batch * rows * columns), 64) if may_split else 1
-    depth_each = ceil_div(depth, max(most_splits, 1))
+    depth_each = ceil_div(depth, splits)
     worth = ceil_div(2 * batch * rows * columns * depth, TASK_FLOPS)
     wanted = min(TASKS_A_THREAD * threads if threads > 1 else 1, worth)
     wanted = ceil_div(wanted, batch * ceil_div(depth, depth_each))
     across = ceil_div(wanted, ceil_div(rows, MOST_ROWS))
-    widest = min(max(ceil_div(columns, across), FEWEST_COLUMNS), MOST_COLUMNS)
+    is_scarce = (
+        ceil_div(rows, strip) * ceil_div(columns, FEWEST_COLUMNS) * TASKS_A_THREAD < 2 * wanted
+    )
+    widest = min(MOST_COLUMNS * max(MOST_DEPTH // depth, 1), WIDEST)
+    widest = min(max(ceil_div(columns, across), panel if is_scarce else FEWEST_COLUMNS), widest)
     columns_each = even_share(columns, widest, panel)
     down = ceil_div(wanted, ceil_div(columns, columns_each))
     rows_each = even_share(rows, min(ceil_div(rows, down), MOST_ROWS), strip)

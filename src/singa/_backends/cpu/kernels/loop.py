@@ -20,7 +20,7 @@ from singa._compiler.graph import Node
 from singa._compiler.ir import Index, Reg
 from singa._compiler.kernels.lanes import Lanes, stride_class
 from singa._compiler.kernels.terms import evaluate, reduce
-from singa._compiler.loop import Axis, Loop, Nest, Store, Term, points
+from singa._compiler.loop import Axis, Loop, Nest, Store, Term
 from singa._compiler.plan import Plan
 from singa._core.dtypes import INT64, Array, computed_as
 from singa._core.layout import ceil_div
@@ -150,10 +150,9 @@ def _across_lanes(k: CpuBuilder, reduction: str, x: Reg) -> Reg:
 
 
 def add_loop(plan: Plan, node: Node) -> None:
-    op, nest = node.op, Nest.of(node)
-    assert isinstance(op, Loop)
-    reduces = any(store.reduction for store in op.stores)
-    kept, reduced, inner = totals = points(nest.kept), points(nest.reduced), nest.inner.length
+    assert isinstance(node.op, Loop)
+    nest, reduces = Nest.of(node), any(store.reduction for store in node.op.stores)
+    kept, reduced, inner = nest.totals
     if nest.inner_reduced:
         inner_each = even_share(inner, 16 * SUMMED_ROWS, COLUMN_STEP)
         reduced_each = even_share(reduced, 16 * SUMMED_ROWS // inner_each)
@@ -161,6 +160,13 @@ def add_loop(plan: Plan, node: Node) -> None:
         inner_each = even_share(inner, WIDEST_SUM if reduces else TASK_POINTS, COLUMN_STEP)
         reduced_each = even_share(reduced, min(SUMMED_ROWS, 4 * TASK_POINTS // inner_each))
     shares = even_share(kept, TASK_POINTS // (inner_each * reduced_each)), reduced_each, inner_each
+    add_loop_in_tasks(plan, node, nest, shares)
+
+
+def add_loop_in_tasks(plan: Plan, node: Node, nest: Nest, shares: tuple[int, int, int]) -> None:
+    """A launch whose tasks take these shares of the nest, and then those that end reductions."""
+    op, totals = node.op, nest.totals
+    assert isinstance(op, Loop)
     counts = list(map(ceil_div, totals, shares))
     parts = counts[1] * (counts[2] if nest.inner_reduced else 1)
 
@@ -184,7 +190,7 @@ def add_loop(plan: Plan, node: Node) -> None:
         totals=totals,
         shares=shares,
         counts=counts,
-        partial_size=kept * (1 if nest.inner_reduced else inner),
+        partial_size=totals[0] * (1 if nest.inner_reduced else totals[2]),
     )
     for ending in endings:
         add_combine(plan, *ending)

@@ -9,7 +9,7 @@ packed, a block at a time, into panels one tile wide that stay in the L2 cache.
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from singa._backends.cpu.builder import CpuBuilder, Vectors
+from singa._backends.cpu.builder import SCRATCH_FLOATS, CpuBuilder, Vectors
 from singa._compiler.ir import Reg
 from singa._compiler.kernels.lanes import Lanes
 from singa._core.dtypes import FLOAT32
@@ -85,8 +85,14 @@ def product(
     partial_size: Reg,
     packs: list[Reg],
     accumulates: Reg,
+    epilogue_rows: Reg,
+    epilogue: list[Reg],
 ) -> None:
-    """`totals`, `shares` and `counts` are for batch, depth, rows and columns."""
+    """`totals`, `shares` and `counts` are for batch, depth, rows and columns.
+
+    Unless `epilogue_rows` is 0, the epilogue has a task for each share of the columns of that many
+    rows, which is run as soon as they are whole. Linking fills in `epilogue`, the last parameter.
+    """
     a_rows, c_rows, a_depth, b_depth = map(_Offsets, tables, strides)
     packs_a, packs_b = (flag.ne(0) for flag in packs)
     parts, rest = list[Reg](), k.task
@@ -108,9 +114,10 @@ def product(
             panels = _Panels(
                 k.select(packs_b, k.scratch, b_block),
                 k.select(packs_b, tile.vectors * k.lanes, b_depth.stride),
-                k.select(packs_b, depth, 1),
+                k.select(packs_b, depth, b_columns),
             )
             adds = accumulates.ne(0) | (start > depths[0])
+            finished = k.variable(0)
             for top in k.range(0, height, BAND):
                 band = k.min(BAND, height - top)
                 with k.when(packs_a):
@@ -123,6 +130,12 @@ def product(
                     ]
                     targets = [c + c_lines[top + i] for i in lines]
                     _multiply(k, tile, sources, steps, depth, panels, targets, width, adds)
+                with k.when(epilogue_rows.ne(0) & (start + depth).eq(depths[1])), k.loop():
+                    k.break_if(finished.get() >= height)
+                    k.break_if(k.min(finished.get() + epilogue_rows, height) > top + band)
+                    task = (rows[0] + finished.get()) // epilogue_rows * counts[3] + parts[3]
+                    k.call(epilogue[0], epilogue[1], task, k.scratch + SCRATCH_FLOATS)
+                    finished.set(finished.get() + epilogue_rows)
 
 
 def _strips(k: CpuBuilder, tile: Tile, height: Reg) -> Iterator[list[Reg]]:

@@ -15,12 +15,7 @@ from singa._core.dtypes import INT32, INT64
 EPOCH, UNFINISHED, FUNCTION, ARGUMENTS = 0, 16, 32, 33
 THREADS, SPIN_TICKS, SLICE_TICKS, ACQUIRE, RELEASE, PROGRESS = range(48, 54)
 FIRST_THREAD, THREAD_WORDS = 64, 32
-RANGE, ASLEEP, LOCK, SCRATCH = (
-    0,
-    16,
-    17,
-    18,
-)  # within a thread's words; a range is stop << 32 | next
+RANGE, ASLEEP, LOCK, SCRATCH = 0, 16, 17, 18  # of a thread; a range is stop << 32 | next
 LAUNCH_WORDS = 3  # in the table: the kernel, its task count, its arguments
 
 _WORD = Type(INT64)
@@ -52,9 +47,8 @@ def _relax(k: CpuBuilder, x86: bool) -> None:
         )
 
 
-def _call(k: CpuBuilder, function: Reg, arguments: Reg, task: Number, scratch: Reg) -> None:
-    pointers = (k.address(word, INT64) for word in (function, arguments, scratch))
-    k.native_effect("call void {0}(ptr {1}, i64 {3}, ptr {2})", *pointers, task)
+def _scratch(k: CpuBuilder, state: Reg, index: Reg | int) -> Reg:
+    return k.address(_thread(state, index)[SCRATCH], INT64)
 
 
 @contextmanager
@@ -104,7 +98,7 @@ def _drain(k: CpuBuilder, state: Reg, me: Reg) -> None:
                 _WORD, "cmpxchg ptr {0}, i64 {1}, i64 {2} seq_cst seq_cst", word, seen, seen + 1
             )
             with k.when(k.native(Type(BOOL), "extractvalue {{ i64, i1 }} {0}, 1", swap)):
-                _call(k, state[FUNCTION], state[ARGUMENTS], task, _thread(state, me)[SCRATCH])
+                k.call(state[FUNCTION], state[ARGUMENTS], task, _scratch(k, state, me))
                 done.set(done.get() + 1)
     with k.when(done.get() > 0):
         _update(k, "sub", state + UNFINISHED, done.get())
@@ -119,7 +113,7 @@ def walk(k: CpuBuilder, architecture: str, *, state: Reg, table: Reg, count: Reg
             function, tasks, arguments = (table[index * LAUNCH_WORDS + i] for i in range(3))
             with k.when(tasks.eq(1) | threads.eq(1)):
                 for task in k.range(tasks):
-                    _call(k, function, arguments, task, _thread(state, 0)[SCRATCH])
+                    k.call(function, arguments, task, _scratch(k, state, 0))
             with k.otherwise():
                 state[FUNCTION], state[ARGUMENTS] = function, arguments
                 _publish(k, state + UNFINISHED, tasks)

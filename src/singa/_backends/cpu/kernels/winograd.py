@@ -5,30 +5,34 @@ So the work goes in rounds small enough to stay in cache: over tiles where the i
 larger part, over filters where the weights are.
 """
 
-from collections.abc import Callable, Iterator
-from math import prod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import lcm, prod
 from typing import NamedTuple
 
 import numpy as np
 
-from singa._backends.cpu.builder import SCRATCH_FLOATS, CpuBuilder
+from singa._backends.cpu.builder import SCRATCH_FLOATS
+from singa._backends.cpu.kernels.blocking import TASKS_A_THREAD, Cores, add_product
+from singa._backends.cpu.kernels.panels import PanelProduct
+from singa._backends.cpu.kernels.product import Tile
 from singa._backends.cpu.kernels.tasks import add_launch, even_share
-from singa._backends.cpu.kernels.winograd_matrices import SIDE, Matrix, collapse, expand, matrices
-from singa._compiler.ir import Reg
+from singa._backends.cpu.kernels.winograd_matrices import SIDE, Matrix, matrices
+from singa._backends.cpu.kernels.winograd_transform import transform
+from singa._compiler.graph import Node, Preparation
 from singa._compiler.plan import Plan
 from singa._core.dtypes import FLOAT32
-from singa._core.layout import ceil_div, round_up
-from singa._ops import Spec, Value, Window
+from singa._core.layout import FILTERS_LAST, ceil_div, round_up
+from singa._ops import Conv, ConvWeightGrad, Spec, Value, Window
+from singa._ops.base import Values
 from singa._ops.convolution import Convolution
 
 PLANES = SIDE * SIDE
 LINE = 16  # floats in a cache line
-ROUND_FLOATS = 1 << 20  # of transformed data in one round
+ROUND_FLOATS = 1 << 20  # of transformed data in one round, for two threads
 FEWEST_TILES, FILTER_STEP = 96, 64  # in a round; smaller products run well below the peak
-TASK_CHANNELS = 512  # tiles times channels, in one task of a transform
+TASK_CHANNELS = 512  # tiles times channels, in one task of a transform at most
 TRANSFORM_COST = 20  # of one transformed element, in multiply-adds of a product
-
-Multiply = Callable[[Value, Value, Value, bool], None]  # (a, b, c, accumulate)
 
 
 def cost(op: Convolution, channels: int, filters: int, positions: tuple[int, ...]) -> float:
@@ -40,79 +44,6 @@ def cost(op: Convolution, channels: int, filters: int, positions: tuple[int, ...
     tiles = prod(ceil_div(n, SIDE + 1 - window.size[0]) for n in positions)
     transforms = TRANSFORM_COST * (round_up(channels, 8) + round_up(filters, 8))
     return tiles * PLANES * (channels * round_up(filters, 8) + transforms)
-
-
-def transform(
-    k: CpuBuilder,
-    matrix: Matrix,
-    to_planes: bool,
-    ragged: bool,
-    *,
-    images: Reg,
-    image_strides: list[Reg],
-    size: list[Reg],
-    tiling: list[Reg],
-    corner: list[Reg],
-    step: Reg,
-    planes: Reg,
-    plane_strides: list[Reg],
-    first_tile: Reg,
-    tiles: Reg,
-    tiles_each: Reg,
-    channels: Reg,
-    zeros: Reg,
-) -> None:
-    """Between tiles of channels-last images and planes. If `ragged`, a vector may pass the end."""
-    side = len(matrix[0])
-    outside = zeros if to_planes else k.scratch
-    for tile in k.range(*k.share(k.task, tiles_each, tiles)):
-        rest, across = divmod(first_tile + tile, tiling[1])
-        image, down = divmod(rest, tiling[0])
-        top, left = down * step + corner[0], across * step + corner[1]
-        start = images + (
-            image * image_strides[0] + top * image_strides[1] + left * image_strides[2]
-        )
-        rows, columns = (
-            [(origin + i >= 0) & (origin + i < length) for i in range(side)]
-            for origin, length in ((top, size[0]), (left, size[1]))
-        )
-        pixels = [
-            [
-                k.select(
-                    rows[i] & columns[j],
-                    start + (image_strides[1] * i + image_strides[2] * j),
-                    outside,
-                )
-                for j in range(side)
-            ]
-            for i in range(side)
-        ]
-        for channel in k.range(0, channels, k.lanes):
-            mask = k.first_lanes(channels - channel) if ragged else None
-            cells = _walk(k, planes + (tile * plane_strides[1] + channel), plane_strides[0])
-            for row in pixels:
-                for pixel in row[-4:]:  # those of the next tile that this one does not share
-                    k.prefetch(pixel + (channel + image_strides[2] * step))
-            if to_planes:
-                lines = [[(pixel + channel).load(k.lanes, mask) for pixel in row] for row in pixels]
-                halves = [expand(matrix, line) for line in lines]
-                for column in zip(*halves, strict=True):
-                    for value in expand(matrix, column):
-                        next(cells).store(value)
-            else:
-                halves = [
-                    collapse(matrix, [next(cells).load(k.lanes) for _ in range(SIDE)])
-                    for _ in range(SIDE)
-                ]
-                for row, line in zip(pixels, zip(*halves, strict=True), strict=True):
-                    for pixel, value in zip(row, collapse(matrix, line), strict=True):
-                        (pixel + channel).store(value, mask)
-
-
-def _walk(k: CpuBuilder, pointer: Reg, stride: Reg) -> Iterator[Reg]:
-    while True:
-        yield pointer
-        pointer += stride
 
 
 class _Tiles(NamedTuple):
@@ -137,75 +68,91 @@ class _Tiles(NamedTuple):
         return self._replace(images=self.images.along(1, part))
 
 
-class Winograd:
-    """Plans one convolution, or one weight gradient."""
+class _Planes(NamedTuple):
+    """How (36, rows, columns) transformed data lies: by rows, or in panels `panel` columns wide."""
 
-    def __init__(
-        self, plan: Plan, lanes: int, multiply: Multiply, window: Window, x: Value, y: Value
-    ):
-        self.plan, self.lanes, self.multiply = plan, lanes, multiply
-        b, self.g, a = matrices(window.size[0])
-        step = len(a[0])
-        tiling = ceil_div(y.shape[2], step), ceil_div(y.shape[3], step)
-        self.x = _Tiles(x, b, tiling, step, (-window.padding[0][0], -window.padding[1][0]))
-        self.y = _Tiles(y, a, tiling, step)
-        tiles, channels, filters = self.x.total, x.shape[1], y.shape[1]
-        budget = ROUND_FLOATS // PLANES
-        tiles_each, filters_each = tiles, filters
-        if tiles < filters and channels * filters > budget:
-            filters_each = even_share(filters, budget // (channels + tiles), FILTER_STEP)
-        else:
-            tiles_each = even_share(tiles, max(budget // (channels + filters), FEWEST_TILES), 6)
-        self.tile_rounds = [
-            range(i, min(i + tiles_each, tiles)) for i in range(0, tiles, tiles_each)
-        ]
-        self.filter_rounds = [slice(i, i + filters_each) for i in range(0, filters, filters_each)]
-        self.tiles_each = min(tiles_each, tiles)
-        self.v = self._planes(self.tiles_each, channels)
-        self.m = self._planes(self.tiles_each, min(filters_each, filters))
-        self.u = self._planes(channels, min(filters_each, filters))
+    rows: int
+    columns: int
+    panel: int | None = None
 
-    def forward(self, w: Value) -> None:
-        weights = _Tiles.of_weights(w, self.g)
-        for filters in self.filter_rounds:
-            u = self._transform(weights.channels(filters), range(weights.total), self.u)
-            for tiles, v in self._inputs(filters):
-                m = self.m[:, : len(tiles), : u.shape[2]]
-                self.multiply(v, u, m, False)
-                self._transform(self.y.channels(filters), tiles, m, to_planes=False)
+    @property
+    def spec(self) -> Spec:
+        """Planes are an odd number of lines apart, to fall in different sets of the cache."""
+        floats = self.rows * round_up(self.columns, self.panel or LINE)
+        return Spec((PLANES, (ceil_div(floats, LINE) | 1) * LINE), FLOAT32)
 
-    def weight_gradient(self, dw: Value) -> None:
-        weights = _Tiles.of_weights(dw, self.g)
-        for filters in self.filter_rounds:
-            for tiles, v in self._inputs(filters):
-                m = self._transform(self.y.channels(filters), tiles, self.m)
-                self.multiply(v.mT, m, self.u[:, :, : m.shape[2]], tiles.start > 0)
-            self._transform(
-                weights.channels(filters), range(weights.total), self.u, to_planes=False
-            )
+    def view(self, memory: Value) -> Value:
+        strides = (self.panel, self.rows) if self.panel else (round_up(self.columns, LINE), 1)
+        return memory.strided((PLANES, self.rows, self.columns), (self.spec.shape[1], *strides))
 
-    def _inputs(self, filters: slice) -> Iterator[tuple[range, Value]]:
-        """Each round's tiles, transformed. Rounds over filters all use the first one's."""
-        for tiles in self.tile_rounds:
-            yield tiles, self.v if filters.start else self._transform(self.x, tiles, self.v)
 
-    def _planes(self, tiles: int, channels: int) -> Value:
-        """An odd number of lines apart, so that the planes fall in different sets of the cache."""
-        row = round_up(channels, LINE)
-        plane = (tiles * row // LINE | 1) * LINE
-        whole = self.plan.temporary(Spec((PLANES * plane,), FLOAT32))
-        return whole.strided((PLANES, tiles, channels), (plane, row, 1))
+@dataclass(frozen=True, slots=True)
+class Transformed(Preparation):
+    """Weights as planes, in panels this wide."""
 
-    def _transform(
-        self, source: _Tiles, tiles: range, planes: Value, *, to_planes: bool = True
+    panel: int
+
+    def planes(self, w: Value) -> _Planes:
+        return _Planes(w.shape[1], w.shape[0], self.panel)
+
+    def infer(self, w: Value) -> tuple[Spec]:
+        return (self.planes(w).spec,)
+
+
+@dataclass(frozen=True, slots=True)
+class TransformedConv(Conv):
+    """The weights are `Transformed`, seen with the shape that they had."""
+
+
+def with_kept_weights(cores: Cores, op: Conv, x: Value, w: Value) -> Values:
+    planes = Transformed(cores.panel(Tile.choose(cores.vectors, w.shape[0])))(w)
+    return TransformedConv(op.window, 1).outputs(x, planes.strided(w.shape, (1, 1, 1, 1)))
+
+
+def add(plan: Plan, cores: Cores, node: Node) -> None:
+    match node:
+        case Transformed(panel) as op, (w,), (planes,):
+            _Transformer(plan, cores).weights(w, op.planes(w).view(planes), panel)
+        case TransformedConv(window), (x, planes), (y,):
+            _Rounds(plan, cores, window, x, y, cores.threads, whole_weights=True).forward_by(planes)
+        case Conv(window), (x, w), (y,):
+            _Rounds(plan, cores, window, x, y, cores.threads).forward(w)
+        case ConvWeightGrad(window), (x, dy), (dw,):
+            # These rounds fix the order of additions, so the thread count has no say in them.
+            _Rounds(plan, cores, window, x, dy, 1).weight_gradient(dw)
+
+
+class _Transformer(NamedTuple):
+    plan: Plan
+    cores: Cores
+
+    def weights(self, w: Value, planes: Value, panel: int) -> None:
+        if w.strides[0] != 1:
+            given, w = w, self.plan.temporary(Spec(w.shape, FLOAT32, FILTERS_LAST))
+            self.plan.copy(w, given)
+        tiles = _Tiles.of_weights(w, matrices(w.shape[2])[1])
+        self.move(tiles, range(tiles.total), planes, panel)
+
+    def move(
+        self,
+        source: _Tiles,
+        tiles: range,
+        planes: Value,
+        panel: int | None = None,
+        *,
+        to_planes: bool = True,
     ) -> Value:
+        """Returns the part of `planes` that is used."""
         images, channels = source.images, source.images.shape[1]
-        each = even_share(len(tiles), TASK_CHANNELS // channels)
+        points = min(len(tiles) * channels // (TASKS_A_THREAD * self.cores.threads), TASK_CHANNELS)
+        channels_each = even_share(channels, max(points, 2 * LINE), lcm(panel or LINE, LINE))
+        shares = even_share(len(tiles), points // channels_each), channels_each
+        parts = ceil_div(channels, channels_each)
         add_launch(
             self.plan,
             transform,
-            (source.matrix, to_planes, channels % self.lanes > 0),
-            ceil_div(len(tiles), each),
+            (source.matrix, to_planes, channels % self.cores.vectors.lanes > 0),
+            ceil_div(len(tiles), shares[0]) * parts,
             images=images,
             image_strides=(images.strides[0], *images.strides[2:]),
             size=images.shape[2:],
@@ -213,11 +160,88 @@ class Winograd:
             corner=source.corner,
             step=source.step,
             planes=planes,
-            plane_strides=planes.strides[:2],
+            plane_strides=planes.strides,
             first_tile=tiles.start,
-            tiles=len(tiles),
-            tiles_each=each,
-            channels=channels,
+            totals=(len(tiles), channels),
+            shares=shares,
+            parts=parts,
+            panel=panel or channels_each,
             zeros=self.plan.table(np.zeros, channels, FLOAT32),
         )
         return planes[:, : len(tiles), :channels]
+
+
+class _Rounds:
+    """Plans one convolution, or one weight gradient."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        cores: Cores,
+        window: Window,
+        x: Value,
+        y: Value,
+        threads: int,
+        *,
+        whole_weights: bool = False,
+    ) -> None:
+        self.plan, self.cores, self.transformer = plan, cores, _Transformer(plan, cores)
+        b, self.g, a = matrices(window.size[0])
+        step = len(a[0])
+        tiling = ceil_div(y.shape[2], step), ceil_div(y.shape[3], step)
+        self.x = _Tiles(x, b, tiling, step, (-window.padding[0][0], -window.padding[1][0]))
+        self.y = _Tiles(y, a, tiling, step)
+        tiles, channels, filters = self.x.total, x.shape[1], y.shape[1]
+        self.tile = Tile.choose(cores.vectors, filters)
+        self.panel = cores.panel(self.tile)
+        budget = ROUND_FLOATS // PLANES * ceil_div(threads, 2)
+        tiles_each, filters_each = tiles, filters
+        if tiles < filters and channels * filters > budget and not whole_weights:
+            filters_each = even_share(filters, budget // (channels + tiles), FILTER_STEP)
+        else:
+            tiles_each = even_share(tiles, max(budget // (channels + filters), FEWEST_TILES), 6)
+        self.tile_rounds = [
+            range(i, min(i + tiles_each, tiles)) for i in range(0, tiles, tiles_each)
+        ]
+        self.filter_rounds = [slice(i, i + filters_each) for i in range(0, filters, filters_each)]
+        self.sizes = min(tiles_each, tiles), channels, min(filters_each, filters)
+        self.v = self._planes(*self.sizes[:2])
+
+    def forward(self, w: Value) -> None:
+        tiles, channels, filters = self.sizes
+        u, m = self._planes(channels, filters, self.panel), self._planes(tiles, filters)
+        for part in self.filter_rounds:
+            self.transformer.weights(w[part], u, self.panel)
+            self._convolve(part, u[:, :, : w[part].shape[0]], m)
+
+    def forward_by(self, transformed: Value) -> None:
+        tiles, channels, filters = self.sizes
+        u = _Planes(channels, filters, self.panel).view(transformed)
+        self._convolve(self.filter_rounds[0], u, self._planes(tiles, filters))
+
+    def weight_gradient(self, dw: Value) -> None:
+        weights, (most, channels, filters) = _Tiles.of_weights(dw, self.g), self.sizes
+        u, m = self._planes(channels, filters), self._planes(most, filters, self.panel)
+        for part in self.filter_rounds:
+            for tiles, v in self._inputs(part):
+                dy = self.transformer.move(self.y.channels(part), tiles, m, self.panel)
+                self._multiply(v.mT, dy, u[:, :, : dy.shape[2]], accumulate=tiles.start > 0)
+            self.transformer.move(weights.channels(part), range(channels), u, to_planes=False)
+
+    def _convolve(self, filters: slice, u: Value, m: Value) -> None:
+        for tiles, v in self._inputs(filters):
+            self._multiply(v, u, m[:, : len(tiles), : u.shape[2]], accumulate=False)
+            self.transformer.move(self.y.channels(filters), tiles, m, to_planes=False)
+
+    def _inputs(self, filters: slice) -> Iterator[tuple[range, Value]]:
+        """Each round's tiles, transformed. Rounds over filters all use the first one's."""
+        for tiles in self.tile_rounds:
+            yield tiles, self.v if filters.start else self.transformer.move(self.x, tiles, self.v)
+
+    def _multiply(self, a: Value, b: Value, c: Value, *, accumulate: bool) -> None:
+        node = Node(PanelProduct(1, tile=self.tile), (a, b), (c,))
+        add_product(self.plan, self.cores, node, accumulate=accumulate)
+
+    def _planes(self, rows: int, columns: int, panel: int | None = None) -> Value:
+        planes = _Planes(rows, columns, panel)
+        return planes.view(self.plan.temporary(planes.spec))
