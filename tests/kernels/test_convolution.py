@@ -90,3 +90,21 @@ def test_convolution_in_other_dtypes(dev, use_graph, dtype, tolerance):
     ):
         assert got.dtype == dtype
         np.testing.assert_allclose(got, expected, atol=tolerance * np.abs(expected).max())
+
+
+@pytest.mark.parametrize(
+    "window",
+    [
+        Window((3, 3), (2, 2), ((1, 1), (1, 1))),
+        Window((5, 5), padding=((2, 2), (2, 2))),
+        Window((1, 4), (1, 3), ((0, 0), (5, 1)), (1, 2)),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize(("batch", "channels", "image"), [(3, 77, (19, 23)), (1, 16, (2, 3))])
+def test_depthwise_convolution_and_gradients_are_exact(
+    dev, use_graph, window, batch, channels, image
+):
+    x, w = small_integers(1, batch, channels, *image), small_integers(2, channels, 1, *window.size)
+    for got, expected in convolve(dev, use_graph, window, channels, x, w, small_integers):
+        np.testing.assert_allclose(got, expected, atol=0 if dev.id() < 0 else 1e-2)

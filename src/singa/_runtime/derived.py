@@ -40,7 +40,3 @@ class Derived:
         if versions != self._versions or -1 in versions:
             self.block.device.update(self._recipe, self._inputs, (self._target,))
             self._versions = versions
-
-    def forget(self) -> None:
-        """Make the next `refresh` compute, whatever the versions."""
-        self._versions = None

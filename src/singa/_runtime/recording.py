@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
@@ -18,6 +18,7 @@ from singa._ops import Buffer, Copy, Op, Scalar, Spec, Value
 from singa._ops.base import Values
 from singa._ops.views import Paste
 from singa._runtime.block import Block, block_of
+from singa._runtime.derived import Derived
 from singa._runtime.program import Program
 
 if TYPE_CHECKING:
@@ -80,9 +81,12 @@ class Replay(NamedTuple):
     program: Program
     inputs: list[Block]
     writes: list[tuple[int, bool]]
+    derived: list[Derived]  # whose blocks are the last inputs
 
     def run(self, inputs: Sequence[Block], results: Sequence[Block]) -> None:
         with self.program.device.lock:  # so that no program meets new versions with old contents
+            for derived in self.derived:
+                derived.refresh()
             for index, preserve in self.writes:
                 if preserve:
                     inputs[index].before_write()
@@ -105,8 +109,10 @@ class Pending(NamedTuple):
 
 
 class Recording:
-    def __init__(self, device: Engine) -> None:
-        self.device = device
+    """Given the blocks that are `varying`, it takes the others to be weights that seldom change."""
+
+    def __init__(self, device: Engine, varying: Container[Block] | None = None) -> None:
+        self.device, self._varying = device, varying
         self.graph = Graph(device.backend.decompose)
         self.pending: WeakKeyDictionary[Block, Pending] = WeakKeyDictionary()
         self.uploads: list[tuple[bytes, Line]] = []  # host data that the user's code brought in
@@ -164,7 +170,12 @@ class Recording:
         plan = Plan(self.graph, self.device.backend, list(self._inputs.values()), results, writes)
         inputs = list(self._inputs)
         changed = [(i, b in self._preserved) for i, b in enumerate(inputs) if b in written]
-        return Replay(Program(self.device, plan), inputs, changed)
+        blocks = {slot: block for block, slot in self._inputs.items()}
+        derived = [
+            Derived.shared(self.device, x, [blocks[s] for s in x.sources]) for x in plan.derivations
+        ]
+        inputs += [each.block for each in derived]
+        return Replay(Program(self.device, plan), inputs, changed, derived)
 
     def finish(
         self, results: Sequence[Buffer] = (), *, write: bool = True
@@ -195,7 +206,8 @@ class Recording:
             return self.pending[block].buffer
         if block not in self._inputs:
             self.device.memory_of(block)
-            self._inputs[block] = Slot(self.graph, block.nbytes, dtype)
+            slot = self._inputs[block] = Slot(self.graph, block.nbytes, dtype)
+            slot.steady = not (self._varying is None or block in self._varying or block.shared)
         return self._written.get(block) or self._inputs[block]
 
     def _lend(self, value: Value, *, is_state: bool) -> Value:

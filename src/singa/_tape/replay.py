@@ -138,7 +138,7 @@ class Replayer:
     ) -> T:
         surroundings = self._surroundings
         outside, random_states = surroundings.snapshot(), surroundings.random_states()
-        recording = Recording(device)
+        recording = Recording(device, None if mode.training else key.arguments)
         try:
             with _recording_into(recording) as dependencies:
                 returned = step()
