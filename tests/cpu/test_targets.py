@@ -1,43 +1,125 @@
-"""Kernels for other CPUs' vectors give the same results here, and none imports a symbol."""
+"""Kernels for other CPUs give the same results here, keep to their registers, and fill 64 cores."""
 
 import re
+from collections import Counter
 
+import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
-from singa import device
+from singa import device, opt, tensor, zoo
 from singa._backends.cpu.builder import Vectors
-from singa._backends.cpu.jit import Jit
+from singa._backends.cpu.jit import Jit, module
+from singa._backends.cpu.kernels.product import product
+from singa._compiler.launch import Launch
 from singa._ops import Conv, Softmax, Window, matmul, max_pool
+from singa._runtime.work import flops
 from support.values import normal, with_gradients
 
 cpu = device.get_default_device()
+AVX512, AVX2, NEON = Vectors(16, 32), Vectors(8, 16), Vectors(4, 32)
+SHAPES = (5, 11), (5, 37, 19, 23), (45, 37, 3, 3), (45, 1, 3, 3), (13, 45, 3, 3), (13 * 8 * 10, 11)
 
 
-def network(x, first, second, dense):
-    x = Conv(Window((3, 3), padding=((1, 1), (1, 1))), 1)(x, first).map("tanh")
+def network(x, first, depthwise, second, dense):
+    same = Window((3, 3), padding=((1, 1), (1, 1)))
+    x = Conv(same, 45)(Conv(same, 1)(x, first).map("tanh"), depthwise)
     x = Conv(Window((3, 3), (2, 2)), 1)(max_pool(x - x.mean((0, 2, 3)), Window((2, 2))), second)
     return Softmax((1,))(matmul(x.reshape((5, dense.shape[0])), dense))
 
 
-@pytest.mark.parametrize("vectors", [Vectors(16, 32), Vectors(4, 32)], ids=["avx512", "neon"])
+def arrays():
+    return [normal(seed, *shape) / 8 for seed, shape in enumerate(SHAPES)]
+
+
+@pytest.mark.parametrize("vectors", [AVX512, NEON], ids=["avx512", "neon"])
 def test_other_vector_shapes_match_float64(monkeypatch, vectors):
-    shapes = (5, 11), (5, 37, 19, 23), (45, 37, 3, 3), (13, 45, 3, 3), (13 * 8 * 10, 11)
-    arrays = [normal(seed, *shape) / 8 for seed, shape in enumerate(shapes)]
-    expected = with_gradients(cpu, False, network, *(x.astype(float) for x in arrays))
+    expected = with_gradients(cpu, False, network, *(x.astype(float) for x in arrays()))
     monkeypatch.setattr(cpu.backend, "jit", Jit(vectors))
 
-    for got, wanted in zip(with_gradients(cpu, True, network, *arrays), expected, strict=True):
+    for got, wanted in zip(with_gradients(cpu, True, network, *arrays()), expected, strict=True):
         np.testing.assert_allclose(got, wanted, atol=1e-4 * np.abs(wanted).max())
 
 
-def test_compiled_kernels_call_no_library(monkeypatch):
-    jit = Jit()
-    monkeypatch.setattr(cpu.backend, "jit", jit)
-    x = normal(0, 5, 37)
-    with_gradients(cpu, True, lambda x: (x.map("erf") ** x).map("log1p").map("floor") * x, x, x)
+def planned(monkeypatch, run):
+    """The (launch, node) pairs of the longest program that `run` makes. None is compiled or run."""
+    plans = []
+    monkeypatch.setattr(cpu, "link", lambda _, plan: plans.append(plan) or (lambda blocks: None))
+    try:
+        run()
+    finally:
+        cpu.Reset()
+    plan = max(plans, key=lambda plan: len(plan.steps))
+    return [pair for pair in zip(plan.steps, plan.served, strict=True) if type(pair[0]) is Launch]
 
-    assert jit._addresses
-    for kernel in jit._addresses:
-        assembly = jit._machine.emit_assembly(jit.module(kernel, "kernel"))
-        assert not re.search(r"^\s*(call|bl)", assembly, re.MULTILINE)
+
+def innermost_loops(assembly):
+    """The text of each basic block that LLVM's comments say is in a loop with no other inside."""
+    blocks = re.split(r"^(?=\.LBB)", assembly, flags=re.MULTILINE)
+    loops = (re.match(r"(\.LBB\w+):(.*)\s\1$", block, re.DOTALL | re.MULTILINE) for block in blocks)
+    return [loop[2] for loop in loops if loop]
+
+
+@pytest.mark.parametrize(
+    ("vectors", "triple", "name", "multiply_add", "stack"),
+    [
+        (AVX512, "x86_64-linux-gnu", "skylake-avx512", r"vfmadd.*zmm", "%rsp"),
+        (AVX2, "x86_64-linux-gnu", "haswell", r"vfmadd.*ymm", "%rsp"),
+        (NEON, "aarch64-linux-gnu", "neoverse-n1", r"fmla", r"\[sp"),
+    ],
+    ids=["avx512", "avx2", "neon"],
+)
+def test_kernels_compile_for_each_target_and_products_spill_nothing(
+    monkeypatch, vectors, triple, name, multiply_add, stack
+):
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    machine = llvm.Target.from_triple(triple).create_target_machine(name, opt=2)
+    monkeypatch.setattr(cpu.backend, "jit", Jit(vectors))
+    launches = planned(monkeypatch, lambda: with_gradients(cpu, True, network, *arrays()))
+
+    for kernel in {x.kernel for x, _ in launches}:
+        assembly = machine.emit_assembly(module(kernel, "kernel", vectors, machine))
+        assert not re.search(r"^\s*(callq?|bl)\s+\w", assembly, re.MULTILINE)  # no symbol
+        if kernel.function is product:
+            loops = [x for x in innermost_loops(assembly) if re.search(multiply_add, x)]
+            assert loops
+            assert not any(re.search(stack, loop) for loop in loops)
+
+
+def test_the_polynomials_call_no_library(monkeypatch):
+    def function(x):
+        return (x.map("erf") ** x).map("log1p").map("floor") * x
+
+    jit, x = cpu.backend.jit, normal(0, 5, 37)
+    for launch, _ in planned(monkeypatch, lambda: with_gradients(cpu, True, function, x, x)):
+        built = module(launch.kernel, "kernel", jit.vectors, jit._machine)
+        assert not re.search(r"^\s*(call|bl)", jit._machine.emit_assembly(built), re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    ("name", "batch", "training"),
+    [("resnet50", 32, True), ("mobilenet_v2", 32, True), ("resnet18", 1, False)],
+)
+def test_a_step_has_tasks_enough_for_64_cores(monkeypatch, name, batch, training):
+    """Each launch is taken to have an even share of its node's arithmetic."""
+    net, x = zoo.create(name), tensor.Tensor((batch, 3, 224, 224))
+    net.set_optimizer(opt.SGD(0.1))
+    net.compile([x], is_train=training, use_graph=True)
+    labels = [tensor.from_numpy(np.zeros(batch, np.int32))] * training
+    monkeypatch.setattr(cpu.backend, "threads", 64)
+    launches = [pair for pair in planned(monkeypatch, lambda: net(x, *labels)) if pair[0].size[0]]
+
+    counts = Counter(id(node) for _, node in launches)
+    work = np.array([flops(node) / counts[id(node)] for _, node in launches])
+    tasks = np.array([launch.size[0] for launch, _ in launches])
+    idle = work * np.ceil(tasks / 64) * 64 / tasks - work
+    for i in np.argsort(-idle)[:12]:
+        print(
+            int(100 * idle[i] / work.sum()),
+            tasks[i],
+            launches[i][0].kernel.function.__name__,
+            launches[i][1].op.title,
+            [x.shape for x in launches[i][1].inputs][:2],
+        )
+    assert work.sum() / (work * np.ceil(tasks / 64) * 64 / tasks).sum() > 0.97

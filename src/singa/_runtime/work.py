@@ -3,6 +3,7 @@
 from math import prod
 from typing import NamedTuple
 
+from singa._compiler.epilogues import WithEpilogue
 from singa._compiler.graph import Node
 from singa._compiler.loop import Loop
 from singa._compiler.plan import label
@@ -22,12 +23,18 @@ class Work(NamedTuple):
 
 def work_of(node: Node) -> Work:
     traffic = _touched(node.inputs) + _touched(node.outputs)
+    if isinstance(node.op, WithEpilogue):  # the loop finds the product in the cache
+        product, loop = node.op.product, node.op.loop
+        read = tuple(x for x in loop.inputs if x.buffer is not product.outputs[0].buffer)
+        traffic = _touched(product.inputs + read) + _touched(product.outputs + loop.outputs)
     return Work(label(node.op, node.inputs), flops(node), traffic)
 
 
 def flops(node: Node) -> int:
     """A multiply-add is two, any other function one, and a convolution is the direct method's."""
     match node:
+        case WithEpilogue(product, loop), _, _:
+            return flops(product) + flops(loop)
         case Contract(), (a, b), _:
             return 2 * a.size * b.shape[-1]
         case (

@@ -49,27 +49,31 @@ class Jit:
             if kernel not in self._addresses:
                 key = self.identity + kernel.description()
                 name = f"{kernel.function.__name__}_{sha256(key.encode()).hexdigest()[:16]}"
-                code = kernel_cache.fetch(
-                    key, lambda: self._machine.emit_object(self.module(kernel, name))
-                )
+                code = kernel_cache.fetch(key, lambda: self._compile(kernel, name))
                 self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
                 self._engine.finalize_object()
                 self._addresses[kernel] = self._engine.get_function_address(name)
             return self._addresses[kernel]
 
-    def module(self, kernel: Kernel, name: str) -> llvm.ModuleRef:
-        """Vectors are explicit, so promoting variables and tidying branches is all it takes."""
-        k = CpuBuilder(kernel, self.vectors)
-        width = f'"min-legal-vector-width"="{32 * self.vectors.lanes}"'
-        module = llvm.parse_assembly(render(name, k.parameters, k.body, width))
-        module.triple, module.data_layout = self.triple, str(self._machine.target_data)
-        module.verify()
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.add_simplify_cfg_pass()
-        passes.add_loop_rotate_pass()
-        passes.run(module, llvm.create_pass_builder(self._machine, llvm.PipelineTuningOptions()))
-        return module
+    def _compile(self, kernel: Kernel, name: str) -> bytes:
+        return bytes(self._machine.emit_object(module(kernel, name, self.vectors, self._machine)))
+
+
+def module(
+    kernel: Kernel, name: str, vectors: Vectors, machine: llvm.TargetMachine
+) -> llvm.ModuleRef:
+    """Vectors are explicit, so promoting variables and tidying branches is all it takes."""
+    k = CpuBuilder(kernel, vectors)
+    width = f'"min-legal-vector-width"="{32 * vectors.lanes}"'
+    built = llvm.parse_assembly(render(name, k.parameters, k.body, width))
+    built.triple, built.data_layout = machine.triple, str(machine.target_data)
+    built.verify()
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_loop_rotate_pass()
+    passes.run(built, llvm.create_pass_builder(machine, llvm.PipelineTuningOptions()))
+    return built
 
 
 def _host_features() -> str:

@@ -4,6 +4,7 @@ With one channel a group there is no product to speak of, so the time goes into 
 neighbouring pixels are computed together, and share the loads where their windows overlap.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from math import lcm, prod
 from typing import NamedTuple
@@ -40,9 +41,12 @@ class _Images(NamedTuple):
     def line(self, image: Reg, line: Reg) -> Reg:
         return self.start + (image * self.size[0] + line) * self.size[1] * self.channels
 
-    def load(self, lanes: Lanes, line: Reg, pixel: Reg) -> Reg:
-        inside = (pixel >= 0) & (pixel < self.size[1])
-        return lanes.load(line.k.select(inside, line + pixel * self.channels, self.zeros))
+    def holds(self, pixel: Reg) -> Reg:
+        return (pixel >= 0) & (pixel < self.size[1])
+
+    def pixel(self, line: Reg, pixel: Reg, is_held: bool) -> Reg:
+        start = line + pixel * self.channels
+        return start if is_held else line.k.select(self.holds(pixel), start, self.zeros)
 
 
 class _Taps(NamedTuple):
@@ -68,20 +72,26 @@ class _Taps(NamedTuple):
             with k.when(off.eq(0) & (source >= 0) & (source < height)):
                 yield i, source
 
-    def across(
-        self, source: _Images, lanes: Lanes, line: Reg, first: Reg
-    ) -> Iterator[tuple[int, int, Reg]]:
-        """(tap, pixel, the source's value), for the group of pixels from `first` on."""
-        stride, (before, _), gap = self._along(1)
-        origin, loaded = first // stride if self.back else first * stride, dict[int, Reg]()
+    @property
+    def across(self) -> dict[int, list[tuple[int, int]]]:
+        """For each pixel of the source, from a group's origin, the (tap, pixel) pairs it serves."""
+        (stride, (before, _), gap), uses = self._along(1), defaultdict(list)
         for j, pixel in np.ndindex(self.window.size[1], self.group):
             place, off = pixel * stride - before + j * gap, 0
             if self.back:
                 place, off = divmod(pixel + before - j * gap, stride)
             if not off:
-                if place not in loaded:
-                    loaded[place] = source.load(lanes, line, origin + place)
-                yield j, pixel, loaded[place]
+                uses[place].append((j, pixel))
+        return dict(sorted(uses.items()))
+
+    def groups(self, k: CpuBuilder, source: _Images, width: Reg) -> Iterator[tuple[Reg, Reg, bool]]:
+        """Loop over a line: (first pixel, origin in the source, whether no edge is near)."""
+        stride, places = self.window.stride[1], list(self.across)
+        for first in k.range(0, width, self.group):
+            origin = first // stride if self.back else first * stride
+            is_held = source.holds(origin + places[0]) & source.holds(origin + places[-1])
+            for inside in k.branches(is_held & (first + self.group <= width)):
+                yield first, origin, inside
 
     def _along(self, axis: int) -> tuple[int, tuple[int, int], int]:
         return self.window.stride[axis], self.window.padding[axis], self.window.dilation[axis]
@@ -104,17 +114,20 @@ def convolve(
     """A row is one line of the result, which going back is the input's gradient."""
     source, (image, line) = _Images(x, x_size, channels, zeros), divmod(row, y_size[0])
     width = taps.window.size[1]
-    for first in k.range(0, y_size[1], taps.group):
+    for first, origin, inside in taps.groups(k, source, y_size[1]):
         for lanes in columns:
             sums = [k.variable(k.constant(0, x.dtype, lanes.width)) for _ in range(taps.group)]
             for i, above in taps.down(k, line, x_size[0]):
                 weights = [lanes.load(w + (i * width + j) * channels) for j in range(width)]
-                for j, pixel, value in taps.across(source, lanes, source.line(image, above), first):
-                    sums[pixel].set(k.fma(value, weights[j], sums[pixel].get()))
+                upper = source.line(image, above)
+                for place, uses in taps.across.items():
+                    value = lanes.load(source.pixel(upper, origin + place, inside))
+                    for j, pixel in uses:
+                        sums[pixel].set(k.fma(value, weights[j], sums[pixel].get()))
             # Pixels past the end land on the last one, before its own sum does.
             for pixel, total in reversed(list(enumerate(sums))):
-                place = row * y_size[1] + k.min(first + pixel, y_size[1] - 1)
-                lanes.store(y + place * channels, total.get())
+                at = first + pixel if inside else k.min(first + pixel, y_size[1] - 1)
+                lanes.store(y + (row * y_size[1] + at) * channels, total.get())
 
 
 def weight_gradient(
@@ -144,12 +157,16 @@ def weight_gradient(
         for i, above in taps.down(k, line, x_size[0]):
             homes = [own + (i * width + j) * channels for j in range(width)]
             lower, upper = gradient.line(image, line), source.line(image, above)
-            for first in k.range(0, y_size[1], taps.group):
+            for first, origin, inside in taps.groups(k, source, y_size[1]):
+                outputs = [gradient.pixel(lower, first + p, inside) for p in range(taps.group)]
+                inputs = [source.pixel(upper, origin + place, inside) for place in taps.across]
                 for lanes in columns:
-                    slopes = [gradient.load(lanes, lower, first + p) for p in range(taps.group)]
-                    sums = [lanes.load(home) for home in homes]
-                    for j, pixel, value in taps.across(source, lanes, upper, first):
-                        sums[j] = k.fma(value, slopes[pixel], sums[j])
+                    slopes, sums = ([lanes.load(p) for p in each] for each in (outputs, homes))
+                    for value, uses in zip(
+                        map(lanes.load, inputs), taps.across.values(), strict=True
+                    ):
+                        for j, pixel in uses:
+                            sums[j] = k.fma(value, slopes[pixel], sums[j])
                     for home, total in zip(homes, sums, strict=True):
                         lanes.store(home, total)
 

@@ -17,6 +17,10 @@ class PanelProduct(Contract):
 
     tile: Tile = field(kw_only=True)
 
+    @property
+    def title(self) -> str:
+        return "Contract"
+
 
 @dataclass(frozen=True, slots=True)
 class Panels(Preparation):
