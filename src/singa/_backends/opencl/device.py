@@ -72,7 +72,7 @@ class OpenclDevice(Gpu):
         self._copy_in(words.memory, 0, arguments.words.view(UINT8))
         calls = [
             (self._kernels[kernel], (groups * THREADS,), np.int32(start), [b for _, b in pointers])
-            for (kernel, (groups,), _), start, pointers in zip(
+            for (kernel, (groups,), *_), start, pointers in zip(
                 launches, arguments.starts, arguments.pointers, strict=True
             )
         ]

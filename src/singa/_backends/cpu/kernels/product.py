@@ -169,7 +169,7 @@ def _multiply(
     for column in k.range(0, width, starts.stop):
         sums = [[k.variable(k.constant(0, FLOAT32, k.lanes)) for _ in starts] for _ in a]
         panel = k.variable(panels.first + column * panels.column_stride)
-        for step in k.unrolled(depth, 4):
+        for step in k.unrolled(depth, 4 if len(a) <= 6 else 2):  # more would spill a tall tile
             offset, line = a_depth[step], panel.get()
             vectors = [(line + start).load(k.lanes) for start in starts]
             for row, totals in zip(a, sums, strict=True):
