@@ -10,7 +10,7 @@ import pytest
 from singa import autograd, device, model, opt, tensor, zoo
 from singa._backends.cpu.builder import Vectors
 from singa._backends.cpu.jit import Jit, module
-from singa._backends.cpu.kernels.product import product
+from singa._backends.cpu.kernels.product import TILES, product
 from singa._compiler.launch import Launch
 from singa._ops import Conv, Softmax, Window, matmul, max_pool
 from singa._runtime.work import flops
@@ -78,12 +78,15 @@ def test_kernels_compile_for_each_target_and_products_spill_nothing(
     monkeypatch.setattr(cpu.backend, "jit", Jit(vectors))
     launches = planned(monkeypatch, lambda: with_gradients(cpu, True, network, *arrays()))
 
-    for kernel in {x.kernel for x, _ in launches}:
+    kernels = {x.kernel for x, _ in launches}
+    any_product = next(kernel for kernel in kernels if kernel.function is product)
+    kernels |= {any_product._replace(structure=(tile,)) for tile in TILES[vectors.registers]}
+    for kernel in kernels:
         assembly = machine.emit_assembly(module(kernel, "kernel", vectors, machine))
         assert not re.search(r"^\s*(callq?|bl)\s+\w", assembly, re.MULTILINE)  # no symbol
         if kernel.function is product:
             loops = [x for x in innermost_loops(assembly) if re.search(multiply_add, x)]
-            assert loops
+            assert loops, kernel.structure
             assert not any(re.search(stack, loop) for loop in loops)
 
 

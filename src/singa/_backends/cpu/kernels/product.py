@@ -29,13 +29,7 @@ class Tile(NamedTuple):
     @staticmethod
     def choose(vectors: Vectors, columns: int | None = None) -> "Tile":
         """The tile that wastes least on `columns`, or the best for any number."""
-        tiles = [Tile(6, 2), Tile(4, 3), Tile(8, 1)]
-        if vectors.registers == 32:
-            tiles = (
-                [Tile(8, 2), Tile(6, 4), Tile(8, 1)]
-                if vectors.lanes > 8
-                else [Tile(6, 4), Tile(8, 2)]
-            )
+        tiles = TILES[vectors.registers]
         if columns is None:
             return tiles[0]
         # One vector a row needs a load for each FMA, and runs about a quarter slower.
@@ -45,6 +39,13 @@ class Tile(NamedTuple):
                 round_up(columns, t.vectors * vectors.lanes) * (1.3 if t.vectors == 1 else 1)
             ),
         )
+
+
+# By the number of vector registers. x86 has too few general ones for more rows of two vectors.
+TILES = {
+    16: [Tile(6, 2), Tile(4, 3), Tile(8, 1)],
+    32: [Tile(6, 4), Tile(6, 3), Tile(6, 2), Tile(8, 1)],
+}
 
 
 class _Offsets(NamedTuple):
@@ -169,7 +170,7 @@ def _multiply(
     for column in k.range(0, width, starts.stop):
         sums = [[k.variable(k.constant(0, FLOAT32, k.lanes)) for _ in starts] for _ in a]
         panel = k.variable(panels.first + column * panels.column_stride)
-        for step in k.unrolled(depth, 4 if len(a) <= 6 else 2):  # more would spill a tall tile
+        for step in k.unrolled(depth, 4):
             offset, line = a_depth[step], panel.get()
             vectors = [(line + start).load(k.lanes) for start in starts]
             for row, totals in zip(a, sums, strict=True):
