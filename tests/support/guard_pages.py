@@ -17,7 +17,7 @@ from singa._core.layout import round_up
 
 PAGE = mmap.PAGESIZE
 # Each temporary gets a cell of the arena, so that the guards lie alike for every program.
-CELL = 4099 * PAGE
+CELL = 16411 * PAGE
 
 _mprotect = ctypes.CDLL(None).mprotect
 _mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
