@@ -10,6 +10,8 @@ import pytest
 
 from singa.data import Loader
 
+posix_only = pytest.mark.skipif(os.name == "nt", reason="sends a POSIX signal")
+
 
 def has_ended(pid):
     try:
@@ -44,6 +46,7 @@ def test_a_workers_error_arrives_with_its_traceback():
         next(batches)
 
 
+@posix_only
 def test_a_killed_worker_is_reported_with_its_signal():
     loader = Loader(np.zeros(4), transform=lambda _: os.kill(os.getpid(), 9), workers=1)
 
@@ -58,6 +61,7 @@ def test_a_transform_that_cannot_be_sent_is_refused():
         list(Loader(np.zeros(4), transform=lambda _: lock.locked(), workers=1))
 
 
+@posix_only
 def test_leaving_a_loop_ends_the_workers():
     for x, _ in Loader(np.zeros(40), batch_size=1, transform=lambda _: os.getpid(), workers=1):
         assert not has_ended(pid := int(x[0]))
@@ -66,6 +70,7 @@ def test_leaving_a_loop_ends_the_workers():
     assert has_ended(pid)
 
 
+@posix_only
 def test_ctrl_c_ends_a_wait_for_data_and_the_worker_and_the_program_goes_on(tmp_path):
     script = tmp_path / "unguarded.py"
     script.write_text(

@@ -22,7 +22,8 @@ FILES = "checkpoint.safetensors metrics.jsonl model.safetensors report.html run.
 
 
 def last_command(text):
-    words = shlex.split(text.splitlines()[-1])
+    line = text.splitlines()[-1]
+    words = shlex.split(line.replace("\\", "/") if os.name == "nt" else line)
     return words[words.index("singa") + 1 :]
 
 
@@ -133,7 +134,7 @@ def test_resume_extends_a_run_from_anywhere_but_refuses_changed_data(singa, tabl
     monkeypatch.chdir("run")
     singa("resume", ".", "--epochs", 4)
     assert metrics(".")[:2] == before and len(metrics(".")) == 4
-    assert json.loads(Path("run.json").read_text())["options"]["epochs"] == 4
+    assert json.loads(Path("run.json").read_text("utf-8"))["options"]["epochs"] == 4
     assert "cannot shrink" in singa("resume", ".", "--epochs", 3, code=2).err
     with table.open("a") as file:
         file.write("3.5,Oslo,yes\n")

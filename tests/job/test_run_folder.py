@@ -68,7 +68,7 @@ def test_the_weights_of_a_run_from_fit_load_into_the_users_model():
     fresh.compile([package.tensor.from_numpy(x)], use_graph=True)
     fresh.load_safetensors("run/model.safetensors")
     np.testing.assert_array_equal(fresh.predict(x), trained.predict(x))
-    assert json.loads(Path("run/run.json").read_text())["format"] == 1
+    assert json.loads(Path("run/run.json").read_text("utf-8"))["format"] == 1
 
 
 def test_the_report_pictures_the_worst_mistake_and_needs_no_other_file(singa, photos):

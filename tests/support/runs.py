@@ -13,7 +13,7 @@ def untimed(history):
 
 def metrics(run):
     """The records of `metrics.jsonl`, without their times."""
-    return untimed(map(json.loads, Path(run, "metrics.jsonl").read_text().splitlines()))
+    return untimed(map(json.loads, Path(run, "metrics.jsonl").read_text("utf-8").splitlines()))
 
 
 def outcome(run):
