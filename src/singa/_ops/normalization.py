@@ -11,8 +11,11 @@ Axes = tuple[int, ...]
 
 
 def _log_softmax(x: Value, axes: Axes) -> Value:
+    """Precise even where a probability rounds to 1: the largest term stays out of the sum."""
     shifted = x.widened() - x.max(axes).widened()
-    return shifted - shifted.map("exp").sum(axes).map("log")
+    is_top = shifted.equals(0)
+    others = where(is_top, 0, shifted.map("exp")).sum(axes) + (is_top.sum(axes) - 1)
+    return shifted - others.map("log1p")
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,17 +1,10 @@
 """Activations, softmax and dropout."""
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass
 from numbers import Integral
-from typing import NamedTuple
 
 from singa._core.dtypes import DType
 from singa._core.layout import resolve_axis
 from singa._ops import (
-    Call,
-    Composite,
-    Gradients,
     LogSoftmax,
     Softmax,
     Value,
@@ -20,6 +13,7 @@ from singa._ops import (
     minimum,
     where,
 )
+from singa._ops.activations import Activation, clamped
 from singa._ops.base import Values
 from singa._runtime.block import device_of
 from singa._tape import mode
@@ -29,80 +23,9 @@ from singa.autograd._operator import Builtin
 from singa.tensor import Tensor
 from singa.tensor._dtypes import floating, promote
 
-_FAR = 1e18  # every curve has flattened out by here, and its square is still a float32
 
-
-def _clamped(x: Value, low: float = -_FAR, high: float = _FAR) -> Value:
-    return minimum(maximum(x, low), high)
-
-
-def _normal_below(x: Value) -> Value:
-    return 0.5 + 0.5 * (x * math.sqrt(0.5)).map("erf")
-
-
-def _gelu_slope(x: Value) -> Value:
-    x = _clamped(x, -40, 40)
-    return _normal_below(x) + x * (-0.5 * x * x).map("exp") / math.sqrt(2 * math.pi)
-
-
-def _silu_slope(x: Value) -> Value:
-    x = _clamped(x, -800, 800)
-    return x.map("sigmoid") * (1 + x * (-x).map("sigmoid"))
-
-
-class _Curve(NamedTuple):
-    """A function of (x, *settings), and its derivative. The clamps keep inf * 0 out of both."""
-
-    height: Callable[..., Value]
-    slope: Callable[..., Value]
-
-
-_CURVES = {
-    "leakyrelu": _Curve(lambda x, a: where(x > 0, x, x * a), lambda x, a: where(x > 0, 1, a)),
-    "selu": _Curve(
-        lambda x, alpha, gamma: gamma * where(x > 0, x, alpha * x.map("expm1")),
-        lambda x, alpha, gamma: gamma * where(x > 0, 1, alpha * x.map("exp")),
-    ),
-    "softplus": _Curve(
-        lambda x: x.map("relu") + (-x.map("abs")).map("exp").map("log1p"),
-        lambda x: x.map("sigmoid"),
-    ),
-    "softsign": _Curve(
-        lambda x: _clamped(x) / (1 + _clamped(x).map("abs")), lambda x: 1 / (1 + x.map("abs")) ** 2
-    ),
-    "gelu": _Curve(lambda x: maximum(x, -40) * _normal_below(x), _gelu_slope),
-    "silu": _Curve(lambda x: maximum(x, -800) * x.map("sigmoid"), _silu_slope),
-}
-
-
-@dataclass(frozen=True, slots=True)
-class _Activation(Composite):
-    """One pass forward and one back, in eager mode too, keeping nothing but the input."""
-
-    curve: str
-    settings: tuple[float, ...]
-
-    @property
-    def title(self) -> str:
-        return self.curve
-
-    def expand(self, x: Value) -> Values:
-        return (_CURVES[self.curve].height(x.widened(), *self.settings).cast(x.dtype),)
-
-    @property
-    def saves(self) -> tuple[bool, bool]:
-        return True, False
-
-    def gradient(self, call: Call, dy: Value) -> Gradients:
-        return fused(_activation_gradient, self).outputs(*call.inputs, dy)
-
-
-def _activation_gradient(op: _Activation, x: Value, dy: Value) -> Values:
-    return ((dy.widened() * _CURVES[op.curve].slope(x.widened(), *op.settings)).cast(x.dtype),)
-
-
-def _activate(curve: str, x: Value, *settings: float) -> Value:
-    return _Activation(curve, settings)(floating(x))
+def activate(curve: str, x: Value, *settings: float) -> Value:
+    return Activation(curve, settings)(floating(x))
 
 
 @operator("ReLU")
@@ -114,7 +37,7 @@ def relu(x: Value) -> Value:
 @operator("LeakyRelu")
 def leakyrelu(x: Value, a: float = 0.01) -> Value:
     """`x` where it is positive, and `a * x` elsewhere."""
-    return _activate("leakyrelu", x, number("leakyrelu", "a", a))
+    return activate("leakyrelu", x, number("leakyrelu", "a", a))
 
 
 @operator("PRelu")
@@ -127,37 +50,37 @@ def prelu(x: Value, slope: Value) -> Value:
 @operator()
 def elu(x: Value, alpha: float = 1) -> Value:
     """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
-    return _activate("selu", x, number("elu", "alpha", alpha), 1)
+    return activate("selu", x, number("elu", "alpha", alpha), 1)
 
 
 @operator("SeLU")
 def selu(x: Value, alpha: float = 1.67326, gamma: float = 1.0507) -> Value:
     """`gamma * elu(x, alpha)`."""
-    return _activate("selu", x, number("selu", "alpha", alpha), number("selu", "gamma", gamma))
+    return activate("selu", x, number("selu", "alpha", alpha), number("selu", "gamma", gamma))
 
 
 @operator("SoftPlus")
 def softplus(x: Value) -> Value:
     """`log(1 + exp(x))`."""
-    return _activate("softplus", x)
+    return activate("softplus", x)
 
 
 @operator("SoftSign")
 def softsign(x: Value) -> Value:
     """`x / (1 + abs(x))`."""
-    return _activate("softsign", x)
+    return activate("softsign", x)
 
 
 @operator()
 def gelu(x: Value) -> Value:
     """`x` times the standard normal distribution function at `x`: the exact form, by `erf`."""
-    return _activate("gelu", x)
+    return activate("gelu", x)
 
 
 @operator()
 def silu(x: Value) -> Value:
     """`x * sigmoid(x)`."""
-    return _activate("silu", x)
+    return activate("silu", x)
 
 
 @operator("HardSigmoid")
@@ -166,7 +89,7 @@ def hardsigmoid(x: Value, alpha: float = 0.2, gamma: float = 0.5) -> Value:
     line = floating(x) * number("hardsigmoid", "alpha", alpha) + number(
         "hardsigmoid", "gamma", gamma
     )
-    return _clamped(line, 0, 1)
+    return clamped(line, 0, 1)
 
 
 @operator()
@@ -214,10 +137,10 @@ class Dropout(Builtin):
         if not mode.training or not self.ratio:
             return x
         x = floating(x)
-        return x * fused(_mask, self.ratio, x.dtype)(device_of(x).uniform(x.shape, x.order))
+        return x * fused(dropout_mask, self.ratio, x.dtype)(device_of(x).uniform(x.shape, x.order))
 
 
-def _mask(ratio: float, dtype: DType, uniform: Value) -> Values:
+def dropout_mask(ratio: float, dtype: DType, uniform: Value) -> Values:
     return (((uniform >= ratio) * (1 / (1 - ratio) if ratio < 1 else 0)).cast(dtype),)
 
 

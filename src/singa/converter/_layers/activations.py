@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from singa._core.layout import Shape
 from singa._ops import Softmax, Value, maximum, minimum, where
-from singa.autograd._activations import Dropout, _activate
+from singa.autograd._activations import Dropout, activate
 from singa.converter._layers.table import Blob, Message, axis_of, channels_of, kind, lined_up
 
 kind("AbsVal")(lambda _, x: x.map("abs"))
-kind("BNLL")(lambda _, x: _activate("softplus", x))
-kind("ELU", "elu_param")(lambda layer, x: _activate("selu", x, layer.elu_param.alpha, 1))
+kind("BNLL")(lambda _, x: activate("softplus", x))
+kind("ELU", "elu_param")(lambda layer, x: activate("selu", x, layer.elu_param.alpha, 1))
 kind("Sigmoid", "sigmoid_param")(lambda _, x: x.map("sigmoid"))
 kind("Swish", "swish_param")(lambda layer, x: x * (x * layer.swish_param.beta).map("sigmoid"))
 kind("TanH", "tanh_param")(lambda _, x: x.map("tanh"))
@@ -20,7 +20,7 @@ kind("Threshold", "threshold_param")(lambda layer, x: x > layer.threshold_param.
 @kind("ReLU", "relu_param")
 def relu(layer: Message, x: Value) -> Value:
     slope = layer.relu_param.negative_slope
-    return _activate("leakyrelu", x, slope) if slope else x.map("relu")
+    return activate("leakyrelu", x, slope) if slope else x.map("relu")
 
 
 def _slopes(layer: Message, shape: Shape) -> list[Blob]:

@@ -6,10 +6,10 @@ from math import inf, prod
 from operator import add, mul
 
 from singa._core.layout import Shape
+from singa._functional.linear import linear
 from singa._ops import Value, concatenate, maximum, where
 from singa._ops.indexing import arange
 from singa.converter._layers.table import MANY, Blob, Message, axis_of, kind, lined_up, require
-from singa.layer._linear import linear
 from singa.tensor._shapes import ranked
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from singa._core.dtypes import FLOATS, INT32, INT64
 from singa._ops import CheckIndices, Gather, SoftmaxCrossEntropy, Value, maximum, one_hot, where
 from singa._ops.indexing import arange
-from singa.autograd._activations import _activate
+from singa.autograd._activations import activate
 from singa.converter._layers.table import Message, axis_of, kind, require, title
 from singa.converter._upgrade import word
 
@@ -63,7 +63,7 @@ def _paired(x: Value, targets: Value) -> tuple[Value, Value]:
 @kind("SigmoidCrossEntropyLoss", "loss_param", **_LOSS)
 def sigmoid_loss(layer: Message, x: Value, targets: Value) -> Value:
     p, (x, targets) = layer.loss_param, _paired(x, targets.detached())
-    losses = _activate("softplus", x) - x * targets
+    losses = activate("softplus", x) - x * targets
     return _normalized(p, "BATCH_SIZE", losses, _counted(p, targets), x.shape[0])
 
 

@@ -1,9 +1,9 @@
 """The fully connected layer."""
 
 from singa._core.layout import Shape
+from singa._functional.linear import linear
 from singa._ops import Value
 from singa.layer._checks import refuse, whole
-from singa.layer._linear import linear
 from singa.layer._v2.base import Builtin, SampleShape
 from singa.layer._v2.specs import Specs
 from singa.tensor import Tensor

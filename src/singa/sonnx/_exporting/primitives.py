@@ -26,6 +26,7 @@ from singa._ops import (
     concatenate,
     pad,
 )
+from singa._ops.activations import Activation
 from singa._ops.base import Values
 from singa._ops.pointwise import Elementwise
 from singa._ops.pooling import MaxPool, SumPool
@@ -34,7 +35,6 @@ from singa._ops.recurrent import Recurrence
 from singa._ops.reduction import Reduce
 from singa._ops.splitting import Split
 from singa._ops.views import Broadcast, Paste, Reshape, Slice, Transpose
-from singa.autograd._activations import _Activation
 from singa.sonnx._exporting.writer import Symbol, Writer
 from singa.sonnx._host import read
 from singa.sonnx._operators.recurrent import GATES, reordered
@@ -109,7 +109,7 @@ def _elementwise(writer: Writer, op: Elementwise, y: Value, *xs: Value) -> str:
     return writer.cast(result, y.dtype) if op.name in ("less", "less_equal", "equal") else result
 
 
-def _activation(writer: Writer, op: _Activation, _y: Value, x: Value) -> str | None:
+def _activation(writer: Writer, op: Activation, _y: Value, x: Value) -> str | None:
     if op.curve not in _CURVES:
         return None
     op_type, *settings = _CURVES[op.curve]
@@ -287,7 +287,7 @@ _RULES: dict[type[Op], Callable[..., str | list[str] | None]] = {
         len(op.lengths), "Split", x, writer.constant(op.lengths), axis=op.axis
     ),
     Elementwise: _elementwise,
-    _Activation: _activation,
+    Activation: _activation,
     Reduce: _reduce,
     Softmax: _softmax,
     LogSoftmax: _softmax,

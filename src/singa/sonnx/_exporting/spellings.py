@@ -9,10 +9,10 @@ from onnx import numpy_helper
 from singa._core.dtypes import FLOAT32, INT32, INT64
 from singa._functional.attention import attention
 from singa._functional.convolution import convolve
+from singa._functional.linear import linear
 from singa._functional.normalization import EPSILON, batch_norm
 from singa._functional.pooling import pool
 from singa._ops import Value, Window
-from singa.layer._linear import linear
 from singa.sonnx._exporting.primitives import has_wide_padding, sliding
 from singa.sonnx._exporting.writer import Writer
 from singa.tensor import Tensor

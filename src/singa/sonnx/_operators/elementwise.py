@@ -8,7 +8,7 @@ from typing import Literal
 from singa._core.dtypes import FLOAT64, FLOATS, UINT8, DType, extremes
 from singa._ops import Spec, Value, elementwise, full, maximum, minimum, where
 from singa._runtime.block import device_of
-from singa.autograd._activations import _activate, _mask
+from singa.autograd._activations import activate, dropout_mask
 from singa.sonnx._operators.table import Limit, along, axis_of, operator
 from singa.sonnx._types import converted
 
@@ -88,7 +88,7 @@ def swish(x: Value, *, alpha: float) -> Value:
 @operator("Gelu")
 def gelu(x: Value, *, approximate: Approximation) -> Value:
     if approximate == "none":
-        return _activate("gelu", x)
+        return activate("gelu", x)
     return _wide(lambda x: x * (sqrt(8 / pi) * (x + 0.044715 * x**3)).map("sigmoid"), x)
 
 
@@ -110,7 +110,7 @@ def dropout(
     flags = UINT8 if opset >= 10 else x.dtype
     if not (ratio and (training or training_mode)):
         return [x, full(x.owner, Spec(x.shape, flags), 1)] if outputs > 1 else [x]
-    (mask,) = _mask(ratio, x.dtype, device_of(x).uniform(x.shape, x.order))
+    (mask,) = dropout_mask(ratio, x.dtype, device_of(x).uniform(x.shape, x.order))
     return [x * mask, (mask > 0).cast(flags)]
 
 
@@ -165,13 +165,13 @@ _SHORT: dict[str, Callable[..., Value]] = {
     "IsNaN": lambda x: 1 - x.equals(x).cast(UINT8),
     "Where": lambda condition, a, b: where(condition, a, b),
     "PRelu": lambda x, slope: where(x < 0, x * slope, x),
-    "LeakyRelu": lambda x, *, alpha: _activate("leakyrelu", x, alpha),
-    "Elu": lambda x, *, alpha: _activate("selu", x, alpha, 1),
-    "Selu": lambda x, *, alpha, gamma: _activate("selu", x, alpha, gamma),
-    "Celu": lambda x, *, alpha: _wide(lambda x: _activate("selu", x / alpha, 1, alpha), x),
-    "Softplus": lambda x: _activate("softplus", x),
-    "Softsign": lambda x: _activate("softsign", x),
-    "Mish": lambda x: _wide(lambda x: x * _activate("softplus", x).map("tanh"), x),
+    "LeakyRelu": lambda x, *, alpha: activate("leakyrelu", x, alpha),
+    "Elu": lambda x, *, alpha: activate("selu", x, alpha, 1),
+    "Selu": lambda x, *, alpha, gamma: activate("selu", x, alpha, gamma),
+    "Celu": lambda x, *, alpha: _wide(lambda x: activate("selu", x / alpha, 1, alpha), x),
+    "Softplus": lambda x: activate("softplus", x),
+    "Softsign": lambda x: activate("softsign", x),
+    "Mish": lambda x: _wide(lambda x: x * activate("softplus", x).map("tanh"), x),
     "ThresholdedRelu": lambda x, *, alpha: where(x > alpha, x, 0),
     "HardSigmoid": lambda x, *, alpha, beta: _wide(lambda x: clip(x * alpha + beta, 0, 1), x),
     "HardSwish": lambda x: _wide(lambda x: x * clip(x / 6 + 0.5, 0, 1), x),

@@ -3,8 +3,7 @@
 from typing import Literal
 
 from singa._core.dtypes import INT64
-from singa._ops import CheckIndices, Gather, Value, take, where
-from singa.sonnx._operators.normalization import FineLogSoftmax
+from singa._ops import CheckIndices, Gather, LogSoftmax, Value, take, where
 from singa.sonnx._operators.table import operator
 
 Reduction = Literal["none", "sum", "mean"]
@@ -42,7 +41,7 @@ def softmax_cross_entropy(
     reduction: Reduction,
     ignore_index: int | None = None,
 ) -> list[Value]:
-    logs = FineLogSoftmax((1,))(x.widened())
+    logs = LogSoftmax((1,))(x.widened())
     loss = negative_log_likelihood(
         logs, labels, weights, reduction=reduction, ignore_index=ignore_index
     )

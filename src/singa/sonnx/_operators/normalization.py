@@ -20,16 +20,6 @@ from singa.sonnx._operators.table import (
 )
 
 
-class FineLogSoftmax(LogSoftmax):
-    """Precise even where a probability rounds to 1, as ONNX asks."""
-
-    def expand(self, x: Value) -> tuple[Value]:
-        shifted = x.widened() - x.max(self.axes).widened()
-        is_top = shifted.equals(0)
-        others = where(is_top, 0, shifted.map("exp")).sum(self.axes) + (is_top.sum(self.axes) - 1)
-        return ((shifted - others.map("log1p")).cast(x.dtype),)
-
-
 def _from(x: Value, axis: int) -> tuple[int, ...]:
     return tuple(range(axis_of(x, axis), x.ndim))
 
@@ -40,7 +30,7 @@ def _softmax(kind: type[Softmax | LogSoftmax], x: Value, *, axis: int, opset: in
 
 
 operator("Softmax", family=__name__)(partial(_softmax, Softmax))
-operator("LogSoftmax", family=__name__)(partial(_softmax, FineLogSoftmax))
+operator("LogSoftmax", family=__name__)(partial(_softmax, LogSoftmax))
 
 
 @operator("Hardmax")
