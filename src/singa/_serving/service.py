@@ -11,8 +11,8 @@ from PIL.Image import Image
 from singa import data, tensor, zoo
 from singa._core.dtypes import Array
 from singa._run import Run
-from singa.data._image_data import _form
-from singa.data._images import Decoding, Form, Images, _decode
+from singa.data._image_data import form_of
+from singa.data._images import Decoding, Form, Images, decode
 from singa.device import Device
 from singa.io._images import image_size
 from singa.model import Model
@@ -39,7 +39,7 @@ class _Upload(Images):
         return "The image"
 
     def image(self, number: int, form: Form) -> Image:
-        return _decode(self.file, self.source(number), form)
+        return decode(self.file, self.source(number), form)
 
     def short_side(self, number: int) -> int:
         return min(image_size(self.file))
@@ -64,7 +64,7 @@ class Service:
             raise ValueError(f"{path} classifies table rows, not pictures. Use `singa predict`.")
 
         def prepare(file: bytes) -> Array:
-            return recipe.apply(Decoding(_Upload(file), _form(recipe))[np.arange(1)])
+            return recipe.apply(Decoding(_Upload(file), form_of(recipe))[np.arange(1)])
 
         return cls(run.model, run.classes, prepare, device)
 

@@ -14,7 +14,7 @@ from singa._tape.trace import Trace
 
 Function: TypeAlias = Callable[..., Value | Sequence[Value]]
 
-_serials = count()
+serials = count()
 
 
 class Variable:
@@ -90,7 +90,7 @@ def link(node: Node, inputs: Sequence[V], outputs: Sequence[Value]) -> list[V]:
         sources.append(source := Source(x.creator, x._output, held, x._value.spec, x._trains))
         trains, requires_grad = trains or source.trains, requires_grad or bool(x.requires_grad)
     node.sources, node.results = tuple(sources), tuple([y.spec for y in outputs])
-    node.owner, node.serial = inputs[0]._value.owner, next(_serials)
+    node.owner, node.serial = inputs[0]._value.owner, next(serials)
     node.differentiable = mode.training
     node.trains = node.differentiable and trains
     for index, y in enumerate(results):

@@ -90,7 +90,7 @@ def gather(x: Value, axis: int, indices: Data) -> Value:
     places, length = places.cast(INT64), x.shape[axis]
     if places.size and not length:
         raise ShapeError(f"gather needs elements on axis {axis}, but got shape {x.shape}.")
-    return _ops.take(x, _from_front(places - places / length * length, length), axis)
+    return _ops.take(x, from_front(places - places / length * length, length), axis)
 
 
 @operator()
@@ -127,7 +127,7 @@ def scattered(who: str, x: Value, places: Value, news: Value, axis: int, *, add:
         )
     length, strides = x.shape[axis], dense_strides(x.shape)
     CheckIndices(-length, length, f"{who} needs indices").outputs(places)
-    flat = _from_front(places.cast(INT64), length) * strides[axis]
+    flat = from_front(places.cast(INT64), length) * strides[axis]
     for other in others:
         flat += arange(places, other).cast(INT64) * strides[other]
     vectors = (v.reshape((v.size,)) for v in (x, flat, news.cast(x.dtype)))
@@ -174,7 +174,7 @@ class OneHot(Builtin):
 
     def compute(self, indices: Value) -> Value:
         axis = resolve_axis("onehot", self.axis, (*indices.shape, self.depth))
-        places = _from_front(indices.detached().cast(INT64), self.depth)
+        places = from_front(indices.detached().cast(INT64), self.depth)
         places = _ops.minimum(_ops.maximum(places, -1), self.depth)  # so that int32 holds them
         hot = _ops.one_hot(places, self.depth, default_dtype(self.values.dtype))
         order = (*range(axis), indices.ndim, *range(axis, indices.ndim))
@@ -190,5 +190,5 @@ def onehot(axis: int, indices: Tensor, depth: int | Data, values: Data) -> Tenso
     return OneHot(axis, depth, values)._one(indices)
 
 
-def _from_front(indices: Value, length: int) -> Value:
+def from_front(indices: Value, length: int) -> Value:
     return _ops.where(indices < 0, indices + length, indices)

@@ -11,7 +11,7 @@ from singa.autograd._operator import Builtin
 from singa.tensor import Tensor
 from singa.tensor._binary import combined
 from singa.tensor._dtypes import floating, promote
-from singa.tensor._functions import _total, scaled
+from singa.tensor._functions import scaled, total_of
 from singa.tensor._operators import matrix_product
 
 
@@ -96,7 +96,7 @@ def _unit_rows(x: Value) -> Value:
 def reduce_sum(x: Value, axes: Wholes | None = None, keepdims: int = 1) -> Value:
     """The sum over `axes`, by default all. They stay, with length 1, if `keepdims`."""
     chosen = axes_of("reduce_sum", axes, x.shape) or range(x.ndim)
-    return _without(_total(x, chosen), () if keepdims else chosen)
+    return _without(total_of(x, chosen), () if keepdims else chosen)
 
 
 @operator()

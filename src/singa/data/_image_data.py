@@ -97,10 +97,10 @@ def prepare_images(
         hint = f" If the classes are the subfolders of {inner}, give that folder." if wraps else ""
         collection.labels.check_trainable(collection.origin, hint)
 
-    first = Readable.of(collection, _form(recipe), opening)
+    first = Readable.of(collection, form_of(recipe), opening)
     first.labels.check_trainable(f"{collection.origin}, without the unreadable images,")
     if isinstance(val, Collection):
-        second = Readable.of(val, _form(recipe), opening)
+        second = Readable.of(val, form_of(recipe), opening)
         train_rows, val_rows = np.arange(len(first.numbers)), np.arange(len(second.numbers))
     else:
         second = first
@@ -117,7 +117,7 @@ def labelled_images(
 ) -> tuple[Dataset, list[str]]:
     collection = opening.validation(source)
     collection.labels.among(recipe.classes, collection.origin)
-    readable = Readable.of(collection, _form(recipe), opening)
+    readable = Readable.of(collection, form_of(recipe), opening)
     return readable.dataset(recipe), readable.notes()
 
 
@@ -128,10 +128,10 @@ def unlabelled_images(sources: Sequence[Source], recipe: ImageRecipe) -> Dataset
         if not found:
             raise DataError(f"{path} has no images. Give image files, or folders of them.")
         paths += found
-    return Dataset._of(Decoding(Files(paths), _form(recipe)), None, recipe, paths.__getitem__)
+    return Dataset._of(Decoding(Files(paths), form_of(recipe)), None, recipe, paths.__getitem__)
 
 
-def _form(recipe: ImageRecipe) -> Form:
+def form_of(recipe: ImageRecipe) -> Form:
     return Form(recipe.size, len(recipe.mean), recipe.upright)
 
 

@@ -164,7 +164,7 @@ def _add_to_each(name: str, alpha: float, v: Tensor, beta: float, M: Tensor, axi
 # Reductions
 
 
-def _total(x: Value, axes: Iterable[int]) -> Value:
+def total_of(x: Value, axes: Iterable[int]) -> Value:
     """8-bit integers are summed as int32."""
     return (x.cast(INT32) if x.dtype.itemsize == 1 else x).sum(axes)
 
@@ -177,7 +177,7 @@ def _reduced(name: str, reduce: Callable[..., Value], x: Value, axis: Integers |
 
 def sum(t: Tensor, axis: Integers | None = None, out: Tensor | None = None) -> Tensor:
     """The sum over `axis`, or over all axes. With no axis left, the shape is (1, 1)."""
-    return deliver("sum", out, lambda x: _reduced("sum", _total, x, axis), t)
+    return deliver("sum", out, lambda x: _reduced("sum", total_of, x, axis), t)
 
 
 def average(t: Tensor, axis: Integers | None = None) -> Tensor | float:
@@ -201,7 +201,7 @@ def sum_columns(M: Tensor) -> Tensor:
 def _sum_matrix(name: str, M: Tensor, axis: int) -> Tensor:
     if value_of(name, M).ndim != 2:
         raise ShapeError(f"{name} needs a matrix, but got shape {M.shape}. Use `sum` with an axis.")
-    return compute(name, lambda x: _total(x, [axis]), M)
+    return compute(name, lambda x: total_of(x, [axis]), M)
 
 
 # Rearranging

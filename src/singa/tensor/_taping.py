@@ -8,7 +8,7 @@ from singa._core.errors import ShapeError
 from singa._ops import Buffer, Value
 from singa._runtime.block import device_of
 from singa._tape import Node, Variable, apply, mode
-from singa._tape.node import V, _serials
+from singa._tape.node import V, serials
 from singa.tensor._shapes import conformed
 
 # When a result on the tape last had its memory overwritten, in the serial numbers of nodes.
@@ -70,7 +70,7 @@ def rewritten(
         _rewrites[target._value.buffer] = creator.serial
         target.requires_grad = True
     elif target.creator is not None and target.creator.trains:
-        _rewrites[target._value.buffer] = next(_serials)
+        _rewrites[target._value.buffer] = next(serials)
     target._untaped = creator is None and (
         target.creator is not None or any(x is not target or x._untaped for x in inputs)
     )

@@ -9,7 +9,7 @@ from singa._core.dtypes import INT32, INT64, Array
 from singa._core.layout import dense_strides
 from singa._ops import CheckIndices, Executor, Gather, Scatter, Value, take, where
 from singa._ops.indexing import arange
-from singa.autograd._indexing import _from_front, scattered
+from singa.autograd._indexing import from_front, scattered
 from singa.sonnx._operators.table import along, axis_of, computed, operator, require
 
 Reduction = Literal["none", "add"]
@@ -19,7 +19,7 @@ def checked(indices: Value, length: int) -> Value:
     """Indices into an axis of `length`, counted from the front."""
     remedy = f"The axis has length {length}."
     CheckIndices(-length, length, "An ONNX node needs indices", remedy).outputs(indices)
-    return _from_front(indices, length)
+    return from_front(indices, length)
 
 
 @operator("Gather")
