@@ -295,3 +295,20 @@ def test_a_second_table_serves_for_validation(write):
     assert len(loaded.train) == 20
     np.testing.assert_array_equal(loaded.val.inputs(), loaded.train.inputs(slice(3)))
     assert loaded.val.labels.tolist() == [1, 0, 1]
+
+
+def test_a_row_counter_is_dropped_above_a_total_too(write):
+    rows = [[n or "Nr", *row] for n, row in enumerate(ROWS)]
+    clean = data.load(write(text(rows), "clean.csv"))
+    loaded = data.load(write(text(rows) + "Total,9,,,\n"))
+
+    assert "Dropped columns: 'Nr' (row counter)" in loaded.description
+    assert loaded.fingerprint == clean.fingerprint
+
+
+def test_short_labels_that_differ_only_in_case_are_pointed_out(write):
+    rows = [["x", "y"], *([n * n, label] for n, label in enumerate(["Ja", "ja", "Nein"] * 3))]
+    notes = "\n".join(data.load(write(text(rows))).description)
+
+    assert "Kept apart: the labels 'Ja', 'ja', which" in notes
+    assert "Kept apart" not in "\n".join(data.load(write(text())).description)

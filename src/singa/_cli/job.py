@@ -28,6 +28,11 @@ def begin(options: TrainOptions, out: Path | None) -> None:
     """Nothing is written until the options and the data have proved good."""
     if out is not None:
         RunFolder(out).check_unused()
+    if options.model and options.model not in zoo.NAMES and Path(options.model).exists():
+        raise ValueError(
+            f"{options.model} is a path, where the name of a model from `singa zoo` goes. To train "
+            "on it, put --data before it; to continue a run, use `singa resume`."
+        )
     if options.model is not None and not look_up(options.model).classifies:
         raise ValueError(f"{options.model} is not a classifier. Train it from Python, with `fit`.")
     fine_tuning.check(options)
@@ -94,7 +99,8 @@ def reload(options: TrainOptions, folder: RunFolder) -> data.Data:
         settings = {
             name: getattr(options, name) for name in ("seed", "label", "ignore", "encoding")
         }
-        found = load_table(options.data, options.val, **settings, literal=recipe._version() == 1)
+        literal, kept = recipe._version() == 1, [column.name for column in recipe.columns]
+        found = load_table(options.data, options.val, **settings, literal=literal, kept=kept)
     else:
         found = load(options)
     if found.fingerprint != description["fingerprint"]:

@@ -210,8 +210,10 @@ def why_useless(name: str, content: Array | Texts, rows: Array) -> str | None:
         return "nearly all distinct" if is_varied else None
     if len(np.unique(content[rows])) == 1:
         return "constant"
-    if (content % 1 == 0).all():
-        named = _COUNTER_NAME.fullmatch(name) and len(np.unique(content)) == len(content)
-        if named or (np.diff(content) == 1).all():
-            return "row counter"
-    return None
+    # A row without a label may be a gap in the count, or a total that has no number.
+    return "row counter" if _counts(name, content) or _counts(name, content[rows]) else None
+
+
+def _counts(name: str, numbers: Array) -> bool:
+    named = _COUNTER_NAME.fullmatch(name) and len(np.unique(numbers)) == len(numbers)
+    return bool((numbers % 1 == 0).all() and (named or (np.diff(numbers) == 1).all()))

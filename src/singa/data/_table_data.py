@@ -1,7 +1,7 @@
 """From tables to data sets and their recipe."""
 
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -31,10 +31,12 @@ def prepare_table(
     ignore: Sequence[str],
     encoding: str | None,
     literal: bool = False,
+    kept: Sequence[str] = (),
 ) -> tuple[Dataset, Dataset, TableRecipe, list[str]]:
     """The training and validation sets, their recipe, and notes for the user.
 
     If `literal`, the table is read as recipes of version 1 need: no column is one of dates.
+    The columns in `kept`, which a stored recipe has, stay even if they look useless.
     """
     columns = Columns(_open(source, encoding), lenient=literal)
     path = columns.table.path
@@ -55,13 +57,20 @@ def prepare_table(
         notes.append(f"Header: line {columns.table.header_line} of {path}")
     if respelt := sorted({*written.values} - {"", *labels.classes}):
         notes.append(f"Merged: the labels {some(respelt)}, with their commoner letter case")
+    cases = Counter(name.casefold() for name in labels.classes)
+    if alike := [name for name in labels.classes if cases[name.casefold()] > 1]:
+        notes.append(
+            f"Kept apart: the labels {some(alike)}, which may be codes that differ in letter case. "
+            "If they mean the same, spell them alike"
+        )
 
     contents, dropped = {}, defaultdict(list, ignored=ignored)
     for name in columns.names:
         if name != label and name not in ignored:
             dates = None if literal else columns.as_dates(name, rows)
             notes += [f"Read as dates: {quoted(name)}"] if dates else columns.doubts(name)
-            if reason := why_useless(name, content := dates or columns.content(name), rows):
+            content = dates or columns.content(name)
+            if name not in kept and (reason := why_useless(name, content, rows)):
                 dropped[reason].append(name)
             else:
                 contents[name] = content
