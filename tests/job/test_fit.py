@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from singa import autograd, data, layer, model, opt, tensor
+from singa import autograd, data, layer, model, opt, tensor, zoo
 from singa.model._training import trainer
 from singa.model._training.losses import balanced_loss
 from support import modes
@@ -358,3 +358,12 @@ def test_parameters_that_could_not_be_saved_are_refused_at_the_start():
 def test_bad_arguments_name_their_cause(kind, options, error, message):
     with pytest.raises(error, match=message):
         kind().fit(**options)
+
+
+def test_classes_stored_as_floats_and_a_named_loss_get_their_remedies():
+    net, x, y = zoo.create("mlp", num_classes=3), np.eye(12), np.arange(12) % 3
+    with pytest.raises(ValueError, match=r"3 values a sample.*astype\(int\)"):
+        net.fit(x, y.astype(float))
+    for method in (net.fit, net.evaluate):
+        with pytest.raises(TypeError, match=r"is 'mse'.*autograd\.mse_loss"):
+            method(x, y, loss="mse")

@@ -108,3 +108,8 @@ def test_an_additive_mask_is_refused_rather_than_read_backwards(dev, use_graph):
     additive = tensor.from_numpy(np.triu(np.full((4, 4), -np.inf), 1), dev)
     with pytest.raises(ValueError, match=r"got -inf .* Use 1 where attention may go"):
         run(dev, use_graph, lambda x, mask: net(x, mask=mask), x, additive)
+
+
+def test_a_tuple_of_results_is_refused_with_the_way_to_unpack_it():
+    with pytest.raises(TypeError, match=r"Linear needs a Tensor, but got tuple.*`\[0\]`"):
+        layer.Linear(2)((tensor.Tensor((1, 3)),))

@@ -49,10 +49,10 @@ def choice(layer: Layer, name: str, word: str, words: tuple[str, ...]) -> str:
 
 def tensor_shape(layer: Layer, x: object) -> Shape:
     if not isinstance(x, Tensor):
-        raise TypeError(
-            f"{title(layer)} needs a Tensor, but got {type(x).__name__}. "
-            "Convert an array with `tensor.from_numpy`."
-        )
+        remedy = "Convert an array with `tensor.from_numpy`."
+        if isinstance(x, tuple) and x and isinstance(x[0], Tensor):
+            remedy = "Pick one with `[0]`: an `Operator` returns a tuple even for one result."
+        raise TypeError(f"{title(layer)} needs a Tensor, but got {type(x).__name__}. {remedy}")
     return x.shape
 
 

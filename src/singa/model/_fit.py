@@ -73,7 +73,7 @@ class Fitting:
         from singa.model._training import batches, losses, network
 
         with closing(batches.as_batches(x, y, batch_size).epoch(0)) as data:
-            return network.measure(cast("Model", self), data, loss or losses.usual_loss)[0]
+            return network.measure(cast("Model", self), data, losses.chosen_loss(loss))[0]
 
     def predict(self, x: Any, *, batch_size: int | None = None) -> Any:
         """What `forward` gives in evaluation mode, as an array or a tuple of arrays."""

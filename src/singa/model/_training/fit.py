@@ -10,7 +10,7 @@ from singa.data import DataError, Loader
 from singa.model import Model
 from singa.model._training.batches import Batches, as_batches, as_dataset, is_array
 from singa.model._training.checkpoint import Record
-from singa.model._training.losses import Loss, usual_loss
+from singa.model._training.losses import Loss, chosen_loss
 from singa.model._training.network import home_of
 from singa.model._training.sharing import fingerprint
 from singa.model._training.steps import OwnStep, RecipeStep, Step
@@ -47,13 +47,13 @@ def fit(
 
 def choose_step(net: Model, lr: float | None, loss: Loss | None) -> Step:
     if getattr(net.train_one_batch, "__func__", None) is Model.train_one_batch:
-        return RecipeStep(net, _PEAK_RATE if lr is None else float(lr), loss or usual_loss)
+        return RecipeStep(net, _PEAK_RATE if lr is None else float(lr), chosen_loss(loss))
     if lr is not None:
         raise ValueError(
             f"{type(net).__name__} has its own train_one_batch, so `lr` has no say. Set the rate "
             "on the model's optimizer."
         )
-    return OwnStep(net, loss or usual_loss)
+    return OwnStep(net, chosen_loss(loss))
 
 
 def divide(

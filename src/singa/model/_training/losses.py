@@ -16,6 +16,16 @@ from singa.tensor import Tensor
 Loss: TypeAlias = Callable[[Tensor, Tensor], Tensor]  # of outputs and targets
 
 
+def chosen_loss(loss: Loss | None) -> Loss:
+    """The user's `loss=`, or else the usual one."""
+    if loss is not None and not callable(loss):
+        raise TypeError(
+            f"`loss` must be a function of the output and the targets, but is {loss!r}. Pass one "
+            "such as `autograd.mse_loss`, or leave it out."
+        )
+    return loss or usual_loss
+
+
 def usual_loss(out: Tensor, y: Tensor) -> Tensor:
     """Cross-entropy for integer targets, else the mean squared error."""
     if not isinstance(out, Tensor):
@@ -30,6 +40,11 @@ def usual_loss(out: Tensor, y: Tensor) -> Tensor:
                 f"`forward` gave {out.shape}. Pass float targets for a regression, or `loss=`."
             )
         return autograd.softmax_cross_entropy(out, y)
+    if out.ndim() == 2 and y.ndim() == 1 and out.shape[1] > 1:
+        raise ShapeError(
+            f"`forward` gave {out.shape[1]} values a sample, but y has one float, which means a "
+            "regression. If y holds classes, pass `y.astype(int)`; if not, give one output."
+        )
     return autograd.mse_loss(out, y.reshape(out.shape) if out.shape == (*y.shape, 1) else y)
 
 
