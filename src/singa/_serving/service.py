@@ -12,7 +12,7 @@ from singa import data, tensor, zoo
 from singa._core.dtypes import Array
 from singa._run import Run
 from singa.data._image_data import form_of
-from singa.data._images import Decoding, Form, Images, decode
+from singa.data._images import Decoding, Form, Images, decode_file
 from singa.device import Device
 from singa.io._images import image_size
 from singa.model import Model
@@ -39,7 +39,7 @@ class _Upload(Images):
         return "The image"
 
     def image(self, number: int, form: Form) -> Image:
-        return decode(self.file, self.source(number), form)
+        return decode_file(self.file, self.source(number), form)
 
     def short_side(self, number: int) -> int:
         return min(image_size(self.file))

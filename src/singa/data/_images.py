@@ -76,7 +76,7 @@ class Files(Images):
     def image(self, number: int, form: Form) -> Image:
         if not os.path.isfile(path := self.paths[number]):  # a pipe would never finish
             raise FormatError(f"{path} is not a file, or is a broken link. Replace or remove it.")
-        return _decode(path, path, form)
+        return decode_file(path, path, form)
 
     def short_side(self, number: int) -> int:
         return min(image_size(self.paths[number])) if os.path.isfile(self.paths[number]) else 0
@@ -104,7 +104,7 @@ class Records(Images):
     def image(self, number: int, form: Form) -> Image:
         if (record := self.record(number)).is_raw:
             return record.image(grayscale=form.channels == 1)
-        return _decode(record.pixel, record.name, form)
+        return decode_file(record.pixel, record.name, form)
 
     def short_side(self, number: int) -> int:
         if (record := self.record(number)).is_raw:
@@ -200,7 +200,7 @@ def _short_sides(images: Images, numbers: list[int]) -> Iterator[int]:
             yield images.short_side(number)
 
 
-def _decode(source: str | bytes, name: str, form: Form) -> Image:
+def decode_file(source: str | bytes, name: str, form: Form) -> Image:
     return decode_image(
         source, name=name, grayscale=form.channels == 1, min_side=form.size, upright=form.upright
     )
