@@ -47,17 +47,22 @@ class Run:
         self._device = network.home_of(self.model)
 
     def predict(
-        self, files: File | Iterable[File], *, top: int = 1, encoding: str | None = None
+        self,
+        files: File | Iterable[File],
+        *,
+        top: int = 1,
+        encoding: str | None = None,
+        skip_bad: bool = False,
     ) -> list[Prediction]:
         """Classify images and folders of them, or each row of CSV files, in order."""
-        return list(self._predictions(files, top, encoding))
+        return list(self._predictions(files, top, encoding, skip_bad))
 
     def _predictions(
-        self, files: File | Iterable[File], top: int, encoding: str | None
+        self, files: File | Iterable[File], top: int, encoding: str | None, skip_bad: bool
     ) -> Iterator[Prediction]:
         if top < 1:
             raise ValueError(f"top must be 1 or more, but is {top}.")
-        inputs = data.load_inputs(files, self.recipe, encoding=encoding)
+        inputs = data.load_inputs(files, self.recipe, encoding=encoding, skip_bad=skip_bad)
         sources = map(inputs.source, range(len(inputs)))
         with closing(data.Loader(inputs, shuffle=False).epoch(0)) as batches:
             for x, _ in batches:

@@ -56,6 +56,11 @@ def test_a_broken_image_is_named_or_skipped_on_request(singa, photos):
     assert "5.png" in singa("train", "--data", photos, "--skip-bad", "--epochs", 1).out
     assert str(broken) in singa("predict", "runs/1", photos, "--out", "a.csv", code=2).err
     assert not Path("a.csv").exists()
+    (photos / "red" / "empty.jpg").touch()
+    skipping = singa("predict", "runs/1", photos, "--skip-bad")
+    assert str(broken) in skipping.err and "empty.jpg is an empty file" in skipping.err
+    assert len(skipping.out.splitlines()) == len(list(photos.rglob("*.png"))) - 1
+    assert "No image is readable" in singa("predict", "runs/1", broken, "--skip-bad", code=2).err
     assert "5.png" in singa("evaluate", "runs/1", "--data", photos, "--skip-bad").err
 
 

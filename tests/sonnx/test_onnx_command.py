@@ -48,7 +48,7 @@ def test_images(tmp_path, capsys):
 
 def test_a_table(tmp_path):
     rows = [("" if i % 7 == 0 else i * 1.5, "ABC"[i % 3], "yn"[i % 2]) for i in range(60)]
-    table, run, file = tmp_path / "t.csv", tmp_path / "run", tmp_path / "t.onnx"
+    table, run, file = tmp_path / "t.csv", tmp_path / "run", tmp_path / "new" / "t.onnx"
     table.write_text("price,town,sold\n" + "".join("{},{},{}\n".format(*row) for row in rows))
     trained(table, run, "--label", "sold")
     assert main(["export", str(run), str(file)]) == 0

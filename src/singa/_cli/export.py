@@ -22,5 +22,7 @@ def export(
 
     file = file or Path(run) / "model.onnx"
     check_onnx_name("export", file)
-    write(export_run(load_run(run)), file)
+    exported = export_run(load_run(run))
+    file.parent.mkdir(parents=True, exist_ok=True)
+    write(exported, file)
     say(file)

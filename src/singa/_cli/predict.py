@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from singa._cli.options import DeviceName, Encoding, RunPath, Threads, open_device
+from singa._cli.options import DeviceName, Encoding, RunPath, SkipBad, Threads, open_device
 from singa._cli.output import say
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ def predict(
         Path | None, Option(metavar="FILE.csv", help="Write a CSV instead of printing.")
     ] = None,
     encoding: Encoding = None,
+    skip_bad: SkipBad = False,
     threads: Threads = None,
     device: DeviceName = "cpu",
 ) -> None:
@@ -32,7 +33,7 @@ def predict(
     if out is not None:
         _check_destination(out, files)
     loaded = load_run(run, open_device(device, threads))
-    rows = map(_cells, loaded._predictions(files, top, encoding))
+    rows = map(_cells, loaded._predictions(files, top, encoding, skip_bad))
     if out is None:
         for row in rows:
             say(*row)

@@ -11,7 +11,7 @@ from singa.data._cache import decode_once
 from singa.data._classes import Labels
 from singa.data._dataset import Dataset
 from singa.data._errors import DataError, check_count
-from singa.data._images import Decoding, Files, Form, Pixels, default_size
+from singa.data._images import Decoding, Files, Form, Pixels, decode, default_size
 from singa.data._listing import images_under
 from singa.data._recipe import ImageRecipe
 from singa.data._sources import Collection, Opening, Source, existing
@@ -55,10 +55,7 @@ class Readable:
         return dataset
 
     def notes(self) -> list[str]:
-        notes = list(self.collection.notes)
-        if self.skipped:
-            notes.append(f"Skipped: {len(self.skipped):,} unreadable in {self.collection.origin}")
-        return notes + [f"  {problem}" for problem in self.skipped[:_SKIPPED_SHOWN]]
+        return [*self.collection.notes, *_skipped(self.skipped, self.collection.origin)]
 
 
 def prepare_images(
@@ -121,14 +118,29 @@ def labelled_images(
     return readable.dataset(recipe), readable.notes()
 
 
-def unlabelled_images(sources: Sequence[Source], recipe: ImageRecipe) -> Dataset:
+def unlabelled_images(
+    sources: Sequence[Source], recipe: ImageRecipe, *, skip_bad: bool
+) -> tuple[Dataset, list[str]]:
     paths: list[str] = []
     for path in map(existing, sources):
         found = list(images_under(str(path))) if path.is_dir() else [str(path)]
         if not found:
             raise DataError(f"{path} has no images. Give image files, or folders of them.")
         paths += found
-    return Dataset._of(Decoding(Files(paths), form_of(recipe)), None, recipe, paths.__getitem__)
+    form, problems = form_of(recipe), {}
+    if skip_bad:
+        results = enumerate(decode(Files(paths), range(len(paths)), form))
+        problems = {number: result for number, result in results if isinstance(result, str)}
+        paths = [path for number, path in enumerate(paths) if number not in problems]
+    notes = _skipped(list(problems.values()), "the input")
+    if not paths:
+        raise DataError("\n".join(["No image is readable.", *notes]))
+    return Dataset._of(Decoding(Files(paths), form), None, recipe, paths.__getitem__), notes
+
+
+def _skipped(problems: list[str], origin: str) -> list[str]:
+    count = [f"Skipped: {len(problems):,} unreadable in {origin}"] if problems else []
+    return count + [f"  {problem}" for problem in problems[:_SKIPPED_SHOWN]]
 
 
 def form_of(recipe: ImageRecipe) -> Form:

@@ -135,17 +135,28 @@ def load_labelled(
 
 
 def load_inputs(
-    files: Source | Iterable[Source], recipe: Recipe, *, encoding: str | None = None
+    files: Source | Iterable[Source],
+    recipe: Recipe,
+    *,
+    encoding: str | None = None,
+    skip_bad: bool = False,
 ) -> Dataset:
-    """Images, folders of images, or CSVs to predict, in order. Images decode as they are used."""
+    """Images, folders of images, or CSVs to predict, in order. Images decode as they are used.
+
+    `skip_bad` first tries them all, and leaves out those that are unreadable, with a warning.
+    """
     sources = [files] if isinstance(files, str | os.PathLike) else list(files)
     if not sources:
         raise DataError("There is nothing to read. Give at least one file or folder.")
     if isinstance(recipe, TableRecipe):
+        _refuse(sources[0], "a table", skip_bad=skip_bad or None)
         return unlabelled_tables(sources, recipe, encoding)
     assert isinstance(recipe, ImageRecipe)
     _refuse(sources[0], "images", encoding=encoding)
-    return unlabelled_images(sources, recipe)
+    dataset, notes = unlabelled_images(sources, recipe, skip_bad=skip_bad)
+    if notes:
+        warnings.warn("\n".join(notes), stacklevel=2)
+    return dataset
 
 
 def _refuse(source: Source, content: str, **options: object) -> None:

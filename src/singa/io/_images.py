@@ -62,6 +62,8 @@ def _opened(source: PathLike | bytes, name: str | None) -> Iterator[Image]:
 
     name = name or ("The image" if isinstance(source, bytes) else os.fspath(source))
     with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
+        if file.seekable() and not file.seek(0, os.SEEK_END):  # Pillow seeks back
+            raise FormatError(f"{name} is an empty file. Copy or download it again.")
         try:
             image = Image.open(file, formats=FORMATS)
             if image.width * image.height > MAX_PIXELS:
@@ -103,5 +105,5 @@ def _explain(error: Exception) -> str:
     if isinstance(error, Image.DecompressionBombError):
         return f"is past the limit of {MAX_PIXELS:,} pixels. {error} Scale it down first."
     if isinstance(error, UnidentifiedImageError):
-        return f"is not an image in a known format ({', '.join(FORMATS)}). Convert or remove it."
-    return f"cannot be decoded: {str(error).rstrip('.')}. Replace or remove it."
+        return f"is not an image in a known format ({', '.join(FORMATS)}). Convert or replace it."
+    return f"cannot be decoded: {str(error).rstrip('.')}. Replace it."
