@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 
 import numpy as np
 import pytest
@@ -112,7 +113,7 @@ def test_t2_a_fork_while_another_thread_sets_up_the_compiler():
     assert programs.run(PRODUCT + source, SINGA_NUM_THREADS=2)[0] == "0"
 
 
-@pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="needs /proc")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 def test_t3_idle_workers_sleep_and_wake_again():
     source = """
     def running():

@@ -50,7 +50,8 @@ def test_a_run_holds_its_files_and_predicts_anywhere_without_the_data(singa, pho
     lines = singa("predict", "moved", "--top", 9, "new/3.png", "new").out.splitlines()
     assert len(lines) == 13
     source, *pairs = lines[0].split("\t")
-    assert (source, pairs[0], sorted(pairs[::2])) == ("new/3.png", "red", ["blue", "green", "red"])
+    assert source == os.path.join("new", "3.png")
+    assert (pairs[0], sorted(pairs[::2])) == ("red", ["blue", "green", "red"])
     assert sum(map(float, pairs[1::2])) == pytest.approx(1, abs=2e-4)
     run = package.load_run("moved")
     (prediction,) = run.predict(["new/3.png"], top=2)
