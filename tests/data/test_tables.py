@@ -100,7 +100,6 @@ REFUSED = {
     r"table\.csv:1 should name the columns": text(ROWS[1:]),
     r"table\.csv:3: cannot split": text().replace("São", '"São', 1),
     r"table\.csv:2: column 'a' has '1,234', which is ambiguous": "a;b\n1,234;x\n7;x\n8;y\n5;y",
-    r"csv:3: column 'a' has '1,234', which is ambiguous": 'a,b\n7,x\n"1,234",x\n8,y\n5,y',
     r"table\.csv:3: column 'units' has 'seven', which is not": text().replace(",7,", ",seven,"),
     r"table\.csv:3: column 'units' has 'inf'": text().replace(",7,", ",inf,"),
     r"csv:2: column 'a' has '1e999', but numbers must be within": "a,b\n1e999,x\n$2,x\n3,y\n5,y",
@@ -276,6 +275,13 @@ def test_a_quoted_comma_is_settled_by_its_column_or_file(write, cells, other, fi
     rows = [["x", "other", "y"], *([cell, other, y] for y in "ab" for cell in cells)]
 
     assert data.load(write(text(rows)), val=0).train.samples()[0, 0] == first
+
+
+def test_a_quoted_comma_that_nothing_settles_is_thousands_with_a_warning(write):
+    with pytest.warns(match=r"csv:3: column 'a' has '1,234', which is ambiguous.*read as 1234"):
+        loaded = data.load(write('a,b\n7,x\n"1,234",x\n8,y\n5,y'), val=0)
+
+    assert loaded.train.samples()[1, 0] == 1234
 
 
 def test_a_lone_quoted_comma_in_a_new_row_is_thousands_with_a_warning(write):

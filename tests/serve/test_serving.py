@@ -97,7 +97,7 @@ def test_sixteen_clients_at_once_each_get_their_own_answer(folder, address):
     ("body", "headers", "status", "cause"),
     [
         (form(b"words"), FORM, 400, "not an image in a known format"),
-        (form(b""), FORM, 400, "not an image in a known format"),
+        (form(b""), FORM, 400, "is an empty file"),
         (form(b"P6 9 9 255 short"), FORM, 400, "cannot be decoded"),
         (form(b"P6 90000 90000 255 "), FORM, 400, "past the limit of 178,956,970 pixels"),
         (form(b"x", 'name="photo"; filename="a"'), FORM, 400, "form field `image`"),

@@ -68,14 +68,10 @@ class Dates(Texts):
 
 
 class Columns:
-    """A table's columns, by name.
+    """A table's columns, by name."""
 
-    If it is `lenient`, a comma-separated table that leaves "1,234" open gets a warning, not an
-    error: one row to predict may show no more than that.
-    """
-
-    def __init__(self, table: Table, *, lenient: bool) -> None:
-        self.table, self.names, self._lenient = table, list(table.places), lenient
+    def __init__(self, table: Table) -> None:
+        self.table, self.names = table, list(table.places)
         self._spellings = Spellings(self.names)
         self._numbers: dict[str, Numbers] = {}
         self._marks: set[str] = set()
@@ -111,9 +107,7 @@ class Columns:
 
     def numbers(self, name: str) -> Array:
         describe = partial(self._describe, name)
-        return self._numbers[name].values(
-            self._marks, self.table.delimiter, describe, lenient=self._lenient
-        )
+        return self._numbers[name].values(self._marks, self.table.delimiter, describe)
 
     def texts(self, name: str) -> Texts:
         return Texts.read(self.table.cells(name))

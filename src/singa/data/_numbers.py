@@ -125,12 +125,10 @@ class Numbers:
         file_marks: Collection[str],
         delimiter: str,
         cell: Callable[[int], str],
-        *,
-        lenient: bool,
     ) -> Array:
         """The numbers. `1,234` is settled by the column's other cells, or else by the file's.
 
-        `cell` describes a row's cell for a message. If `lenient`, a comma-separated file that
+        `cell` describes a row's cell for a message. A comma-separated file that
         settles nothing has decimal points, with a warning.
         """
         if len(self.text_rows):
@@ -151,7 +149,7 @@ class Numbers:
                     f"{cell(doubtful[0])}, which is ambiguous: it may be {low:g} or {high:g}. Save "
                     "the file without thousands separators, or with another number of decimals."
                 )
-                if not (has_points and delimiter == "," and (lenient or self.groups_thousands)):
+                if not (has_points and delimiter == ","):
                     raise DataError(message)
                 if not self.groups_thousands:
                     warnings.warn(f"{message} It is read as {high:g}.", stacklevel=2)

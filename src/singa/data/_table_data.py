@@ -38,7 +38,7 @@ def prepare_table(
     If `literal`, the table is read as recipes of version 1 need: no column is one of dates.
     The columns in `kept`, which a stored recipe has, stay even if they look useless.
     """
-    columns = Columns(_open(source, encoding), lenient=literal)
+    columns = Columns(_open(source, encoding))
     path = columns.table.path
     ignored = columns.find(ignore, f"Correct {option('ignore')}.")
     label = columns.names[-1] if label is None else label
@@ -128,7 +128,7 @@ def unlabelled_tables(
 
 
 def _open_for(recipe: TableRecipe, source: Source, encoding: str | None) -> Columns:
-    return Columns(_open(source, encoding, [c.name for c in recipe.columns]), lenient=True)
+    return Columns(_open(source, encoding, [c.name for c in recipe.columns]))
 
 
 def _open(source: Source, encoding: str | None, expected: Sequence[str] = ()) -> Table:
