@@ -19,16 +19,18 @@ from singa._compiler.epilogues import WithEpilogue
 from singa._compiler.graph import LIGHT, Node, is_steady
 from singa._compiler.kernels.backend import GridBackend
 from singa._compiler.kernels.direct import reversed_window
+from singa._compiler.kernels.taps import Taps
 from singa._compiler.loop import Loop
 from singa._compiler.plan import HostStep, Plan
 from singa._core import settings
 from singa._core.dtypes import FLOAT32, FLOAT64, HALVES
 from singa._core.layout import CHANNELS_LAST, FILTERS_LAST, round_up
-from singa._ops import CheckIndices, Conv, ConvInputGrad, ConvWeightGrad, Op, Value
+from singa._ops import CheckIndices, Conv, ConvInputGrad, ConvWeightGrad, Op, Spec, Value, full
 from singa._ops.base import Values
 from singa._ops.convolution import Convolution
 from singa._ops.normalization import Moments
 from singa._ops.pointwise import Elementwise
+from singa._ops.pooling import SumPool
 from singa._ops.products import Contract
 
 _CIRCULAR = "sin", "cos", "tan", "asin", "acos", "atan"
@@ -77,6 +79,11 @@ class CpuBackend(GridBackend):
                 tile = self.cores.tile(product, b.shape[-1])
                 panels = Panels(batch, self.cores.panel(tile)).operand(b)
                 return PanelProduct(batch, depth, order, tile=tile).outputs(a, panels)
+            case SumPool(window), (x,) if (
+                x.dtype == FLOAT32 and x.size and x.shape[1] > 1 and Taps.suit(window)
+            ):
+                ones = full(x.owner, Spec((x.shape[1], 1, *window.size), x.dtype, FILTERS_LAST), 1)
+                return Conv(window, x.shape[1]).outputs(x, ones)
             case Convolution() as conv, (x, other) if _is_depthwise(conv, x, other):
                 order = CHANNELS_LAST if isinstance(op, ConvWeightGrad) else FILTERS_LAST
                 return _with(op, inputs, x.arranged(CHANNELS_LAST), other.arranged(order))
@@ -160,7 +167,9 @@ def _is_depthwise(op: Convolution, x: Value, other: Value) -> bool:
         if is_gradient
         else {other.shape[0], other.shape[1] * op.groups}
     )
-    return counts == {op.groups} and x.dtype not in HALVES and depthwise.serves(op)
+    return (
+        counts == {op.groups} and x.dtype not in HALVES and op.groups > 1 and Taps.suit(op.window)
+    )
 
 
 def _is_worth_packing(b: Value) -> bool:

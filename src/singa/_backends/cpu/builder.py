@@ -48,6 +48,11 @@ class CpuBuilder(Builder):
     def address(self, number: Reg, dtype: DType) -> Reg:
         return self.native(Type(dtype, pointer=True), "inttoptr i64 {0} to ptr", number)
 
+    def distance(self, start: Reg, end: Reg) -> Reg:
+        """The elements from one pointer to another."""
+        first, last = (self.native(Type(INT64), "ptrtoint ptr {0} to i64", x) for x in (start, end))
+        return (last - first) // start.dtype.itemsize
+
     def prefetch(self, pointer: Reg) -> None:
         """Ask for a cache line. Any address will do."""
         self.native_effect(

@@ -1,9 +1,11 @@
 """Grid kernels over windows. A row is one line of one image, and the columns are channels."""
 
 from collections.abc import Iterable
+from contextlib import nullcontext
 
-from singa._compiler.ir import Builder, Index, Reg
+from singa._compiler.ir import Builder, Index, Reg, Variable
 from singa._compiler.kernels.lanes import Lanes
+from singa._compiler.kernels.taps import Taps
 from singa._core.dtypes import INT32, computed_as
 from singa._ops import Window
 
@@ -24,24 +26,23 @@ def max_pool(
     channels: Reg,
 ) -> None:
     """All three operands are channels-last with no gaps."""
-    unrolled = not any(map(any, window.padding))
-    unrolled &= window.size[0] * window.size[1] <= MOST_UNROLLED_TAPS
+    unrolled = window.size[0] * window.size[1] <= MOST_UNROLLED_TAPS
 
     def taps(axis: int, position: Reg) -> tuple[Reg, Index, Index]:
         """Where the window starts on this axis, and the range of its taps that are in the image."""
         start = position * window.stride[axis] - window.padding[axis][0]
         size, gap = window.size[axis], window.dilation[axis]
-        if unrolled:
+        if not any(window.padding[axis]):
             return start, 0, size
         first = (k.max(-start, 0) + (gap - 1)) // gap
         return start, first, k.min((image[axis] - start + (gap - 1)) // gap, size)
 
-    def span(first: Index, stop: Index) -> Iterable[Index]:
-        return (
-            range(first, stop)
-            if isinstance(first, int) and isinstance(stop, int)
-            else k.range(first, stop)
-        )
+    def span(axis: int, first: Index, stop: Index) -> Iterable[Index]:
+        """Unrolled, a tap in the padding repeats its neighbour, which cannot beat itself."""
+        if not unrolled:
+            return k.range(first, stop)
+        every = range(window.size[axis])
+        return every if isinstance(stop, int) else [k.min(k.max(i, first), stop - 1) for i in every]
 
     n, down = divmod(row, positions[0])
     top, i_first, i_stop = taps(0, down)
@@ -53,14 +54,15 @@ def max_pool(
         for lanes in columns:
             highest = k.variable(k.constant(float("-inf"), computed_as(x.dtype), lanes.width))
             place = k.variable(first_place.splat(lanes.width))
-            for i in span(i_first, i_stop):
-                for j in span(j_first, j_stop):
-                    pixel = image[1] * (i * window.dilation[0]) + j * window.dilation[1]
-                    value, old = lanes.load(corner + pixel * channels), highest.get()
-                    wins = ~(value <= old) & old.eq(old)
-                    highest.set(k.select(wins, value, old))
-                    here = k.index(i * window.size[1] + j).cast(INT32)
-                    place.set(k.select(wins, here, place.get()))
+            with k.when(some):
+                for i in span(0, i_first, i_stop):
+                    for j in span(1, j_first, j_stop):
+                        pixel = image[1] * (i * window.dilation[0]) + j * window.dilation[1]
+                        value, old = lanes.load(corner + pixel * channels), highest.get()
+                        wins = ~(value <= old) & old.eq(old)
+                        highest.set(k.select(wins, value, old))
+                        here = k.index(i * window.size[1] + j).cast(INT32)
+                        place.set(k.select(wins, here, place.get()))
             offset = (row * positions[1] + across) * channels
             lanes.store(best + offset, highest.get())
             lanes.store(chosen + offset, place.get())
@@ -100,18 +102,44 @@ def fold(
 
     n, line = divmod(row, image[0])
     by_image, by_channel, by_down, by_across, by_i, by_j = strides
-    for pixel in k.range(image[1]):
+
+    def parts(lanes: Lanes, down: Reg, across: Reg, i: Reg, taps: Iterable[Index]) -> Iterable[Reg]:
+        """What one window gives through each of these taps of its line `i`."""
+        start = windows + (n * by_image + down * by_down + i * by_i + across * by_across)
+        index = ((n * positions[0] + down) * positions[1] + across) * channels
+        places = [lanes.load(each + index) for each in chosen]
+        for j in taps:
+            part = lanes.load(
+                start + by_j * j, by_channel if channel_class is None else channel_class
+            )
+            for place in places:
+                part = k.select(place.eq((i * window.size[1] + j).cast(INT32)), part, 0)
+            yield part
+
+    def zeros(lanes: Lanes) -> Variable:
+        return k.variable(k.constant(0, computed_as(y.dtype), lanes.width))
+
+    if not Taps.suit(window):
+        for pixel in k.range(image[1]):
+            for lanes in columns:
+                total = zeros(lanes)
+                for down, i in covering(0, line):
+                    for across, j in covering(1, pixel):
+                        total.set(total.get() + next(iter(parts(lanes, down, across, i, [j]))))
+                lanes.store(y + (row * image[1] + pixel) * channels, total.get())
+        return
+    taps = Taps(window, back=True)
+    for first, origin, inside in taps.groups(k, positions[1], image[1]):
         for lanes in columns:
-            total = k.variable(k.constant(0, computed_as(y.dtype), lanes.width))
+            totals = [zeros(lanes) for _ in range(taps.group)]
             for down, i in covering(0, line):
-                for across, j in covering(1, pixel):
-                    at = n * by_image + down * by_down + i * by_i + across * by_across + j * by_j
-                    part = lanes.load(
-                        windows + at, by_channel if channel_class is None else channel_class
-                    )
-                    for places in chosen:
-                        index = ((n * positions[0] + down) * positions[1] + across) * channels
-                        here = (i * window.size[1] + j).cast(INT32)
-                        part = k.select(lanes.load(places + index).eq(here), part, 0)
-                    total.set(total.get() + part)
-            lanes.store(y + (row * image[1] + pixel) * channels, total.get())
+                for place, uses in taps.across.items():
+                    across = origin + place
+                    with (
+                        nullcontext() if inside else k.when((across >= 0) & (across < positions[1]))
+                    ):
+                        found = parts(lanes, down, across, i, [j for j, _ in uses])
+                        for (_, at), part in zip(uses, found, strict=True):
+                            totals[at].set(totals[at].get() + part)
+            for pixel, total in taps.places(first, image[1], inside, totals):
+                lanes.store(y + (row * image[1] + pixel) * channels, total.get())

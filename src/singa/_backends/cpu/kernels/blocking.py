@@ -12,6 +12,7 @@ from singa._backends.cpu.kernels.product import (
     MOST_COLUMNS,
     MOST_DEPTH,
     MOST_ROWS,
+    SHORT_TILE,
     Tile,
     product,
 )
@@ -29,7 +30,7 @@ from singa._ops.products import Contract
 TASK_FLOPS = 1 << 18  # less is not worth sharing
 TASKS_A_THREAD = 4
 FEWEST_COLUMNS = 64  # in a task, while there are tasks enough; fewer read `a` again too often
-WIDEST = 512  # columns in a task of a shallow product
+SHARED = 32  # floats that neighbouring groups of channels had better leave to one task
 NEAR = 32  # floats between depths of `a` that the L1 cache copes with
 IN_PLACE = 32  # floats between depths of `b` at which packing gains nothing
 _TABLE_LENGTH = 2 * max(MOST_DEPTH, MOST_ROWS)  # blocks are rounded up to whole tiles
@@ -73,11 +74,11 @@ def add_product(
     if nest and nest.reduced:  # partial sums are cut by shape alone
         strip = BAND * min(max(rows // (64 * BAND), 1), 4)
     totals = batch, depth, rows, columns
+    packs_b = not isinstance(op, PanelProduct) and not _reads_in_place(job, tile, panel)
     shares = _shares(job, splits, strip, panel, cores.threads)
     counts = list(map(ceil_div, totals, shares))
     target = plan.temporary(Spec((counts[1], c.size), FLOAT32)) if counts[1] > 1 else c
     addressed = job.a_rows, job.c_rows, job.a_depth, job.b_depth
-    packs_b = not isinstance(op, PanelProduct) and not _reads_in_place(job, tile, panel)
     position = len(plan.steps)
     add_launch(
         plan,
@@ -91,7 +92,7 @@ def add_product(
             for x in addressed
         ],
         strides=[x.stride or 0 for x in addressed],
-        band_table=_block_table(plan, BAND),
+        band_table=_block_table(plan, BAND_RUN),
         b_columns=job.b_columns,
         b_run=job.b_depth.run,
         totals=totals,
@@ -99,8 +100,9 @@ def add_product(
         counts=counts,
         depth_step=even_share(shares[1], MOST_DEPTH, 8),
         partial_size=c.size,
-        packs=(int(_is_far_apart(job) and shares[3] > panel), int(packs_b)),
+        packs=(_run_to_pack(job, tile) if shares[3] > panel else 0, int(packs_b)),
         accumulates=int(bool(accumulate)),
+        streams=_streams(epilogue if nest else None, target),
         epilogue_rows=strip if nest else 0,
         epilogue=(0, 0),
     )
@@ -126,6 +128,12 @@ def _along_rows(loop: Node, c: Value) -> Nest | None:
     return Nest.of(loop).along_rows(list(views), c.shape[-1])
 
 
+def _streams(loop: Node | None, c: Value) -> list[Value]:
+    """Two inputs of the loop that are as large as `c`; `c` itself stands in for those it lacks."""
+    others = [x for x in loop.inputs if x.buffer is not c.buffer] if loop else []
+    return [*(x for x in others if (x.stored_size, x.dtype) == (c.size, c.dtype)), c, c][:2]
+
+
 def _reads_in_place(job: Contraction, tile: Tile, panel: int) -> bool:
     """Whether `b` is as compact as packing would make it, or is hardly reused."""
     gap, rows = abs(job.b_depth.stride or 0), job.a_rows.size
@@ -134,11 +142,13 @@ def _reads_in_place(job: Contraction, tile: Tile, panel: int) -> bool:
     return gap <= IN_PLACE or rows <= (BAND if gap <= MOST_COLUMNS else 2 * tile.rows)
 
 
-def _is_far_apart(job: Contraction) -> bool:
-    """Whether the rows of `a` are neighbours and its depths are not."""
+def _run_to_pack(job: Contraction, tile: Tile) -> int:
+    """If rows of `a` are neighbours and its depths are not, how many to pack together; else 0."""
     _, rows, _, depth = job.sizes
-    in_runs = job.a_rows.stride == 1 or job.a_rows.run % BAND_RUN == 0
-    return in_runs and rows > 1 and depth > 1 and abs(job.a_depth.loops[-1][1]) > NEAR
+    if rows == 1 or depth == 1 or abs(job.a_depth.loops[-1][1]) <= NEAR:
+        return 0
+    runs = (tile.rows, BAND_RUN) if tile.rows > SHORT_TILE else (BAND_RUN,)
+    return next((n for n in runs if job.a_rows.stride == 1 or job.a_rows.run % n == 0), 0)
 
 
 def _block_table(plan: Plan, stride: int) -> Value:
@@ -170,10 +180,13 @@ def _shares(
     is_scarce = (
         ceil_div(rows, strip) * ceil_div(columns, FEWEST_COLUMNS) * TASKS_A_THREAD < 2 * wanted
     )
-    widest = min(MOST_COLUMNS * max(MOST_DEPTH // depth, 1), WIDEST)
-    widest = min(max(ceil_div(columns, across), panel if is_scarce else FEWEST_COLUMNS), widest)
+    widest = min(
+        max(ceil_div(columns, across), panel if is_scarce else FEWEST_COLUMNS), MOST_COLUMNS
+    )
     columns_each = even_share(columns, widest, panel)
     down = ceil_div(wanted, ceil_div(columns, columns_each))
     rows_each = even_share(rows, min(ceil_div(rows, down), MOST_ROWS), strip)
     batch_each = even_share(batch, TASK_FLOPS // (2 * rows_each * columns_each * depth_each))
+    if batch > 1 and job.c_batch.stride == columns:  # groups of channels, which share cache lines
+        batch_each = max(batch_each, even_share(batch, SHARED // columns))
     return batch_each, depth_each, rows_each, columns_each

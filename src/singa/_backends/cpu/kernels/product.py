@@ -6,6 +6,7 @@ read in place through tables of offsets, so windows over an image cost nothing t
 packed, a block at a time, into panels one tile wide that stay in the L2 cache.
 """
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -18,7 +19,8 @@ from singa._core.layout import round_up
 MOST_DEPTH, MOST_COLUMNS, MOST_ROWS = 320, 128, 384  # of a block; its `b` fills a third of L2
 SHORT_TILE = 4  # rows; with fewer, the latency of an FMA is the limit, so nothing is gained
 BAND, BAND_RUN = 48, 8  # rows of `a` that are packed together, and that one load takes
-AHEAD = 8  # steps in depth that packing prefetches
+RUN_FLOATS = (MOST_DEPTH + 10) * BAND_RUN  # an odd number of cache lines, for one packed run
+AHEAD = 16  # steps in depth that packing prefetches
 BAND_HOME = 2 * MOST_DEPTH * MOST_COLUMNS  # in scratch, after the panels of `b`
 
 
@@ -86,6 +88,7 @@ def product(
     partial_size: Reg,
     packs: list[Reg],
     accumulates: Reg,
+    streams: list[Reg],
     epilogue_rows: Reg,
     epilogue: list[Reg],
 ) -> None:
@@ -93,9 +96,11 @@ def product(
 
     Unless `epilogue_rows` is 0, the epilogue has a task for each share of the columns of that many
     rows, which is run as soon as they are whole. Linking fills in `epilogue`, the last parameter.
+    `streams` lie as `c` does, and are fetched for it during the arithmetic.
     """
     a_rows, c_rows, a_depth, b_depth = map(_Offsets, tables, strides)
     packs_a, packs_b = (flag.ne(0) for flag in packs)
+    run, gaps = k.max(packs[0], 1), [k.distance(operands[2], x) for x in streams]
     parts, rest = list[Reg](), k.task
     for count in reversed(counts):
         rest, part = divmod(rest, count)
@@ -122,15 +127,15 @@ def product(
             for top in k.range(0, height, BAND):
                 band = k.min(BAND, height - top)
                 with k.when(packs_a):
-                    _pack_a(k, a_block, a_lines + top, a_steps, depth, band)
+                    _pack_a(k, a_block, a_lines + top, a_steps, depth, band, run)
                 steps = k.select(packs_a, band_table, a_steps)
                 for lines in _strips(k, tile, band):
                     sources = [
-                        k.select(packs_a, k.scratch + (i + BAND_HOME), a_block + a_lines[top + i])
+                        k.select(packs_a, _packed_row(k, i, run), a_block + a_lines[top + i])
                         for i in lines
                     ]
                     targets = [c + c_lines[top + i] for i in lines]
-                    _multiply(k, tile, sources, steps, depth, panels, targets, width, adds)
+                    _multiply(k, tile, sources, steps, depth, panels, targets, width, adds, gaps)
                 with k.when(epilogue_rows.ne(0) & (start + depth).eq(depths[1])), k.loop():
                     k.break_if(finished.get() >= height)
                     k.break_if(k.min(finished.get() + epilogue_rows, height) > top + band)
@@ -164,11 +169,17 @@ def _multiply(
     c: list[Reg],
     width: Reg,
     adds: Reg,
+    gaps: list[Reg],
 ) -> None:
-    """One strip of rows times every panel."""
+    """One strip of rows times every panel. What lies `gaps` from `c` is prefetched with it."""
     starts = range(0, tile.vectors * k.lanes, k.lanes)
     for column in k.range(0, width, starts.stop):
         sums = [[k.variable(k.constant(0, FLOAT32, k.lanes)) for _ in starts] for _ in a]
+        for row in c:
+            k.prefetch(row + column)
+        with k.when(gaps[0].ne(0)):
+            for row, gap in itertools.product(c, gaps):
+                k.prefetch(row + (column + gap))
         panel = k.variable(panels.first + column * panels.column_stride)
         for step in k.unrolled(depth, 4):
             offset, line = a_depth[step], panel.get()
@@ -189,22 +200,31 @@ def _multiply(
                     lanes.store(row, totals[i].get())
 
 
-def _pack_a(k: CpuBuilder, a: Reg, lines: Reg, table: Reg, depth: Reg, height: Reg) -> None:
-    """Copy a band of `a`, whose rows are neighbours eight at a time, as [depth][row].
+def _pack_a(
+    k: CpuBuilder, a: Reg, lines: Reg, table: Reg, depth: Reg, height: Reg, run: Reg
+) -> None:
+    """Copy a band of `a`, whose rows are neighbours `run` at a time, as [run][depth][8].
 
     Where depths are far apart, each step of each tile would otherwise need another cache line, in
     few of the cache's sets.
     """
-    tops = range(0, BAND, BAND_RUN)
-    sources = [a + lines[k.min(top, height - 1)] for top in tops]
-    masks = [k.first_lanes(height - top, BAND_RUN) for top in tops]
-    for step in k.range(depth):
-        offset, target = table[step], k.scratch + (step * BAND + BAND_HOME)
-        ahead = table[k.min(step + AHEAD, depth - 1)]
-        for source in sources[::2] + sources[-1:]:  # one in each cache line
-            k.prefetch(source + ahead)
-        for top, source, mask in zip(tops, sources, masks, strict=True):
-            (target + top).store((source + offset).load(BAND_RUN, mask))
+    for top in k.range(0, height, 4 * run):
+        tops = [top + run * i for i in range(4)]
+        sources = [a + lines[k.min(row, height - 1)] for row in tops]
+        masks = [k.first_lanes(k.min(height - row, run), BAND_RUN) for row in tops]
+        homes = [_packed_row(k, row, run) for row in tops]
+        for step in k.range(depth):
+            offset, ahead = table[step], table[k.min(step + AHEAD, depth - 1)]
+            for source in sources[0], sources[2], sources[3] + (BAND_RUN - 1):
+                k.prefetch(source + ahead)
+            for home, source, mask in zip(homes, sources, masks, strict=True):
+                (home + step * BAND_RUN).store((source + offset).load(BAND_RUN, mask))
+
+
+def _packed_row(k: CpuBuilder, row: Reg, run: Reg) -> Reg:
+    """Where a row of the band starts in scratch."""
+    index, within = divmod(row, run)
+    return k.scratch + (index * RUN_FLOATS + within + BAND_HOME)
 
 
 def _pack_b(
