@@ -39,16 +39,29 @@ def _small_expm1(k: Builder, x: Reg) -> Reg:
     return k.fma(x * x, _horner(k, x, [1 / math.factorial(n) for n in terms]), x)
 
 
-def exp(k: Builder, x: Reg) -> Reg:
-    """x = n ln 2 + r, so e**x = 2**n e**r. 2**n comes in halves, to overflow only at the end."""
-    form = _FORMATS[x.dtype]
-    x = k.min(form.bias, k.max(-form.bias, x))
+def _split(k: Builder, x: Reg) -> tuple[Reg, Reg]:
+    """n and e**r - 1, where x = n ln 2 + r."""
     n = k.math("rint", x * (1 / math.log(2)))
-    result = _small_expm1(k, k.fma(n, -LN2_LOW, k.fma(n, -LN2_HIGH, x))) + 1
-    whole = n.cast(INT32)
-    for part in (whole >> 1, whole - (whole >> 1)):
-        result *= ((part + form.bias).cast(form.integer) << form.mantissa).bitcast(x.dtype)
-    return result
+    return n.cast(INT32), _small_expm1(k, k.fma(n, -LN2_LOW, k.fma(n, -LN2_HIGH, x)))
+
+
+def _two_to(n: Reg, dtype: DType) -> Reg:
+    form = _FORMATS[dtype]
+    return ((n + form.bias).cast(form.integer) << form.mantissa).bitcast(dtype)
+
+
+def exp(k: Builder, x: Reg) -> Reg:
+    """e**x = 2**n e**r. 2**n comes in halves, to overflow only at the end."""
+    bias = _FORMATS[x.dtype].bias
+    n, rest = _split(k, k.min(bias, k.max(-bias, x)))
+    return (rest + 1) * _two_to(n >> 1, x.dtype) * _two_to(n - (n >> 1), x.dtype)
+
+
+def _moderate_expm1(k: Builder, x: Reg) -> Reg:
+    """For |x| up to 80, with no loss near 0."""
+    n, rest = _split(k, x)
+    scale = _two_to(n, x.dtype)
+    return k.fma(scale, rest, scale - 1)
 
 
 def expm1(k: Builder, x: Reg) -> Reg:
@@ -74,23 +87,21 @@ def log1p(k: Builder, x: Reg) -> Reg:
 
 
 def tanh(k: Builder, x: Reg) -> Reg:
-    grown = expm1(k, k.min(20, k.math("fabs", x)) * 2)
+    grown = _moderate_expm1(k, k.min(20, k.math("fabs", x)) * 2)
     return k.math("copysign", grown / (grown + 2), x)
 
 
-# Abramowitz and Stegun 7.1.26, good to 1.5e-7
-_ERF_SCALE = 0.3275911
-_ERF_TAIL = (0.0, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429)
+# log(1 - erf(x)) / -x on [0, 4], fitted so that the relative error of erf is at most 4e-8
+_ERF = (
+    *(1.12837921, 0.636616497, 0.10281441, -0.0193217155),
+    *(2.05715406e-4, 1.25174705e-3, -3.81000778e-4, 4.07079426e-5),
+)
 
 
 def erf(k: Builder, x: Reg) -> Reg:
-    """For float32. Taylor's series near 0 keeps the relative error small there."""
-    size = k.math("fabs", x)
-    taylor = [
-        2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(10)
-    ]
-    far = 1 - _horner(k, 1 / k.fma(size, _ERF_SCALE, 1), _ERF_TAIL) * exp(k, -x * x)
-    return k.select(size < 1, x * _horner(k, x * x, taylor), k.math("copysign", far, x))
+    """For float32, in which it is 1 from 4 on."""
+    size = k.min(4, k.math("fabs", x))
+    return k.math("copysign", _moderate_expm1(k, -size * _horner(k, size, _ERF)), x)
 
 
 def power(k: Builder, a: Reg, b: Reg) -> Reg:

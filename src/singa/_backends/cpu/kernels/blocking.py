@@ -30,7 +30,7 @@ from singa._ops.products import Contract
 TASK_FLOPS = 1 << 18  # less is not worth sharing
 TASKS_A_THREAD = 4
 FEWEST_COLUMNS = 64  # in a task, while there are tasks enough; fewer read `a` again too often
-SHARED = 32  # floats that neighbouring groups of channels had better leave to one task
+SHARED = 128  # floats that neighbouring groups of channels had better leave to one task
 NEAR = 32  # floats between depths of `a` that the L1 cache copes with
 IN_PLACE = 32  # floats between depths of `b` at which packing gains nothing
 _TABLE_LENGTH = 2 * max(MOST_DEPTH, MOST_ROWS)  # blocks are rounded up to whole tiles
