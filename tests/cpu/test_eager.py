@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from singa import autograd, device, tensor
-from singa._backends.cpu.device import LARGE
+from singa._backends.cpu.device import WIDE
 from singa._runtime import eager, unrecorded
 
-SHAPE = (LARGE // 100 + 1, 101)
+SHAPE = (37, WIDE + 5)
 
 CASES = {
     "relu": (autograd.relu, lambda x: np.maximum(x, 0)),
@@ -51,7 +51,7 @@ def test_copies_changing_numbers_and_set_up_compile_nothing(programs, numbers):
 
 def test_the_program_that_was_used_longest_ago_makes_room(programs, monkeypatch):
     monkeypatch.setattr(eager, "MOST_PROGRAMS", 2)
-    often, once, last = (tensor.ones((LARGE + n,)) for n in range(3))
+    often, once, last = (tensor.ones((3, WIDE + n)) for n in range(3))
     for x in (often, once, often, last):
         autograd.relu(x)
     assert {entry.outputs[0].shape for entry in programs.values()} == {often.shape, last.shape}

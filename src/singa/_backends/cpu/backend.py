@@ -75,6 +75,8 @@ class CpuBackend(GridBackend):
                 return None
             case Moments() as moments, (x,) if x.dtype == FLOAT32:
                 return moments.in_one_pass(x)
+            case Contract(_, 1, None), (a, b) if b.shape[-1] == 1 and a.dtype == FLOAT32:
+                return ((a * b.mT).sum((-1,)),)  # a tile would be all but empty
             case Contract(batch, depth, order) as product, (a, b) if _is_worth_packing(b):
                 tile = self.cores.tile(product, b.shape[-1])
                 panels = Panels(batch, self.cores.panel(tile)).operand(b)

@@ -28,7 +28,7 @@ from singa._runtime.program import Runner
 from singa._runtime.recording import current
 
 ALIGNMENT = 64  # a cache line, and the widest vector
-LARGE, HUGE = 1 << 15, 1 << 20  # elements; see `_repays_a_loop`
+WIDE, HUGE = 1 << 8, 1 << 20  # elements in a row, and in all; see `_repays_a_loop`
 
 
 @dataclass(slots=True, eq=False)
@@ -136,9 +136,12 @@ class CppCPU(Device):
 
 
 def _repays_a_loop(op: Op, inputs: Values) -> bool:
-    """Whether a light op is better compiled: NumPy takes one thread, and a pass more to store."""
-    size = prod(inputs[0].shape)
-    if size < LARGE or current.paused or isinstance(op, CheckIndices):
+    """Whether a light op is better compiled: NumPy takes one thread, and a pass more to store.
+
+    Short of a huge one, the length of the first axis has no say, since that is the batch size.
+    """
+    size, row = prod(inputs[0].shape), prod(inputs[0].shape[1:])
+    if (row < WIDE and size < HUGE) or current.paused or isinstance(op, CheckIndices):
         return False
     if isinstance(op, Copy) and (inputs[0].lies_in(op.order) or inputs[0].stored_size == 1):
         return False  # one `memcpy` or fill
