@@ -7,7 +7,7 @@ from singa import autograd, device, tensor
 from singa._backends.cpu.device import WIDE
 from singa._runtime import eager, unrecorded
 
-SHAPE = (37, WIDE + 5)
+SHAPE = (WIDE + 3, WIDE + 5)
 
 CASES = {
     "relu": (autograd.relu, lambda x: np.maximum(x, 0)),
@@ -31,9 +31,9 @@ def numbers():
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_light_op_is_compiled_only_when_large_and_gives_the_same(programs, numbers, case):
+def test_a_light_op_is_compiled_only_when_wide_and_gives_the_same(programs, numbers, case):
     function, reference = CASES[case]
-    for x, count in (numbers[:9], 0), (numbers, 1):
+    for x, count in (numbers[:9, :9], 0), (numbers, 1):
         found = tensor.to_numpy(function(tensor.from_numpy(x)))
         np.testing.assert_array_equal(found, reference(x))
         assert len(programs) == count
