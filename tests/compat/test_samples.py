@@ -1,5 +1,6 @@
 """What each release wrote still opens, whole."""
 
+import json
 import pickle
 import shutil
 from pathlib import Path
@@ -123,3 +124,10 @@ def test_newer_arrays_in_a_run_are_refused():
         singa.load_run("table-run")
     with pytest.raises(ValueError, match=r"checkpoint\.safetensors has format 99.*Upgrade"):
         samples.tiny().fit(X, Y, epochs=3, batch_size=4, out="fit-run", resume=True)
+
+
+@pytest.mark.filterwarnings("ignore:.*may be 1 or 1000")
+def test_a_table_loads_as_it_did_for_its_run():
+    stored = json.loads(Path("table-run/run.json").read_text("utf-8"))
+    found = data.load("table.csv", literal=stored["recipe"]["version"] == 1)
+    assert found.fingerprint == stored["fingerprint"]

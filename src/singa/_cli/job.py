@@ -12,7 +12,6 @@ from singa._cli.output import remark, say
 from singa._cli.progress import Bar
 from singa._cli.summary import command_line, epoch_line, say_outcome
 from singa._run_folder.folder import RunFolder
-from singa.data._load import load_table
 from singa.device import Device
 from singa.model import Model
 from singa.model._training.checkpoint import Record
@@ -68,7 +67,7 @@ def carry_on(options: TrainOptions, folder: RunFolder) -> None:
     _run(trainer, folder, options, found)
 
 
-def load(options: TrainOptions) -> data.Data:
+def load(options: TrainOptions, *, literal: bool = False) -> data.Data:
     with Bar() as bar:
         return data.load(
             options.data,
@@ -79,6 +78,7 @@ def load(options: TrainOptions) -> data.Data:
             std=options.std,
             label=options.label,
             ignore=options.ignore,
+            literal=literal,
             encoding=options.encoding,
             skip_bad=options.skip_bad,
             progress=bar,
@@ -95,14 +95,13 @@ def reload(options: TrainOptions, folder: RunFolder) -> data.Data:
         )
     description = folder.read_command_description()
     recipe = data.Recipe.from_dict(description["recipe"])
-    if isinstance(recipe, data.TableRecipe) and options.data:
-        settings = {
-            name: getattr(options, name) for name in ("seed", "label", "ignore", "encoding")
-        }
-        literal, kept = recipe._version() == 1, [column.name for column in recipe.columns]
-        found = load_table(options.data, options.val, **settings, literal=literal, kept=kept)
-    else:
-        found = load(options)
+    # Such a run may be from release 0.1, or from a later one that kept no column of dates.
+    may_be_literal = isinstance(recipe, data.TableRecipe) and recipe._version() == 1
+    if may_be_literal:
+        with suppress(data.DataError):
+            if (found := load(options)).fingerprint == description["fingerprint"]:
+                return found
+    found = load(options, literal=may_be_literal)
     if found.fingerprint != description["fingerprint"]:
         raise data.DataError(
             f"The data in {' or '.join(places) or 'the sample'} has changed since {folder.path} "

@@ -193,7 +193,9 @@ def _are_apart(texts: list[str]) -> bool:
     return all(len({*dates}) == len(texts) for dates in zip(*readings, strict=True))
 
 
-def why_useless(name: str, content: Array | Texts, rows: Array) -> str | None:
+def why_useless(
+    name: str, content: Array | Texts, rows: Array, literal: bool = False
+) -> str | None:
     """Why these rows of a column can teach a model nothing, if so."""
     if isinstance(content, Texts):
         places = content.places[rows]
@@ -205,7 +207,8 @@ def why_useless(name: str, content: Array | Texts, rows: Array) -> str | None:
     if len(np.unique(content[rows])) == 1:
         return "constant"
     # A row without a label may be a gap in the count, or a total that has no number.
-    return "row counter" if _counts(name, content) or _counts(name, content[rows]) else None
+    is_counter = _counts(name, content) or (not literal and _counts(name, content[rows]))
+    return "row counter" if is_counter else None
 
 
 def _counts(name: str, numbers: Array) -> bool:

@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -58,6 +57,7 @@ def load(
     skip_bad: bool = False,
     label: str | None = None,
     ignore: str | Sequence[str] = (),
+    literal: bool = False,
     encoding: str | None = None,
     progress: Progress | None = None,
 ) -> Data:
@@ -68,25 +68,36 @@ def load(
     Images are resized to `size` and standardised, with `mean` and `std` if those are given. Unless
     `upright`, EXIF orientations are not applied. `skip_bad` leaves out unreadable images.
     A table's classes are in the column `label` (the last), and `ignore` names columns to drop.
+    `literal` reads it as release 0.1 did, with dates left as the text or numbers they are.
     `progress(what, done, total)` is called during slow work.
     """
     source = SAMPLE if source is None else source
     check_count("seed", seed, 0)
     held_out = _held_out(val)
     opening = Opening(encoding, skip_bad, progress or silently)
+    recipe: Recipe
 
     if not (found := opening.collections(source)):
         _refuse(source, "a table", size=size, mean=mean, std=std)
         _refuse(source, "a table", skip_bad=skip_bad or None, upright=None if upright else False)
         ignore = [ignore] if isinstance(ignore, str) else ignore
-        return load_table(source, val, seed=seed, label=label, ignore=ignore, encoding=encoding)
+        train, validation, recipe, notes = prepare_table(
+            source,
+            held_out,
+            seed=seed,
+            label=label,
+            ignore=ignore,
+            encoding=encoding,
+            literal=literal,
+        )
+        return Data(train, validation, recipe, _describe(source, train, validation, recipe) + notes)
 
     other: Collection | float
     if not isinstance(held_out, float):
         other = opening.validation(held_out)
     else:
         other = found[1] if found[1:] else held_out
-    _refuse(source, "images", label=label, ignore=ignore or None)
+    _refuse(source, "images", label=label, ignore=ignore or None, literal=literal or None)
     if not any(isinstance(part, Collection) and part.listed for part in (found[0], other)):
         _refuse(source, "images", encoding=encoding)
     train, validation, recipe, notes = prepare_images(
@@ -94,12 +105,6 @@ def load(
     )
     if found[1:] and isinstance(held_out, float) and val is not None:
         notes.append(f"Split: kept as the data gives it, in place of the fraction {val}")
-    return Data(train, validation, recipe, _describe(source, train, validation, recipe) + notes)
-
-
-def load_table(source: Source, val: float | Source | None, **options: Any) -> Data:
-    """`load` for a table, with the options of `prepare_table`."""
-    train, validation, recipe, notes = prepare_table(source, _held_out(val), **options)
     return Data(train, validation, recipe, _describe(source, train, validation, recipe) + notes)
 
 

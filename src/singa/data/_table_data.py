@@ -30,14 +30,9 @@ def prepare_table(
     label: str | None,
     ignore: Sequence[str],
     encoding: str | None,
-    literal: bool = False,
-    kept: Sequence[str] = (),
+    literal: bool,
 ) -> tuple[Dataset, Dataset, TableRecipe, list[str]]:
-    """The training and validation sets, their recipe, and notes for the user.
-
-    If `literal`, the table is read as recipes of version 1 need: no column is one of dates.
-    The columns in `kept`, which a stored recipe has, stay even if they look useless.
-    """
+    """The training and validation sets, their recipe, and notes for the user."""
     columns = Columns(_open(source, encoding))
     path = columns.table.path
     ignored = columns.find(ignore, f"Correct {option('ignore')}.")
@@ -70,7 +65,7 @@ def prepare_table(
             dates = None if literal else columns.as_dates(name, rows)
             notes += [f"Read as dates: {quoted(name)}"] if dates else columns.doubts(name)
             content = dates or columns.content(name)
-            if name not in kept and (reason := why_useless(name, content, rows)):
+            if reason := why_useless(name, content, rows, literal):
                 dropped[reason].append(name)
             else:
                 contents[name] = content
