@@ -69,6 +69,17 @@ def test_an_update_waits_for_every_reader_of_the_old_weights(dev):
         np.testing.assert_array_equal(dev.read(y._value), x @ (w - turn * x.T @ x))
 
 
+def test_a_product_written_to_part_of_a_tensor_lands_on_top_of_the_rest(dev):
+    def function(a, b):
+        y = a + 1
+        dev.assign(y[:20], matmul(a[:20], b))
+        return y
+
+    a, b = small_integers(0, 50, 50), small_integers(1, 50, 50)
+    (y,) = compute(dev, True, function, a, b)
+    np.testing.assert_array_equal(y, np.concatenate([a[:20] @ b, a[20:] + 1]))
+
+
 def test_the_loop_takes_no_launch_of_its_own_and_threads_change_no_bit(monkeypatch):
     shapes = (1500, 70), (70, 200), (1, 200), (1500, 200)
     arrays, steps, results = [normal(i, *shape) for i, shape in enumerate(shapes)], [], []

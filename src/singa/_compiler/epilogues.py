@@ -29,14 +29,14 @@ def bring_together(nodes: list[Node], writes: dict[Buffer, Buffer]) -> list[Node
     """Pure `nodes`, with each product next to its first reader if that is a loop.
 
     The loop moves up or the product down, but nothing that reads a key of `writes` goes after
-    what will overwrite it.
+    what will overwrite it. The pieces of a `Paste` may overlap, so they keep their order too.
     """
     nodes, old_of = list(nodes), {new: old for old, new in writes.items()}
 
     def may_swap(early: Node, late: Node) -> bool:
         overwritten = {old_of.get(y.buffer) for y in late.outputs}
         is_fixed = any(isinstance(n.op, Effect) or not n.outputs for n in (early, late))
-        depends = _buffers(early.outputs) & _buffers(late.inputs)
+        depends = _buffers(early.outputs) & _buffers(late.inputs + late.outputs)
         return not (is_fixed or depends or overwritten & _buffers(early.inputs))
 
     first_reader = {x.buffer: node for node in reversed(nodes) for x in node.inputs}
