@@ -8,7 +8,7 @@ from singa._compiler.launch import Launch
 from singa._ops import matmul, where
 from singa._tape import Variable
 from singa._tape.replay import Replayer
-from support.values import compute, normal, small_integers
+from support.values import compute, normal, small_integers, with_gradients
 
 cpu = device.get_default_device()
 
@@ -78,6 +78,12 @@ def test_a_product_written_to_part_of_a_tensor_lands_on_top_of_the_rest(dev):
     a, b = small_integers(0, 50, 50), small_integers(1, 50, 50)
     (y,) = compute(dev, True, function, a, b)
     np.testing.assert_array_equal(y, np.concatenate([a[:20] @ b, a[20:] + 1]))
+
+
+def test_the_gradient_of_a_slice_that_is_multiplied_lands_on_top_of_its_zeros(dev):
+    dy, x, w = small_integers(0, 20, 50), small_integers(1, 50, 50), small_integers(2, 50, 50)
+    _, dx, _ = with_gradients(dev, True, lambda x, w: matmul(x[:20], w), dy, x, w)
+    np.testing.assert_array_equal(dx, np.pad(dy @ w.T, ((0, 30), (0, 0))))
 
 
 def test_the_loop_takes_no_launch_of_its_own_and_threads_change_no_bit(monkeypatch):
