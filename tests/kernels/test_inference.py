@@ -66,8 +66,7 @@ def through_numpy(w):
     np.from_dlpack(w)[...] += 1
 
 
-def through_its_address(w):
-    address = w._value.buffer.mutable_data()
+def at_address(w, address):
     np.ctypeslib.as_array((ctypes.c_float * w.size()).from_address(address))[...] += 1
 
 
@@ -77,7 +76,8 @@ def through_its_address(w):
         lambda w: w.__iadd__(1),
         lambda w: w.copy_from_numpy(tensor.to_numpy(w) + 1),
         through_numpy,
-        through_its_address,
+        lambda w: at_address(w, w._value.buffer.mutable_data()),
+        lambda w: at_address(w, w.data_ptr()),
     ],
 )
 def test_a_change_to_the_weights_is_seen(add_one):
@@ -88,6 +88,15 @@ def test_a_change_to_the_weights_is_seen(add_one):
         for _ in range(2):
             np.testing.assert_array_equal(run(x), x @ (b + turn) + (b[:1] + turn - 1))
         add_one(w)
+
+
+def test_freed_weights_are_an_error_though_a_packed_copy_remains(dev):
+    x, w = small_integers(1, 3, 13), upload(dev, small_integers(2, 13, 21))
+    run = inference(dev, lambda x: matmul(x, w * 2))
+    run(x)
+    dev.FreeBlock(w.buffer)
+    with pytest.raises(RuntimeError, match="has no value"):
+        run(x)
 
 
 def test_a_step_may_write_to_the_weights_that_it_reads(dev):

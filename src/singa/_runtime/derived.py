@@ -35,8 +35,11 @@ class Derived:
         return _alive.get(key) or _alive.setdefault(key, Derived(device, derivation, sources))
 
     def refresh(self) -> None:
-        """Another library may write to a shared block at any time, so it never counts as seen."""
-        versions = [-1 if block.shared else block.version for block in self.sources]
+        """Another library may write to a shared block at any time, so it never counts as seen.
+
+        Nor does one that was freed, since using that is an error.
+        """
+        versions = [-1 if b.shared or b.memory is None else b.version for b in self.sources]
         if versions != self._versions or -1 in versions:
             self.block.device.update(self._recipe, self._inputs, (self._target,))
             self._versions = versions

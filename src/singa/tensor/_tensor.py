@@ -135,8 +135,13 @@ class Tensor(Operators, Protocols):
         return self._value.lies_in()
 
     def data_ptr(self) -> int:
-        """The address of the first element, on the tensor's device."""
-        return block_of(self._value).data() + self._value.offset * self._value.dtype.itemsize
+        """The address of the first element, on the tensor's device.
+
+        Whoever has it may write there, so the memory counts as shared from now on, as by DLPack.
+        """
+        block = block_of(self._value)
+        start, block.shared = block.data(), True
+        return start + self._value.offset * self._value.dtype.itemsize
 
     def l1(self) -> float:
         """`sum(abs(x)) / size`."""
