@@ -157,6 +157,11 @@ def rename(net):
     net.named["b"] = net.named.pop("a")
 
 
+def swap_a_tensor_key(net):
+    old, item = net.by_tensor.popitem()
+    net.by_tensor[old.clone()] = item
+
+
 def move_an_item(net):
     net.lists[1].insert(0, net.lists[0].pop())
 
@@ -165,6 +170,7 @@ QUIET_CHANGES = {
     "an equal number of another type": lambda net: setattr(net, "number", 0),
     "the sign of zero": lambda net: setattr(net, "number", -0.0),
     "a key": rename,
+    "a key that is an equal tensor": swap_a_tensor_key,
     "where an item is": move_an_item,
     "a class": lambda net: setattr(net.holder, "__class__", Doubled),
     "a tensor's memory": lambda net: setattr(net.w, "data", (net.w * 2).data),
@@ -183,6 +189,7 @@ def test_a_models_key_is_kept_until_something_changes_however_quietly(dev, chang
     net.number, net.named, net.lists, net.holder = 0.0, {"a": 1}, [[1, 2], [3]], Plain(1)
     net.w, net.array, net.bytes, net.long = put(dev, [1.0]), np.ones(2), bytearray(1), [0] * 300
     net.others = Slotted(1.5), random.Random(0), types.MappingProxyType({1: 2}), Plain(1).get
+    net.by_tensor = {put(dev, [1.0]): 1}
     key = Key((net, 1))
     assert key.is_current((net, 1))
     QUIET_CHANGES[change](net)

@@ -145,6 +145,7 @@ class Key(_Walk):
         self._tensors: list[tuple[Variable, Value, bool, bool, Node | None]] = []
         self._data: list[tuple[object, object]] = []
         self.settings = frozenset([self._walk(*roots)])  # unlike a tuple, it remembers its hash
+        self._names_hash = hash(tuple(self._names))
 
     def is_current(self, *roots: object, most_items: int = MOST_ITEMS) -> bool:
         """Whether this key still describes these roots. False may also mean that it cannot tell."""
@@ -164,7 +165,9 @@ class Key(_Walk):
         names: list[object] = []
         items: list[object] = []
         _spread([read(x) for x, kind, read in self._places if type(x) is kind], names, items)
-        return names == self._names and _are_same(items, self._items)
+        # The hash comes first, as in a dict: `==` on keys such as tensors says nothing of identity.
+        has_names = hash(tuple(names)) == self._names_hash and names == self._names
+        return has_names and _are_same(items, self._items)
 
     def _tensor(self, x: Variable) -> object:
         value, flags = x._value, (x.requires_grad, x.stores_grad)
