@@ -3,7 +3,7 @@
 
 package:
   name: lionet
-  version: 0.1.0
+  version: 0.2.0
 
 source:
   path: ../..

@@ -6,7 +6,7 @@ Importing this package loads nothing else; each module is imported on first use.
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "autograd",
     "converter",

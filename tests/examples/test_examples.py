@@ -85,7 +85,7 @@ def test_the_rbm_reconstructs_better_than_the_mean_picture(run):
 
 
 def test_the_gan_comes_to_draw_pictures_near_real_ones(run):
-    printed, _ = run("gan.py --epochs 5 --hidden 64 --lr 3e-3 --save sheet.png")
+    printed, _ = run("gan.py --epochs 5 --hidden 64 --lr 1.5e-3 --save sheet.png")
     before, *_, after = figures("distance", printed)
     assert after < 0.75 * before
     with Image.open("sheet.png") as sheet:

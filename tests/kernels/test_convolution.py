@@ -108,3 +108,10 @@ def test_depthwise_convolution_and_gradients_are_exact(
     x, w = small_integers(1, batch, channels, *image), small_integers(2, channels, 1, *window.size)
     for got, expected in convolve(dev, use_graph, window, channels, x, w, small_integers):
         np.testing.assert_allclose(got, expected, atol=0 if dev.id() < 0 else 1e-2)
+
+
+def test_an_infinity_that_no_window_covers_stays_out_of_the_gradient(dev):
+    x, w = np.ones((1, 2, 3, 6), np.float32), np.ones((2, 1, 3, 3), np.float32)
+    x[..., 5] = np.inf
+    for got, expected in convolve(dev, False, Window((3, 3), (2, 2)), 2, x, w, small_integers):
+        np.testing.assert_array_equal(got, expected)

@@ -106,7 +106,11 @@ def weight_gradient(
                         map(lanes.load, inputs), taps.across.values(), strict=True
                     ):
                         for j, pixel in uses:
-                            sums[j] = k.fma(value, slopes[pixel], sums[j])
+                            # Past the end, a slope of 0 would turn an infinity into NaN.
+                            seen = (
+                                value if inside else k.select(first + pixel < y_size[1], value, 0)
+                            )
+                            sums[j] = k.fma(seen, slopes[pixel], sums[j])
                     for home, total in zip(homes, sums, strict=True):
                         lanes.store(home, total)
 
