@@ -246,6 +246,9 @@ class Builder:
     def store(self, pointer: Reg, value: Reg, mask: Reg | None) -> None:
         self.do("store", pointer, value, *(() if mask is None else (mask,)))
 
+    def prefetch(self, pointer: Reg) -> None:
+        """Ask for a cache line, where the device has a way to. Any address will do."""
+
     # Arithmetic
 
     def alike(self, *operands: Number, lanes: int = 1) -> list[Reg]:

@@ -54,7 +54,6 @@ class CpuBuilder(Builder):
         return (last - first) // start.dtype.itemsize
 
     def prefetch(self, pointer: Reg) -> None:
-        """Ask for a cache line. Any address will do."""
         self.native_effect(
             "call void @llvm.prefetch.p0(ptr {0}, i32 0, i32 3, i32 1)",
             pointer,

@@ -41,6 +41,11 @@ class _Cells(NamedTuple):
         for part, value in enumerate(values):
             self.lanes.store(row + self.hidden * part, value)
 
+    def prefetch(self, row: Reg, count: int) -> None:
+        """Short runs in many streams are more than a CPU's own prefetcher follows."""
+        for part in range(count):
+            row.k.prefetch(row + (self.hidden * part + self.lanes.first))
+
     def biased(self, row: Reg, bias: Reg, count: int) -> list[Reg]:
         return [a + b for a, b in zip(self.load(row, count), self.load(bias, count), strict=True)]
 
@@ -66,16 +71,19 @@ def forward_step(
 ) -> None:
     """`spacing` is how many rows of `x`, `y` and `notes` lie between steps, and sequences."""
     cell, place = CELLS[name], (step * spacing[0] + row * spacing[1]) * hidden
+    following = place + spacing[1] * hidden
     running = step < lengths[row * length_stride].cast(k.index_dtype)
     for lanes in columns:
         cells, old = _Cells(lanes, hidden), [lanes.load(state + row * hidden) for state in states]
         x_parts = cells.biased(x + place * cell.gates, biases[0], cell.gates)
+        cells.prefetch(x + following * cell.gates, cell.gates)
         h_parts = cells.biased(product + row * product_stride, biases[1], cell.gates)
         new, noted = cell.forward(_apply, x_parts, h_parts, old)
         lanes.store(y + place, k.select(running, new[0], 0))
         for state, after, before in zip(states, new, old, strict=True):
             lanes.store(state + row * hidden, k.select(running, after, before))
         for kept in notes:
+            cells.prefetch(kept + following * (1 + cell.notes), 1 + cell.notes)
             cells.store(kept + place * (1 + cell.notes), [old[0], *noted])
 
 
@@ -101,15 +109,18 @@ def backward_step(
 ) -> None:
     """`latest` gets this step's gradient of the recurrent product, from which `product` is made."""
     cell, place = CELLS[name], (step * spacing[0] + row * spacing[1]) * hidden
+    following = place + spacing[1] * hidden
     running = step < lengths[row * length_stride].cast(k.index_dtype)
     for lanes in columns:
         cells, d_new = _Cells(lanes, hidden), [lanes.load(d + row * hidden) for d in d_states]
         d_new[0] += lanes.load(product + row * product_stride)
         d_output = lanes.load(dy + (step * dy_strides[0] + row * dy_strides[1]))
         old, *noted = cells.load(notes + place * (1 + cell.notes), 1 + cell.notes)
+        cells.prefetch(notes + following * (1 + cell.notes), 1 + cell.notes)
         *sides, d_old = cell.backward(_apply, old, noted, [d_new[0] + d_output, *d_new[1:]])
         dx, dh = ([k.select(running, part, 0) for part in side] for side in sides)
         for whole, parts in zip(d_products, (dx, dh), strict=False):
+            cells.prefetch(whole + following * cell.gates, cell.gates)
             cells.store(whole + place * cell.gates, parts)
         cells.store(latest + row * hidden * cell.gates, dh)
         for d, before, after in zip(d_states, d_old, d_new, strict=True):

@@ -172,8 +172,7 @@ def _multiply(
     gaps: list[Reg],
 ) -> None:
     """One strip of rows times every panel. What lies `gaps` from `c` is prefetched with it."""
-    starts = range(0, tile.vectors * k.lanes, k.lanes)
-    for column in k.range(0, width, starts.stop):
+    for column, starts in _panels(k, tile, width):
         sums = [[k.variable(k.constant(0, FLOAT32, k.lanes)) for _ in starts] for _ in a]
         for row in c:
             k.prefetch(row + column)
@@ -181,7 +180,7 @@ def _multiply(
             for row, gap in itertools.product(c, gaps):
                 k.prefetch(row + (column + gap))
         panel = k.variable(panels.first + column * panels.column_stride)
-        for step in k.unrolled(depth, 4):
+        for step in k.unrolled(depth, 4) if len(starts) == tile.vectors else k.range(depth):
             offset, line = a_depth[step], panel.get()
             vectors = [(line + start).load(k.lanes) for start in starts]
             for row, totals in zip(a, sums, strict=True):
@@ -198,6 +197,20 @@ def _multiply(
                         totals[i].set(totals[i].get() + lanes.load(row))
                 for row, totals in zip(c, sums, strict=True):
                     lanes.store(row, totals[i].get())
+
+
+def _panels(k: CpuBuilder, tile: Tile, width: Reg) -> Iterator[tuple[Reg, range]]:
+    """Loop over each panel's first column and its vectors. The last may need only one."""
+    panel = tile.vectors * k.lanes
+    if tile.vectors == 1:
+        for column in k.range(0, width, panel):
+            yield column, range(0, panel, k.lanes)
+        return
+    for column in k.range(0, width - k.lanes, panel):
+        yield column, range(0, panel, k.lanes)
+    last = (width - 1) // panel * panel
+    with k.when(width - last <= k.lanes):
+        yield last, range(1)
 
 
 def _pack_a(

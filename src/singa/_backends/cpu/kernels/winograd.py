@@ -159,6 +159,7 @@ class _Transformer(NamedTuple):
             tiling=source.tiling,
             corner=source.corner,
             step=source.step,
+            ahead=2 * source.step * images.strides[3] or 4 * images.strides[0],  # tiles or images
             planes=planes,
             plane_strides=planes.strides,
             first_tile=tiles.start,

@@ -19,6 +19,7 @@ def transform(
     tiling: list[Reg],
     corner: list[Reg],
     step: Reg,
+    ahead: Reg,
     planes: Reg,
     plane_strides: list[Reg],
     first_tile: Reg,
@@ -32,6 +33,7 @@ def transform(
 
     `totals` and `shares` are for tiles and channels; the channels are cut into `parts`. Planes may
     lie as a `PanelProduct` reads them, with channels that are neighbours within a `panel` only.
+    What lies `ahead` of a tile's pixels is prefetched.
     """
     side = len(matrix[0])
     outside = zeros if to_planes else k.scratch
@@ -63,8 +65,8 @@ def transform(
             cell = tile * plane_strides[1] + first * plane_strides[2] + (channel - first)
             cells = _walk(planes + cell, plane_strides[0])
             for row in pixels:
-                for pixel in row[-4:]:  # those of the next tile that this one does not share
-                    k.prefetch(pixel + (channel + image_strides[2] * step))
+                for pixel in row[-4:]:  # those of a coming tile that this one does not share
+                    k.prefetch(pixel + (channel + ahead))
             if to_planes:
                 lines = [[(pixel + channel).load(k.lanes, mask) for pixel in row] for row in pixels]
                 halves = [expand(matrix, line) for line in lines]
