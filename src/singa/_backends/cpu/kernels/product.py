@@ -46,7 +46,7 @@ class Tile(NamedTuple):
 # By the number of vector registers. x86 has too few general ones for more rows of two vectors.
 TILES = {
     16: [Tile(6, 2), Tile(4, 3), Tile(8, 1)],
-    32: [Tile(6, 4), Tile(6, 3), Tile(6, 2), Tile(8, 1)],
+    32: [Tile(6, 4), Tile(6, 2), Tile(8, 1)],
 }
 
 
