@@ -165,8 +165,6 @@ def test_a_layer_that_refuses_its_states_leaves_all_as_they_were(dev, form, tmp_
 
 
 def test_a_failed_save_leaves_the_old_file(dev, form, tmp_path, monkeypatch):
-    """Pitfall K1."""
-
     def full_disk(_):
         raise OSError(28, "No space left on device")
 
@@ -183,7 +181,7 @@ def test_a_failed_save_leaves_the_old_file(dev, form, tmp_path, monkeypatch):
 
 
 def test_a_damaged_file_is_refused_or_read_whole(form, tmp_path):
-    """Pitfall K1. Safetensors has no checksum, so only its header is damaged here."""
+    """Safetensors has no checksum, so only its header is damaged here."""
     net, path = compiled(Small(), tensor.Tensor().device, False), tmp_path / "a"
     save(net, form, path)
     good, before, rng = path.read_bytes(), states_of(net), np.random.default_rng(0)
@@ -217,8 +215,6 @@ def with_extra(path, shape, write):
 
 
 def test_loading_runs_no_code(dev, form, tmp_path):
-    """Pitfall K2."""
-
     class Trap:
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "ran"),)

@@ -252,7 +252,7 @@ def test_bad_arguments_are_explained(make, error, words):
 
 
 def test_moments_that_decay_become_zero_not_subnormal(dev, use_graph):
-    """Pitfall N7. The parameter is large enough to be shared among threads."""
+    """The parameter is large enough to be shared among threads."""
     if dev.id() != -1:
         pytest.skip("subnormals slow only CPUs down")
     optimizer, size = opt.SGD(0.1, 0.25), 300_007

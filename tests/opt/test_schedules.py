@@ -35,8 +35,6 @@ def test_schedules_match_their_formulas(dev, use_graph, name):
 
 
 def test_a_new_rate_every_step_records_nothing(dev):
-    """Pitfall G3."""
-
     def story(net):
         losses = train(net, dev, 2)
         runs = net.runs.count
