@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from singa import data
-from singa.data import _named
+from singa.data._named import catalogue
 
 DEBIAN = Path("/usr/share/datasets/fashion-mnist")
 
@@ -64,14 +64,14 @@ def publish(tmp_path, monkeypatch):
             requests.append(self.path)
 
     def publish(name):
-        real = _named.PUBLICATIONS[name]
+        real = catalogue.PUBLICATIONS[name]
         sums = {
             file: "md5:" + hashlib.md5((tmp_path / file).read_bytes()).hexdigest()
             for file in real.checksums
         }
         url = f"http://127.0.0.1:{server.server_port}/"
         local = dataclasses.replace(real, url=url, checksums=sums, installed=None)
-        monkeypatch.setitem(_named.PUBLICATIONS, name, local)
+        monkeypatch.setitem(catalogue.PUBLICATIONS, name, local)
         return requests
 
     monkeypatch.setenv("no_proxy", "127.0.0.1")

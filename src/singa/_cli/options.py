@@ -86,7 +86,7 @@ def fraction_or_path(text: str | None) -> float | str | None:
 
 def name_or_path(text: str | None) -> str | None:
     """A data set's name, or an absolute path. A folder "MNIST" goes before the name mnist."""
-    from singa.data._named import name_of
+    from singa.data._named.catalogue import name_of
 
     if not text:
         return text

@@ -15,7 +15,7 @@ from singa._cli.options import SkipBad
 from singa._cli.output import remark, say
 
 if TYPE_CHECKING:
-    from singa.data._listing import Listing
+    from singa.data._image.listing import Listing
 
 _BATCH = 64  # images being converted at once
 
@@ -82,7 +82,7 @@ def pack(
 
 
 def _scan(source: Path, encoding: str | None) -> "Listing":
-    from singa.data._listing import given_split, scan_folder, scan_list
+    from singa.data._image.listing import given_split, scan_folder, scan_list
 
     if not source.is_dir():
         return scan_list(source, encoding)

@@ -11,8 +11,8 @@ from PIL.Image import Image
 from singa import data, tensor, zoo
 from singa._core.dtypes import Array
 from singa._run import Run
-from singa.data._image_data import form_of
-from singa.data._images import Decoding, Form, Images, decode_file
+from singa.data._image.datasets import form_of
+from singa.data._image.decoding import Decoding, Form, Images, decode_file
 from singa.device import Device
 from singa.io._images import image_size
 from singa.model import Model

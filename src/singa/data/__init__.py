@@ -1,11 +1,11 @@
 """Data sets, from files or arrays, and their batches as NumPy arrays."""
 
-from singa.data._batch_iter import ImageBatchIter
 from singa.data._dataset import Dataset
 from singa.data._errors import DataError
+from singa.data._image.batch_iter import ImageBatchIter
 from singa.data._load import Data, load, load_inputs, load_labelled
 from singa.data._loader import Loader
-from singa.data._named import NAMES
+from singa.data._named.catalogue import NAMES
 from singa.data._recipe import ImageRecipe, Recipe, TableRecipe
 
 __all__ = [

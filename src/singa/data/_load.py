@@ -12,13 +12,13 @@ import numpy as np
 
 from singa.data._dataset import Dataset
 from singa.data._errors import DataError, check_count, option, quoted, some
-from singa.data._image_data import labelled_images, prepare_images, unlabelled_images
-from singa.data._named import SAMPLE
+from singa.data._image.datasets import labelled_images, prepare_images, unlabelled_images
+from singa.data._named.catalogue import SAMPLE
 from singa.data._progress import Progress, silently
 from singa.data._recipe import ImageRecipe, Recipe, TableRecipe
 from singa.data._sources import Collection, Opening, Source
 from singa.data._split import check_fraction
-from singa.data._table_data import labelled_table, prepare_table, unlabelled_tables
+from singa.data._table.datasets import labelled_table, prepare_table, unlabelled_tables
 
 _DEFAULT_FRACTION = 0.2
 _CLASSES_SHOWN = 20

@@ -9,11 +9,11 @@ from typing import TypeAlias
 
 from singa.data._classes import Labels
 from singa.data._errors import DataError, option
-from singa.data._images import Files, Images, Pixels, Records
-from singa.data._listing import given_split, is_image, is_image_list, scan_folder, scan_list
-from singa.data._named import NAMES, name_of, read_copy, read_named
+from singa.data._image.decoding import Files, Images, Pixels, Records
+from singa.data._image.listing import given_split, is_image, is_image_list, scan_folder, scan_list
+from singa.data._named.catalogue import NAMES, name_of, read_copy, read_named
+from singa.data._named.formats import Parts
 from singa.data._progress import Progress
-from singa.data._published import Parts
 from singa.io import FormatError
 from singa.io._base import PathLike
 from singa.io._index import index_records, record_format

@@ -12,10 +12,10 @@ import numpy as np
 from singa._core.dtypes import Array
 from singa.data._arrays import distinct
 from singa.data._classes import Spellings
-from singa.data._csv import Table
-from singa.data._dates import is_named_for_dates, numbered_date, written_date
 from singa.data._errors import DataError, option, quoted, some
-from singa.data._numbers import Numbers, is_missing
+from singa.data._table.dates import is_named_for_dates, numbered_date, written_date
+from singa.data._table.delimited import Table
+from singa.data._table.numbers import Numbers, is_missing
 from singa.data._text import plain
 
 _DISTINCT_SHARE = 0.9  # text with more different values than this is names or remarks

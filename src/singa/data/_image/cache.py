@@ -26,7 +26,7 @@ from singa._core.files import replacing
 from singa._core.settings import cache_dir
 from singa.data._arrays import Digests, Indices, digests
 from singa.data._errors import DataError, option
-from singa.data._images import Form, Images, decode
+from singa.data._image.decoding import Form, Images, decode
 from singa.data._progress import Progress
 
 _VERSION = 1

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from singa._core.settings import cache_dir
 from singa.data._errors import DataError
+from singa.data._named.formats import FASHION_CLASSES, Cifar, Idx, Parts, PickledCifar
 from singa.data._progress import Progress
-from singa.data._published import FASHION_CLASSES, Cifar, Idx, Parts, PickledCifar
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,9 @@ _PICKLED_CIFAR_100 = PickledCifar(
 )
 SAMPLE = "fashion-mnist-sample"
 PUBLICATIONS = {
-    SAMPLE: Publication(Idx(FASHION_CLASSES), installed=Path(__file__).parent / "fashion_sample"),
+    SAMPLE: Publication(
+        Idx(FASHION_CLASSES), installed=Path(__file__).parents[1] / "fashion_sample"
+    ),
     "mnist": Publication(
         Idx(),
         "https://ossci-datasets.s3.amazonaws.com/mnist/",

@@ -10,14 +10,14 @@ import numpy as np
 from singa._core.dtypes import Array
 from singa.data._arrays import Indices, digests
 from singa.data._classes import Labels, Spellings
-from singa.data._columns import Columns, Dates, Texts, why_useless
-from singa.data._csv import Table, read_table
 from singa.data._dataset import Dataset
 from singa.data._errors import DataError, option, quoted, some
-from singa.data._listing import is_image
+from singa.data._image.listing import is_image
 from singa.data._recipe import Column, DateColumn, NumberColumn, TableRecipe, TextColumn
 from singa.data._sources import Source, check_text, existing
 from singa.data._split import split
+from singa.data._table.columns import Columns, Dates, Texts, why_useless
+from singa.data._table.delimited import Table, read_table
 
 _TEXT_VALUES = 100
 

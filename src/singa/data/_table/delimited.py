@@ -13,7 +13,7 @@ import numpy as np
 
 from singa._core.dtypes import Array
 from singa.data._errors import DataError, option, quoted, some
-from singa.data._numbers import is_missing, is_number
+from singa.data._table.numbers import is_missing, is_number
 from singa.data._text import plain, reading_text
 
 MAX_BYTES = 1 << 30

@@ -13,7 +13,7 @@ import numpy as np
 from singa._core.dtypes import Array
 from singa.data._background import map_ahead
 from singa.data._errors import DataError, check_count
-from singa.data._listing import read_image_list
+from singa.data._image.listing import read_image_list
 from singa.data._randomness import seeded
 
 ImageTransform = Callable[[str], Sequence[Any]]

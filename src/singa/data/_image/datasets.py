@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from singa.data._arrays import Digests, Indices, Store, chunks, picture
-from singa.data._cache import decode_once
 from singa.data._classes import Labels
 from singa.data._dataset import Dataset
 from singa.data._errors import DataError, check_count
-from singa.data._images import Decoding, Files, Form, Pixels, decode, default_size
-from singa.data._listing import images_under
+from singa.data._image.cache import decode_once
+from singa.data._image.decoding import Decoding, Files, Form, Pixels, decode, default_size
+from singa.data._image.listing import images_under
 from singa.data._recipe import ImageRecipe
 from singa.data._sources import Collection, Opening, Source, existing
 from singa.data._split import split
