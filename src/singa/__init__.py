@@ -36,7 +36,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     if name == "load_run":
-        return import_module("singa._run").load_run
+        return import_module("singa._job.run").load_run
     if name in (*__all__, "sonnx"):  # which needs an extra, so `import *` leaves it out
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -7,7 +7,7 @@ import pytest
 
 from singa import device
 from singa._backends.cuda import platform
-from singa._cli.options import open_device
+from singa._job.options import open_device
 from singa.dist import _world
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from singa import autograd, data, layer, model, opt, tensor, zoo
-from singa.model._training import trainer
-from singa.model._training.losses import balanced_loss
+from singa._train import trainer
+from singa._train.losses import balanced_loss
 from support import modes
 from support.runs import metrics, outcome, untimed
 

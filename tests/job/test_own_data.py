@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from singa._cli import job
+from singa._job import job
 from support.optional import need
 from support.runs import metrics, outcome, read_csv
 

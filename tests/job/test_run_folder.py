@@ -13,8 +13,8 @@ from PIL import Image
 
 import singa as package
 from singa import zoo
-from singa._run_folder import report
-from singa._run_folder.scores import Legend, Scores
+from singa._train.run import report
+from singa._train.run.scores import Legend, Scores
 from support.runs import metrics, read_csv
 
 SAMPLE = Path(__file__).parents[1] / "fixtures" / "run-format-1"

@@ -8,7 +8,7 @@ from safetensors.numpy import load_file
 
 import singa
 from singa import data
-from singa._cli import job, main
+from singa._cli import main, watching
 from support import twins
 from support.optional import need
 from support.published import made_up_resnet18, needs_everything
@@ -41,7 +41,7 @@ def test_a_run_resumes_evaluates_and_predicts_without_the_weights(unfreeze, tmp_
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(job, "epoch_line", interrupt)
+        patch.setattr(watching, "epoch_line", interrupt)
         assert main([*train, *unfreeze, "--out", "cut"]) == 130
     assert len(metrics("cut")) == 1
     shutil.rmtree("weights")

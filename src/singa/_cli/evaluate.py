@@ -5,16 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from singa._cli.options import (
-    DeviceName,
-    Encoding,
-    RunPath,
-    SkipBad,
-    Threads,
-    TrainOptions,
-    open_device,
-)
+from singa._cli.options import DeviceName, Encoding, RunPath, SkipBad, Threads
 from singa._cli.output import say, say_table
+from singa._job.options import TrainOptions, open_device
 
 if TYPE_CHECKING:
     from singa.data import Dataset
@@ -38,10 +31,10 @@ def evaluate(
     """Print a run's accuracy, and the precision and recall of each class."""
     from singa._cli.progress import Bar
     from singa._cli.summary import accuracy_line
-    from singa._run import load_run
-    from singa._run_folder.scores import figure
+    from singa._job.run import load_run
+    from singa._train.network import measure
+    from singa._train.run.scores import figure
     from singa.data import Loader, load_labelled
-    from singa.model._training.network import measure
 
     if data is None and (encoding or skip_bad):
         raise ValueError("--encoding and --skip-bad say how to read --data. Give that too.")
@@ -62,11 +55,13 @@ def evaluate(
 
 
 def _validation_data(run: Path) -> "Dataset":
-    from singa._cli.job import reload
-    from singa._run_folder.folder import RunFolder
+    from singa._cli.progress import Bar
+    from singa._job.job import reload
+    from singa._train.run.folder import RunFolder
 
     folder = RunFolder(run)
-    samples = reload(TrainOptions.of(folder), folder).val
+    with Bar() as bar:
+        samples = reload(TrainOptions.of(folder), folder, bar).val
     if not len(samples):
         raise ValueError(f"{run} was trained without validation data. Name some with --data.")
     return samples

@@ -16,7 +16,7 @@ def export(
     ] = None,
 ) -> None:
     """Write a run's model as ONNX, with its input scaling and softmax inside."""
-    from singa._run import load_run
+    from singa._job.run import load_run
     from singa.sonnx._exporting.models import write
     from singa.sonnx._exporting.runs import export_run
 

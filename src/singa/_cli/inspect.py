@@ -33,7 +33,7 @@ def inspect(
 
 def _viewer(path: Path) -> Callable[[Path, int | None], None]:
     """Content decides the kind, since SINGA gives most of its files no particular suffix."""
-    from singa._run_folder.folder import RunFolder
+    from singa._train.run.folder import RunFolder
     from singa.io._index import record_format
 
     if record_format(path) == "LMDB":
@@ -174,7 +174,7 @@ def _show_safetensors(path: Path, limit: int | None) -> None:
 
 
 def _show_run(path: Path, limit: int | None) -> None:
-    from singa._run_folder.folder import RunFolder
+    from singa._train.run.folder import RunFolder
 
     folder = RunFolder(path)
     description, history = folder.read_description(), folder.read_metrics()

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from singa._cli.options import DeviceName, Encoding, RunPath, SkipBad, Threads, open_device
+from singa._cli.options import DeviceName, Encoding, RunPath, SkipBad, Threads
 from singa._cli.output import say
+from singa._job.options import open_device
 
 if TYPE_CHECKING:
-    from singa._run import Prediction
+    from singa._job.run import Prediction
 
 
 def predict(
@@ -28,7 +29,7 @@ def predict(
 ) -> None:
     """Print the class of each image or table row, and its probability."""
     from singa._core.spreadsheets import write_csv
-    from singa._run import load_run
+    from singa._job.run import load_run
 
     if out is not None:
         _check_destination(out, files)

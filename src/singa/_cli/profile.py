@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 from typer import Argument, Option
 
-from singa._cli.options import DeviceName, Threads, open_device
+from singa._cli.options import DeviceName, Threads
 from singa._cli.output import say
+from singa._job.options import open_device
 
 if TYPE_CHECKING:
     from singa.device import Device
@@ -69,10 +70,10 @@ def _model_step(name: str, batch: int, inference: bool, dev: "Device") -> Step:
     import numpy as np
 
     from singa import tensor, zoo
-    from singa._run import load_run
+    from singa._job.run import load_run
     from singa._tape import mode
-    from singa.model._training import network
-    from singa.model._training.fit import choose_step
+    from singa._train import network
+    from singa._train.fit import choose_step
     from singa.zoo._catalogue import CATALOGUE
 
     if name in CATALOGUE:

@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Context, Option
 
 from singa._cli.launch import among_workers
-from singa._cli.options import DEVICE_HELP, RunPath, TrainOptions, name_or_path
+from singa._cli.options import DEVICE_HELP, RunPath
+from singa._job.options import TrainOptions, name_or_path
 
 _SAME = "the run's"
 
@@ -36,8 +37,10 @@ def resume(
     ] = None,
 ) -> None:
     """Continue a run exactly where it stopped, or extend it."""
-    from singa._cli.job import carry_on
-    from singa._run_folder.folder import RunFolder
+    from singa._cli.progress import Bar
+    from singa._cli.watching import run_in_view
+    from singa._job.job import carry_on
+    from singa._train.run.folder import RunFolder
 
     folder = RunFolder(run)
     then = TrainOptions.of(folder)
@@ -50,4 +53,6 @@ def resume(
         threads=threads or then.threads,
         device=device or then.device,
     )
-    carry_on(now, folder)
+    with Bar() as bar:
+        job = carry_on(now, folder, bar)
+    run_in_view(job)

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from singa._cli.options import DeviceName, Threads, Weights, open_device
+from singa._cli.options import DeviceName, Threads, Weights
 from singa._cli.output import say
 from singa._core.extras import install
+from singa._job.options import open_device
 
 if TYPE_CHECKING:
     from singa._serving.service import Service
@@ -42,8 +43,8 @@ def serve(
 def _open(model: str, weights: Path | None, device: "Device") -> "Service":
     """A folder goes before a zoo model of the same name, if it holds a run."""
     from singa import zoo
-    from singa._run_folder.folder import RunFolder
     from singa._serving.service import Service
+    from singa._train.run.folder import RunFolder
 
     if model in zoo.NAMES and not RunFolder(model).holds_run():
         return Service.of_zoo(model, weights, device)

@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from singa import data
-from singa._cli.options import TrainOptions
 from singa._cli.output import say
 from singa._core.files import replacing
-from singa._run_folder.folder import RunFolder
-from singa._run_folder.scores import Scores
-from singa.model._training.checkpoint import Record
-from singa.model._training.trainer import Trainer
+from singa._job.options import TrainOptions
+from singa._train.checkpoint import Record
+from singa._train.run.folder import RunFolder
+from singa._train.run.scores import Scores
+from singa._train.trainer import Trainer
 
 _MEANS = ("loss", "accuracy", "val_loss", "val_accuracy")
 _WEAKEST = 3

@@ -7,16 +7,8 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 from singa._cli.launch import among_workers
-from singa._cli.options import (
-    DeviceName,
-    Encoding,
-    SkipBad,
-    Threads,
-    TrainOptions,
-    Weights,
-    fraction_or_path,
-    name_or_path,
-)
+from singa._cli.options import DeviceName, Encoding, SkipBad, Threads, Weights, fraction_or_path
+from singa._job.options import TrainOptions, name_or_path
 
 
 def train(
@@ -94,7 +86,9 @@ def train(
 ) -> None:
     """Train a classifier into a new run folder."""
     workers = among_workers(context, workers, 1)
-    from singa._cli.job import begin
+    from singa._cli.progress import Bar
+    from singa._cli.watching import run_in_view
+    from singa._job.job import begin
 
     pretrained = pretrained or weights is not None
     if lr is None:
@@ -122,4 +116,6 @@ def train(
         weights=None if weights is None else os.path.abspath(weights),
         unfreeze=unfreeze,
     )
-    begin(options, out)
+    with Bar() as bar:
+        job = begin(options, out, bar)
+    run_in_view(job)

@@ -13,7 +13,7 @@ def zoo(
     ] = None,
 ) -> None:
     """List the ready-made models."""
-    from singa.model._states import make_states
+    from singa.layer._states import make_states
     from singa.zoo import create
     from singa.zoo._catalogue import CATALOGUE, look_up
 

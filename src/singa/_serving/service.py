@@ -10,13 +10,13 @@ from PIL.Image import Image
 
 from singa import data, tensor, zoo
 from singa._core.dtypes import Array
-from singa._run import Run
+from singa._job.run import Run
+from singa._train.network import infer, probabilities
 from singa.data._image.datasets import form_of
 from singa.data._image.decoding import Decoding, Form, Images, decode_file
 from singa.device import Device
 from singa.io._images import image_size
 from singa.model import Model
-from singa.model._training.network import infer, probabilities
 
 TOP = 5
 

@@ -1,6 +1,6 @@
 """`fit`, `evaluate` and `predict`: whole loops over data, for any model.
 
-The loops are in `singa.model._training`, which is imported on first use.
+The loops are in `singa._train`, which is imported on first use.
 """
 
 from __future__ import annotations
@@ -11,8 +11,8 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:
+    from singa._train.losses import Loss
     from singa.model._model import Model
-    from singa.model._training.losses import Loss
 
 
 class Fitting:
@@ -23,6 +23,17 @@ class Fitting:
     """
 
     __slots__ = ()
+
+    def train_one_batch(self, *args: Any, **kwargs: Any) -> Any:
+        """One step of training. It may take and return anything, usually `(out, loss)`."""
+        raise NotImplementedError(
+            f"{type(self).__name__} is in training mode, where a call runs `train_one_batch`, but "
+            "defines none. Define it, or call `eval()` first to run `forward`."
+        )
+
+    @property
+    def _has_own_step(self) -> bool:
+        return getattr(self.train_one_batch, "__func__", None) is not Fitting.train_one_batch
 
     def fit(
         self,
@@ -53,7 +64,7 @@ class Fitting:
         The ranks of a job all pass the same data, and share each batch. With `sync_batch_norm`,
         batch norm sees the whole batch, as it does in one process.
         """
-        from singa.model._training import fit
+        from singa._train import fit
 
         return fit.fit(
             fit.choose_step(cast("Model", self), lr, loss),
@@ -70,14 +81,14 @@ class Fitting:
         self, x: Any, y: Any = None, *, batch_size: int | None = None, loss: Loss | None = None
     ) -> dict[str, float]:
         """The mean `"loss"` in evaluation mode and, if `y` holds classes, the `"accuracy"`."""
-        from singa.model._training import batches, losses, network
+        from singa._train import batches, losses, network
 
         with closing(batches.as_batches(x, y, batch_size).epoch(0)) as data:
             return network.measure(cast("Model", self), data, losses.chosen_loss(loss))[0]
 
     def predict(self, x: Any, *, batch_size: int | None = None) -> Any:
         """What `forward` gives in evaluation mode, as an array or a tuple of arrays."""
-        from singa.model._training import batches, network
+        from singa._train import batches, network
 
         with closing(batches.as_batches(x, None, batch_size).epoch(0)) as data:
             return network.predict(cast("Model", self), data)

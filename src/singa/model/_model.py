@@ -68,13 +68,6 @@ class Model(Fitting, Layer):
             return self.forward(*args, **kwargs)
         return self.__run(self.__evaluations, self.forward, args, kwargs)
 
-    def train_one_batch(self, *args: Any, **kwargs: Any) -> Any:
-        """One step of training. It may take and return anything, usually `(out, loss)`."""
-        raise NotImplementedError(
-            f"{type(self).__name__} is in training mode, where a call runs `train_one_batch`, but "
-            "defines none. Define it, or call `eval()` first to run `forward`."
-        )
-
     def __train(
         self, step: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
@@ -159,7 +152,8 @@ class Model(Fitting, Layer):
 
     def save_states(self, fpath: Path, aux_states: Mapping[str, Tensor] = {}) -> None:
         """Write the states, and any other tensors by name, as SINGA's zip file."""
-        from singa.model import _states, _zip
+        from singa.layer import _states
+        from singa.model import _zip
 
         _zip.write(fpath, _states.to_save(self), _states.auxiliary(aux_states))
 
@@ -171,7 +165,8 @@ class Model(Fitting, Layer):
 
     def save_safetensors(self, fpath: Path, metadata: Mapping[str, str] | None = None) -> None:
         """Write the states, and any notes as text, as a safetensors file."""
-        from singa.model import _safetensors, _states
+        from singa.layer import _states
+        from singa.model import _safetensors
 
         _safetensors.write(fpath, _states.to_save(self), metadata or {})
 

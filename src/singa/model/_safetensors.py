@@ -8,7 +8,7 @@ from safetensors import SafetensorError, safe_open
 from singa._core.dtypes import Array
 from singa._core.safetensors import VERSION, VERSION_KEY, read_array, write_versioned
 from singa.layer import Layer
-from singa.model._states import Path, check_fit, restore
+from singa.layer._states import Path, check_fit, restore
 
 
 def write(path: Path, arrays: Mapping[str, Array], metadata: Mapping[str, str]) -> None:

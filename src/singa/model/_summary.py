@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from singa.layer import Layer
-from singa.model._states import unnamed_parameters
+from singa.layer._states import unnamed_parameters
 from singa.tensor import Tensor
 
 

@@ -19,7 +19,7 @@ from singa._core.dtypes import BFLOAT16, Array
 from singa._core.files import replacing
 from singa._core.layout import Shape
 from singa.layer import Layer
-from singa.model._states import Path, as_tensor, check_fit, restore
+from singa.layer._states import Path, as_tensor, check_fit, restore
 from singa.tensor import Tensor
 from singa.tensor._dtypes import CODES
 

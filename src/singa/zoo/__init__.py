@@ -5,7 +5,7 @@ from numbers import Integral
 from typing import Any
 
 from singa import layer
-from singa.model._states import make_states
+from singa.layer._states import make_states
 from singa.zoo._catalogue import CATALOGUE, look_up
 from singa.zoo._classifier import Classifier
 from singa.zoo._inception import Inception

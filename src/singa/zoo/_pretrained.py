@@ -12,7 +12,7 @@ from singa import layer
 from singa._core.dtypes import Array
 from singa._core.layout import Shape
 from singa._core.safetensors import read_array
-from singa.model._states import check_shapes, make_states, restore
+from singa.layer._states import check_shapes, make_states, restore
 from singa.zoo._classifier import Classifier
 from singa.zoo._published import CONFIG, class_names, read_config
 

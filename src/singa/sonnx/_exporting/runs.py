@@ -8,8 +8,8 @@ from onnx import ModelProto, helper
 
 from singa import autograd, tensor
 from singa._core.dtypes import FLOAT32, FLOAT64, INT32
+from singa._job.run import Run
 from singa._ops import Value, take, where
-from singa._run import Run
 from singa.autograd._operator import call
 from singa.data._recipe import ImageRecipe, NumberColumn, TableRecipe
 from singa.sonnx._exporting.models import export_model

@@ -1,23 +1,27 @@
 """Saving and restoring everything that decides how a run goes on."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from singa import autograd, opt, tensor
 from singa._core.dtypes import INT64, Array
-from singa._run_folder.arrays import read_arrays, write_arrays
-from singa._run_folder.folder import damaged
 from singa._runtime import Device
 from singa._tape.replay import dry_run
-from singa.model import Model
-from singa.model._states import as_tensor, check_fit, restore, to_save
-from singa.model._training.network import home_of, training
-from singa.model._training.tally import Tally
+from singa._train.network import home_of, training
+from singa._train.run.arrays import read_arrays, write_arrays
+from singa._train.run.folder import damaged
+from singa._train.tally import Tally
+from singa.layer._states import as_tensor, check_fit, restore, to_save
 from singa.tensor import Tensor
+
+if TYPE_CHECKING:
+    from singa.model import Model
 
 Record: TypeAlias = dict[str, float]
 Optimizers: TypeAlias = Mapping[str, opt.Optimizer]

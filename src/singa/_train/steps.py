@@ -1,15 +1,19 @@
 """One step of training: the model's own, or the standard recipe around its `forward`."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from singa import opt
 from singa._tape.replay import Replayer
+from singa._train.losses import Loss
 from singa.dist._world import world
-from singa.model import Model
-from singa.model._training.losses import Loss
 from singa.tensor import Tensor
+
+if TYPE_CHECKING:
+    from singa.model import Model
 
 _BUCKET = 1 << 18  # elements: small enough that most gradients travel during the backward pass
 

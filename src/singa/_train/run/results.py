@@ -7,10 +7,10 @@ from typing import Any
 from singa._core.dtypes import Array
 from singa._core.files import write_text
 from singa._core.spreadsheets import write_csv
-from singa._run_folder import report
-from singa._run_folder.arrays import write_arrays
-from singa._run_folder.folder import RunFolder
-from singa._run_folder.scores import Legend, Scores
+from singa._train.run import report
+from singa._train.run.arrays import write_arrays
+from singa._train.run.folder import RunFolder
+from singa._train.run.scores import Legend, Scores
 
 _COLUMNS = ("source", "true class", "predicted class", "probability")
 _FACTS = (

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jinja2
 import numpy as np
 
-from singa._run_folder.scores import Legend, Scores, figure
+from singa._train.run.scores import Legend, Scores, figure
 
 MOST_CLASSES, MOST_MISTAKES = 30, 24  # on the page; validation.csv has them all
 
@@ -93,7 +93,7 @@ def _mistakes(scores: Scores, legend: Legend) -> dict[str, object]:
 
 @cache
 def _template() -> jinja2.Template:
-    text = resources.files("singa._run_folder").joinpath("report.html").read_text("utf-8")
+    text = resources.files("singa._train.run").joinpath("report.html").read_text("utf-8")
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )

@@ -1,20 +1,24 @@
 """From the arguments of `Model.fit` to a `Trainer`."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Mapping
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from singa._run_folder.folder import RunFolder
+from singa._train.batches import Batches, as_batches, as_dataset, is_array
+from singa._train.checkpoint import Record
+from singa._train.losses import Loss, chosen_loss
+from singa._train.network import home_of
+from singa._train.run.folder import RunFolder
+from singa._train.sharing import fingerprint
+from singa._train.steps import OwnStep, RecipeStep, Step
+from singa._train.trainer import Trainer
 from singa.data import DataError, Loader
-from singa.model import Model
-from singa.model._training.batches import Batches, as_batches, as_dataset, is_array
-from singa.model._training.checkpoint import Record
-from singa.model._training.losses import Loss, chosen_loss
-from singa.model._training.network import home_of
-from singa.model._training.sharing import fingerprint
-from singa.model._training.steps import OwnStep, RecipeStep, Step
-from singa.model._training.trainer import Trainer
+
+if TYPE_CHECKING:
+    from singa.model import Model
 
 _PEAK_RATE, _VALIDATION_SHARE = 0.003, 0.2
 
@@ -46,7 +50,7 @@ def fit(
 
 
 def choose_step(net: Model, lr: float | None, loss: Loss | None) -> Step:
-    if getattr(net.train_one_batch, "__func__", None) is Model.train_one_batch:
+    if not net._has_own_step:
         return RecipeStep(net, _PEAK_RATE if lr is None else float(lr), chosen_loss(loss))
     if lr is not None:
         raise ValueError(

@@ -8,12 +8,12 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from singa import data, tensor, zoo
-from singa._run_folder.arrays import read_arrays
-from singa._run_folder.folder import RunFolder
 from singa._runtime import Device
+from singa._train import network
+from singa._train.run.arrays import read_arrays
+from singa._train.run.folder import RunFolder
+from singa.layer._states import make_states, restore
 from singa.model import Model
-from singa.model._states import make_states, restore
-from singa.model._training import network
 
 File: TypeAlias = str | os.PathLike[str]
 

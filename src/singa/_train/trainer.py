@@ -9,20 +9,20 @@ from itertools import islice
 from typing import Any
 
 from singa import dist, tensor
-from singa._run_folder.folder import RunFolder
-from singa._run_folder.results import write_results
-from singa._run_folder.scores import Scores
 from singa._runtime import Device
+from singa._train import checkpoint, sharing
+from singa._train.batches import Batch, Batches, legend_of
+from singa._train.checkpoint import Position, Record
+from singa._train.interrupts import deferred_interrupt
+from singa._train.network import measure, number, training, upload
+from singa._train.run.folder import RunFolder
+from singa._train.run.results import write_results
+from singa._train.run.scores import Scores
+from singa._train.steps import Step
+from singa._train.tally import Tally
 from singa.data import DataError, Loader
 from singa.dist._world import world
-from singa.model._states import to_save
-from singa.model._training import checkpoint, sharing
-from singa.model._training.batches import Batch, Batches, legend_of
-from singa.model._training.checkpoint import Position, Record
-from singa.model._training.interrupts import deferred_interrupt
-from singa.model._training.network import measure, number, training, upload
-from singa.model._training.steps import Step
-from singa.model._training.tally import Tally
+from singa.layer._states import to_save
 
 SAVE_EVERY = 300.0  # seconds
 

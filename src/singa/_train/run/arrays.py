@@ -10,7 +10,7 @@ import safetensors
 
 from singa._core.dtypes import UINT8, Array
 from singa._core.safetensors import write_versioned
-from singa._run_folder.folder import FORMAT, check_format, damaged
+from singa._train.run.folder import FORMAT, check_format, damaged
 
 _FORMAT_KEY = "lionet.run.version"
 

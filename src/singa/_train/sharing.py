@@ -1,14 +1,19 @@
 """How the ranks of a job share a run: its batches, its statistics and its random numbers."""
 
+from __future__ import annotations
+
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
 
 from singa import layer
+from singa._train.batches import Batch, Batches, Stream
 from singa.data import DataError, Loader
 from singa.dist._collectives import describe
 from singa.dist._communicator import Communicator
-from singa.model import Model
-from singa.model._training.batches import Batch, Batches, Stream
+
+if TYPE_CHECKING:
+    from singa.model import Model
 
 _SEED_STRIDE = 0x9E3779B97F4A7C15  # far apart, so that no rank repeats a nearby seed's numbers
 

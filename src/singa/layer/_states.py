@@ -1,8 +1,11 @@
 """Taking a model's states out, and putting them back: all of them or none."""
 
+from __future__ import annotations
+
 import os
 import warnings
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,8 +16,10 @@ from singa._tape import mode
 from singa._tape.keys import Key
 from singa.device import Device, get_default_device
 from singa.layer import Layer
-from singa.model import Model
 from singa.tensor import Tensor, to_numpy
+
+if TYPE_CHECKING:
+    from singa.model import Model
 
 Path = str | os.PathLike[str]
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from singa import tensor
 from singa._core.dtypes import Array
-from singa._run_folder.scores import Legend
+from singa._train.run.scores import Legend
 from singa.data import DataError, Dataset, Loader
 
 Batch: TypeAlias = tuple[Array, Any]  # inputs, and targets or None

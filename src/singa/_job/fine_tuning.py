@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from singa import data, layer, tensor, zoo
-from singa._cli.options import TrainOptions
-from singa._cli.progress import Bar
 from singa._core.dtypes import Array
-from singa._run_folder.arrays import read_arrays
-from singa._run_folder.folder import RunFolder
+from singa._job.options import TrainOptions
+from singa._train.checkpoint import weights_in
+from singa._train.network import infer
+from singa._train.run.arrays import read_arrays
+from singa._train.run.folder import RunFolder
+from singa.data._progress import Progress
 from singa.device import Device
+from singa.layer._states import make_states, restore
 from singa.model import Model
-from singa.model._states import make_states, restore
-from singa.model._training.checkpoint import weights_in
-from singa.model._training.network import infer
 from singa.tensor import Tensor
 from singa.zoo._classifier import Classifier
 
@@ -92,7 +92,7 @@ def recall(net: Model, folder: RunFolder, found: data.Data, device: Device) -> N
     restore(folder.checkpoint, net, weights_in(read_arrays(folder.checkpoint)[0]))
 
 
-def as_features(found: data.Data, net: Model, device: Device) -> data.Data:
+def as_features(found: data.Data, net: Model, device: Device, progress: Progress) -> data.Data:
     """The data with each image replaced by what the body of `net` makes of it."""
     body, done, total = _BodyOnly(net), 0, len(found.train) + len(found.val)
 
@@ -103,8 +103,7 @@ def as_features(found: data.Data, net: Model, device: Device) -> data.Data:
         with closing(loader.epoch(0)) as batches:
             for x, _ in batches:
                 parts.append(tensor.to_numpy(infer(body, tensor.from_numpy(x, device))))
-                bar("Computing features", done := done + len(x), total)
+                progress("Computing features", done := done + len(x), total)
         return _Features(np.concatenate(parts), images) if parts else images
 
-    with Bar() as bar:
-        return replace(found, train=compute(found.train), val=compute(found.val))
+    return replace(found, train=compute(found.train), val=compute(found.val))

@@ -1,25 +1,29 @@
 """Running a model on batches: its device, its modes, and whole passes in evaluation mode."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice, zip_longest
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from singa import autograd, tensor
 from singa._core.dtypes import Array
-from singa._run_folder.scores import Scores
 from singa._runtime import Device
 from singa._tape import mode
+from singa._train.batches import Batch
+from singa._train.losses import Loss, usual_loss
+from singa._train.run.scores import Scores
+from singa._train.tally import Tally
 from singa.data import DataError
 from singa.device import get_default_device
 from singa.dist._communicator import Communicator
-from singa.model import Model
-from singa.model._training.batches import Batch
-from singa.model._training.losses import Loss, usual_loss
-from singa.model._training.tally import Tally
 from singa.tensor import Tensor
+
+if TYPE_CHECKING:
+    from singa.model import Model
 
 
 def home_of(net: Model) -> Device:

@@ -1,0 +1,1 @@
+"""From options to a run folder, and from a run folder to predictions."""

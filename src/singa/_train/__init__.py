@@ -1,0 +1,1 @@
+"""The loops behind `Model.fit` and `singa train`, and the files that they write."""

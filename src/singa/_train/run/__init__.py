@@ -1,0 +1,1 @@
+"""What training leaves on disk: the folder's files and formats, and its report."""

@@ -1,1 +1,0 @@
-"""The loops behind `Model.fit` and the `singa` command."""
