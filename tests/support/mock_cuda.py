@@ -75,6 +75,7 @@ class Card:
             setDevice=int,
             memGetInfo=lambda: (1 << 30, 1 << 30),
             memcpyAsync=lambda target, source, size, *_: ctypes.memmove(target, source, size),
+            getDeviceProperties=lambda id: {"major": 9, "minor": 0},
             memcpyDefault=4,
             memcpyDeviceToDevice=3,
         )

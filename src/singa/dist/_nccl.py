@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from singa import device
+from singa._backends.cuda import platform
 from singa._core.dtypes import INT64, UINT8, Array
 from singa._core.errors import DeviceError
 from singa._core.extras import install
@@ -21,8 +22,7 @@ def library() -> Any:
         if (nccl := import_module("cupy.cuda.nccl")).available:
             return nccl
     raise ImportError(
-        "CUDA tensors travel between ranks over NCCL, which CuPy cannot load. "
-        f"{install('cuda')} Then install the NCCL for your CUDA, such as nvidia-nccl-cu13."
+        f"CUDA tensors travel between ranks over NCCL, which CuPy cannot load. {install('cuda')}"
     )
 
 
@@ -31,14 +31,14 @@ class Card:
 
     def __init__(self, gpu: Any, name: object, rank: int, size: int) -> None:
         self._nccl, self._cuda, self.gpu = library(), import_module("cupy.cuda"), gpu
-        with self._cuda.Device(gpu.id()):
+        with platform.selecting(gpu.id()):
             self._stream = self._cuda.Stream(non_blocking=True)
             self._comm = self._nccl.NcclCommunicator(size, name, rank)
 
     def start_sum_of(self, x: Value) -> Finish:
         total = self.gpu.empty(Spec(x.shape, x.dtype))
         kind, address = getattr(self._nccl, f"NCCL_{x.dtype.name.upper()}"), self._address(total)
-        with self._cuda.Device(self.gpu.id()):
+        with platform.selecting(self.gpu.id()):
             self._copy(total, x)
             self._stream.wait_event(self.gpu.stream.record())
             self._comm.allReduce(
@@ -47,7 +47,7 @@ class Card:
             done = self._stream.record()
 
         def finish(y: Value) -> None:
-            with self._cuda.Device(self.gpu.id()):
+            with platform.selecting(self.gpu.id()):
                 self.gpu.stream.wait_event(done)
                 self._copy(y, total)
 

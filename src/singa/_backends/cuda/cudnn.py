@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -64,7 +65,9 @@ class Cudnn:
         """None if the frontend, or cuDNN itself, is not installed."""
         try:
             import cudnn
+            from cuda.pathfinder import load_nvidia_dynamic_lib
 
+            load_nvidia_dynamic_lib("cudart")  # the frontend opens it by its bare name
             cudnn.backend_version()
         except (ImportError, OSError, RuntimeError):
             return None
@@ -116,5 +119,9 @@ class Cudnn:
             graph.check_support()
             graph.build_plans()
         except cudnn.cudnnGraphNotSupportedError:
+            return None
+        except RuntimeError as error:
+            message = f"cuDNN failed to plan a convolution, so a slower kernel runs it: {error}"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
             return None
         return graph

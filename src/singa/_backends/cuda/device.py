@@ -44,7 +44,7 @@ class CudaGPU(Gpu):
         with platform.selecting(self._id):
             self.stream = cupy.cuda.Stream()
             self.capturing_stream = cupy.cuda.Stream(non_blocking=True)
-        self._capability = int(cupy.cuda.Device(self._id).compute_capability)
+        self._capability = platform.capability(self._id)
         self._memory = cupy.cuda.MemoryPool()
         self._functions: dict[Kernel, Any] = {}
         self.backend = CudaBackend(self._id, total, self._capability, self._allocate)

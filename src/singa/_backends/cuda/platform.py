@@ -49,13 +49,34 @@ def selecting(id: int) -> Iterator[Any]:
     try:
         yield runtime
     finally:
-        if before != id:
+        if before != id and _has_context(before):  # or selecting it would make one
             runtime.setDevice(before)
+
+
+def _has_context(id: int) -> bool:
+    from cuda.bindings import driver
+
+    _, card = driver.cuDeviceGet(id)
+    _, _, is_active = driver.cuDevicePrimaryCtxGetState(card)
+    return bool(is_active)
+
+
+def capability(id: int) -> int:
+    """Such as 90, for 9.0. A card that is too old for NVRTC is refused."""
+    card = runtime_for(id).getDeviceProperties(id)
+    major, minor = card["major"], card["minor"]
+    if (major, minor) < (7, 5):
+        raise DeviceError(
+            f"cuda:{id} ({name(id)}) has compute capability {major}.{minor}, but CUDA 13 needs 7.5 "
+            f"or more. Use the card through OpenCL, as the device opencl. {install('opencl')}"
+        )
+    return int(10 * major + minor)
 
 
 def memory(id: int) -> tuple[int, int]:
     """Free and total bytes. Asking opens the card."""
     runtime = runtime_for(id)
+    capability(id)
     try:
         with selecting(id):
             free, total = runtime.memGetInfo()
