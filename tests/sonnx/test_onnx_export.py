@@ -191,7 +191,12 @@ def through_a_view(x):
 @pytest.mark.parametrize(
     ("forward", "message"),
     [
-        (lambda x: x + tensor.from_numpy(tensor.to_numpy(x)), "two different graphs"),
+        (lambda x: x + tensor.from_numpy(tensor.to_numpy(x)), "reads a tensor"),
+        # Branches that neither the example nor any other small input would take:
+        (lambda x: -x if tensor.average(x) > 1e6 else x * 2, "reads a tensor"),
+        (lambda x: -x if x.clone().l2() > 1e6 else x * 2, "reads a tensor"),
+        (lambda x: -x if float((x > 1e6)[0, 0]) else x * 2, "reads a tensor"),
+        (lambda x: -x if np.from_dlpack(x).max() > 1e6 else x * 2, "reads a tensor"),
         (lambda x: x.clone() * 2, "two different graphs"),
         (through_a_view, "another view"),
         (lambda x: autograd.mse_loss(Own()(x)[0], x), "Own has a `forward`.*\n.*is a loss"),
@@ -201,6 +206,12 @@ def through_a_view(x):
 def test_what_would_be_exported_wrongly_is_refused(forward, message):
     with pytest.raises(sonnx.UnsupportedError, match=message):
         sonnx.export_model(forward, [tensor.from_numpy(some(2, 3))], free_batch=True)
+
+
+def test_a_stored_tensor_may_be_read():
+    factor = tensor.from_numpy(np.array([3.0]))
+    exported = sonnx.export_model(lambda x: x * float(factor), [tensor.from_numpy(some(2, 3))])
+    assert_same(in_runtime(exported, -some(2, 3)), [-3 * some(2, 3)])
 
 
 def test_to_onnx_refuses_what_the_tape_missed():
@@ -231,7 +242,7 @@ def test_to_onnx_refuses_a_write_that_the_tape_missed():
     check(sonnx.to_onnx([x], [autograd.add(x, fixed)]), lambda x: x + fixed, -some(2, 3))
 
 
-def test_to_onnx_warns_of_an_input_that_it_ignores():
+def test_to_onnx_refuses_an_input_that_it_ignores():
     a, b = tensor.from_numpy(some(2, 3)), tensor.from_numpy(some(1, 3))
-    with pytest.warns(UserWarning, match=r"ignores the inputs \['input_0'\]"):
+    with pytest.raises(sonnx.UnsupportedError, match=r"from the inputs \['input_0'\]"):
         sonnx.to_onnx([a, b], [autograd.add(a.clone(), b)])

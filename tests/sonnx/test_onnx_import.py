@@ -283,3 +283,31 @@ def test_pads_that_contradict_auto_pad_are_refused(name):
     padded = node(name, list(arrays), ["y"], kernel_shape=[3], auto_pad="VALID", pads=[1, 1])
     with pytest.raises(sonnx.UnsupportedError, match="pads beside auto_pad=VALID"):
         sonnx.prepare(model_of([padded], arrays))
+
+
+def test_floats_for_an_integer_input_must_be_whole():
+    rep = sonnx.prepare(model_of([node("Add", ["x", "x"], ["y"])], {"x": np.zeros(2, np.int32)}))
+    assert_same(rep.run([np.array([3.0, -4.0])]), [np.array([6, -8], np.int32)])
+    for bad in 1.5, np.nan, np.inf, 2.0**31:
+        with pytest.raises(ValueError, match=f"'x' .* {bad}"):
+            rep.run([np.array([3.0, bad])])
+
+
+@pytest.mark.parametrize(
+    ("coordinates", "rounding", "pick"),
+    [
+        ("asymmetric", "floor", lambda i, old, new: i * old // new),
+        ("asymmetric", "ceil", lambda i, old, new: -(-i * old // new)),
+        ("half_pixel", "round_prefer_ceil", lambda i, old, new: (2 * i + 1) * old // (2 * new)),
+    ],
+)
+def test_nearest_resizing_picks_as_exact_arithmetic_does(coordinates, rounding, pick):
+    settings = {"coordinate_transformation_mode": coordinates, "nearest_mode": rounding}
+    for old, new in (28, 36), (30, 75), (10, 12), (35, 21), (49, 63), (14, 46):
+        x = np.arange(old, dtype=np.float32)
+        expected = x[pick(np.arange(new), old, new).clip(max=old - 1)]
+        by_size = node("Resize", ["x", "", "", "size"], ["y"], **settings)
+        assert_same(sonnx.run_node(by_size, [x, np.array([new])]), [expected], 0)
+        by_scale = node("Resize", ["x", "", "scale"], ["y"], **settings)
+        (y,) = sonnx.run_node(by_scale, [x, np.float32([new / old])])
+        assert_same([y[: new - 1]], [expected[:-1]], 0)

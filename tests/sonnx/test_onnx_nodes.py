@@ -1,6 +1,11 @@
-"""The node tests that come with ONNX: each is either refused at import or answered rightly."""
+"""The node tests that come with ONNX: each is either refused at import or answered rightly.
+
+`passing_nodes.txt` lists those that are answered. To write it again, run this file with `tests` on
+`PYTHONPATH`.
+"""
 
 import warnings
+from pathlib import Path
 
 import numpy as np
 
@@ -8,6 +13,8 @@ from support.onnx_models import onnx
 
 # isort: split
 from singa import sonnx
+
+PASSING = Path(__file__).with_name("passing_nodes.txt")
 
 
 def cases():
@@ -30,12 +37,13 @@ def compare(got, expected, case):
         np.testing.assert_allclose(got.astype(float), expected.astype(float), rtol, case.atol)
 
 
-def test_enough_pass_and_none_is_wrong():
-    passed, wrong = 0, {}
+def outcomes():
+    passed, refused, wrong = set(), set(), {}
     for case in cases():
         try:
             rep = sonnx.prepare(case.model)
         except sonnx.UnsupportedError:
+            refused.add(case.name)
             continue
         try:
             for inputs, outputs in case.data_sets:
@@ -43,8 +51,19 @@ def test_enough_pass_and_none_is_wrong():
                     rep.run(list(map(as_array, inputs))), outputs, strict=True
                 ):
                     compare(got, as_array(expected), case)
-            passed += 1
+            passed.add(case.name)
         except Exception as error:
             wrong[case.name] = error
+    return passed, refused, wrong
+
+
+def test_the_listed_cases_pass_and_none_is_wrong():
+    passed, refused, wrong = outcomes()
+    listed = set(PASSING.read_text().split())
     assert not wrong
-    assert passed >= 990
+    assert not listed & refused
+    assert len(listed & passed) > 0.9 * len(listed)  # each release of `onnx` renames a few
+
+
+if __name__ == "__main__":
+    PASSING.write_text("".join(f"{name}\n" for name in sorted(outcomes()[0])))

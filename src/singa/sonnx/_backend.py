@@ -18,6 +18,7 @@ from singa.device import get_default_device, get_device
 from singa.model import Model
 from singa.sonnx._graph import Graph, Weights
 from singa.sonnx._host import HOST
+from singa.sonnx._learning import Patterns
 from singa.sonnx._operators import Entry
 from singa.sonnx._reading import NEWEST_OPSET, Input, Node, read_model
 from singa.sonnx._types import BOOL, converted, stored
@@ -29,8 +30,10 @@ from singa.tensor._transfer import check_fits
 class SingaRep(base.BackendRep):
     """An imported model, ready to run. `layers` has each node with its operator."""
 
-    def __init__(self, model: ModelProto, device: Device) -> None:
-        self._graph, self._device = Graph(read_model(model), device), device
+    def __init__(
+        self, model: ModelProto, device: Device, *, freeze: Patterns = (), train: Patterns = ()
+    ) -> None:
+        self._graph, self._device = Graph(read_model(model), device, freeze, train), device
         self._replayer = Replayer()
         self.is_graph = False
         self.layers: list[tuple[Node, Entry]] = [(s.node, s.entry) for s in self._graph.steps]
@@ -138,7 +141,7 @@ class SingaRep(base.BackendRep):
 
 
 def _check_shape(declared: Input, shape: tuple[int, ...]) -> None:
-    """But for the first length: many files name a batch size that nothing in them depends on."""
+    """But for the first length, which `Samples` checks against the nodes."""
     if declared.shape is None:
         return
     pairs = zip(declared.shape[1:], shape[1:], strict=False)
@@ -148,12 +151,17 @@ def _check_shape(declared: Input, shape: tuple[int, ...]) -> None:
 
 def _as_declared(declared: Input, item: Any) -> Array:
     array, dtype = np.asarray(item), declared.dtype
-    is_whole = array.dtype.kind in "biu"
-    if not (is_whole or (array.dtype in FLOATS and dtype in FLOATS)):
+    if array.dtype.kind not in "biu" and array.dtype not in FLOATS:
         raise DTypeError(
             f"Input {declared.name!r} needs {dtype}, but got {array.dtype}. Convert with `astype`."
         )
     _check_shape(declared, array.shape)
+    is_cut = array.dtype in FLOATS and dtype not in FLOATS
+    if is_cut and (fractions := array[np.floor(array) != array]).size:
+        raise DTypeError(
+            f"Input {declared.name!r} needs whole numbers, as {dtype}, but got {fractions[0]}. "
+            "Round them, or check the order of the inputs."
+        )
     if dtype != BOOL:
         check_fits(f"Input {declared.name!r}", array, dtype)
     return array.astype(dtype, copy=False).view(stored(dtype))
@@ -174,9 +182,21 @@ class SingaBackend(base.Backend):
     """ONNX's backend interface. A device is "CPU", "CUDA", "CUDA:1" or a `Device`."""
 
     @classmethod
-    def prepare(cls, model: ModelProto, device: str | Device = "CPU", **kwargs: Any) -> SingaRep:
-        """Import `model`. Other keywords are ignored, as the interface asks."""
-        return SingaRep(model, device if isinstance(device, Device) else get_device(device))
+    def prepare(
+        cls,
+        model: ModelProto,
+        device: str | Device = "CPU",
+        *,
+        freeze: Patterns = (),
+        train: Patterns = (),
+        **kwargs: Any,
+    ) -> SingaRep:
+        """Import `model`. Other keywords are ignored, as the interface asks.
+
+        `freeze` and `train` are shell patterns for the names of initializers in the file.
+        """
+        found = device if isinstance(device, Device) else get_device(device)
+        return SingaRep(model, found, freeze=freeze, train=train)
 
     @classmethod
     def run_node(  # type: ignore[override]
@@ -218,11 +238,14 @@ class SONNXModel(Model):
     """An imported graph as a model. A subclass may add layers and `train_one_batch`.
 
     Its parameters are named `onnx.<name in the file>`, and go to the device of the inputs.
+    `freeze` and `train` are as for `prepare`.
     """
 
-    def __init__(self, onnx_model: ModelProto) -> None:
+    def __init__(
+        self, onnx_model: ModelProto, *, freeze: Patterns = (), train: Patterns = ()
+    ) -> None:
         super().__init__()
-        self.sg_ir = SingaRep(onnx_model, get_default_device())
+        self.sg_ir = SingaRep(onnx_model, get_default_device(), freeze=freeze, train=train)
         self.sg_ir.is_graph = True
         self.onnx = self.sg_ir._graph.weights
 

@@ -15,11 +15,12 @@ from singa._ops import Executor, Spec, Value
 from singa._runtime import Device, unrecorded
 from singa.layer import Layer
 from singa.sonnx._host import HOST, read
-from singa.sonnx._reading import Contents, Step
+from singa.sonnx._learning import Patterns, choices, weights_of
+from singa.sonnx._reading import MEASURES, Contents, Step
+from singa.sonnx._samples import Samples
 from singa.sonnx._types import stored
 from singa.tensor import Tensor
 
-_MEASURES = "Shape", "Size"  # they read no elements
 _QUANTIZERS = "QuantizeLinear", "DequantizeLinear"
 _LARGEST_SETTING = 1024  # elements in a constant that each recorded graph may hold a copy of
 
@@ -29,7 +30,9 @@ class Weights(Layer):
 
 
 class Graph:
-    def __init__(self, contents: Contents, device: Device) -> None:
+    def __init__(
+        self, contents: Contents, device: Device, freeze: Patterns, train: Patterns
+    ) -> None:
         self.inputs, self.outputs = contents.inputs, contents.outputs
         self.dtypes, self.steps = contents.dtypes, contents.steps
         arrays, learned = dict(contents.initializers), set(contents.initializers)
@@ -44,7 +47,8 @@ class Graph:
                 learned.add(node.outputs[0])
             else:
                 self._computing.append(step)
-        self._separate_statistics(arrays)
+        weights = weights_of(contents, [step.node for step in self._computing], arrays)
+        originals = self._separate_statistics(arrays)
         wanted = {name for step in self._computing for name in _settings(step)}
         self.settings = wanted & {x.name for x in self.inputs}  # inputs that Python needs
         self._folded = self._foldable(wanted, {*arrays, *self.settings})
@@ -52,50 +56,74 @@ class Graph:
         self.weights = Weights()
         self._attributes: dict[str, str] = {}
         self._constants: dict[str, Value] = {}
-        self._place(arrays, learned - self._folded, device)
+        # A scalar is seldom a weight, so only its full name frees it.
+        named = {train} if isinstance(train, str) else set(train)
+        floats = {
+            name
+            for name in learned - self._folded
+            if arrays[name].dtype in FLOATS and (arrays[name].ndim or name in named)
+        }
+        chosen = choices(floats, freeze, train)
+        self._scalars = {name for name in floats if not arrays[name].ndim}
+        self._frozen = {  # the norms that keep to the file's statistics
+            node.name
+            for node, *_ in self._computing
+            if node.op_type == "BatchNormalization"
+            and not all(chosen.get(originals.get(name, name), True) for name in node.inputs[3:])
+        }
+        weights -= self._inputs_of(_QUANTIZERS, slice(1, 3))
+        self._place(arrays, {name: chosen.get(name, name in weights) for name in floats}, device)
 
-    def _separate_statistics(self, arrays: dict[str, Array]) -> None:
-        """Training writes to running statistics, so those that are shared get a copy each."""
+    def _separate_statistics(self, arrays: dict[str, Array]) -> dict[str, str]:
+        """Training writes to running statistics, so those that are shared get a copy each.
+
+        Returns the name in the file of each copy.
+        """
+        originals = {}
         uses = Counter(name for step in self._computing for name in step.node.inputs)
         for position, step in enumerate(self._computing):
             node, inputs = step.node, list(step.node.inputs)
             for i in (3, 4) if node.op_type == "BatchNormalization" else ():
                 if inputs[i] in arrays and uses[inputs[i]] > 1:
                     shared, inputs[i] = inputs[i], f"{inputs[i]}:{node.name}:{i}"
-                    arrays[inputs[i]] = arrays[shared]
+                    arrays[inputs[i]], originals[inputs[i]] = arrays[shared], shared
                     self._computing[position] = step._replace(node=node._replace(inputs=(*inputs,)))
+        return originals
 
     def _foldable(self, wanted: set[str], known: set[str]) -> set[str]:
         """Those of `wanted` that follow from `known` and from shapes, and all they come from."""
         for node, *_ in self._computing:
-            if node.op_type in _MEASURES or known.issuperset(filter(None, node.inputs)):
+            if node.op_type in MEASURES or known.issuperset(filter(None, node.inputs)):
                 known.update(node.outputs)
         folded = wanted & known
         for node, *_ in reversed(self._computing):
-            if node.op_type not in _MEASURES and not folded.isdisjoint(node.outputs):
+            if node.op_type not in MEASURES and not folded.isdisjoint(node.outputs):
                 folded.update(filter(None, (*node.inputs, *node.outputs)))
         return folded
 
-    def _place(self, arrays: Mapping[str, Array], learned: set[str], device: Device) -> None:
-        def inputs_of(kinds: Iterable[str], part: slice) -> set[str]:
-            nodes = (step.node for step in self._computing if step.node.op_type in kinds)
-            return {name for node in nodes for name in node.inputs[part]}
+    def _inputs_of(self, kinds: Iterable[str], part: slice) -> set[str]:
+        nodes = (step.node for step in self._computing if step.node.op_type in kinds)
+        return {name for node in nodes for name in node.inputs[part]}
 
-        statistics = inputs_of(["BatchNormalization"], slice(3, 5))
-        filters = inputs_of(["Conv", "ConvTranspose"], slice(1, 2))
-        learned = learned - statistics - inputs_of(_QUANTIZERS, slice(1, 3))
+    def _place(self, arrays: Mapping[str, Array], trains: dict[str, bool], device: Device) -> None:
+        """The arrays named in `trains` become parameters, frozen or not."""
+        statistics = self._inputs_of(["BatchNormalization"], slice(3, 5))
+        filters = self._inputs_of(["Conv", "ConvTranspose"], slice(1, 2))
+        quantizing = self._inputs_of(_QUANTIZERS, slice(1, 3))
         saved = []
         for name, array in arrays.items():
-            trains = name in learned and array.dtype in FLOATS and array.ndim > 0
+            is_parameter = trains.get(name, False) or (name in trains and name not in quantizing)
             is_large = array.size > _LARGEST_SETTING and name not in self._folded
-            if not (trains or is_large or name in statistics):
+            if not (is_parameter or is_large or name in statistics):
                 self._constants[name] = HOST.constant(array)
                 continue
+            array = array.reshape(array.shape or 1)
             order = FILTERS_LAST if name in filters and array.ndim == 4 else None
             x = Tensor._wrap(device.empty(Spec(array.shape, stored(array.dtype), order)))
             with unrecorded():
                 device.write(x._value, array)
-            x.name, x.requires_grad, x.stores_grad = None, trains, trains
+            x.name, x.stores_grad = None, is_parameter and name not in statistics
+            x.requires_grad = x.stores_grad and trains[name]
             attribute = name
             while hasattr(self.weights, attribute):
                 attribute += "_"
@@ -127,15 +155,20 @@ class Graph:
     ) -> list[Value]:
         """`outputs` on `device`, from the inputs and weights that are `given`."""
         values = {**self._constants, **given}
+        values |= {name: given[name].reshape(()) for name in self._scalars & given.keys()}
+        samples = Samples(self.inputs, values)
         last_uses = {name: step for step in steps for name in step.node.inputs if name}
         for step in steps:
             node = step.node
             folds = not self._folded.isdisjoint(node.outputs)
             folds = folds and all(values[name].owner is HOST for name in node.inputs if name)
+            adapted, learns = samples.adapted(step, values), node.name not in self._frozen
             try:
-                results = _run(step, values, HOST if folds else device, training=training)
+                owner = HOST if folds else device
+                results = _run(adapted, values, owner, training=training and learns)
             except (ShapeError, DTypeError) as error:
                 raise type(error)(f"Node {node.name!r} ({node.op_type}): {error}") from None
+            samples.check(step, results)
             values.update(zip(node.outputs, results, strict=False))
             for name in set(node.inputs).difference(outputs):
                 if last_uses.get(name) is step:
@@ -167,9 +200,7 @@ def _run(
         elif parameter.annotation == Value | float and _is_number(values[name]):
             arguments.append(read(values[name]).item())
         else:
-            arguments.append(
-                values[name] if node.op_type in _MEASURES else _on(owner, values[name])
-            )
+            arguments.append(values[name] if node.op_type in MEASURES else _on(owner, values[name]))
     context = {"owner": owner, "training": training and owner is not HOST}
     asked = {key: item for key, item in context.items() if key in entry.parameters}
     results = entry.function(*arguments, **keywords, **asked)

@@ -14,6 +14,11 @@ from singa.sonnx._operators.table import Use
 from singa.sonnx._types import DTYPES
 
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
+MEASURES = "Shape", "Size"  # they read no elements
+LABELS = (
+    "lionet: constant",
+    "lionet: parameter",
+)  # the `doc_string` of an initializer that Lionet exported
 
 _DOMAINS = "", "ai.onnx"
 _KINDS = onnx.defs.OpSchema.AttrType
@@ -60,6 +65,7 @@ class Contents:
     steps: list[Step]
     initializers: dict[str, Array]
     dtypes: dict[str, DType]
+    labels: dict[str, bool]  # whether an initializer trains, where the file says
 
 
 def read_model(model: ModelProto) -> Contents:
@@ -101,6 +107,7 @@ def read_model(model: ModelProto) -> Contents:
         [_step(name, proto, opset, types) for name, proto in nodes.items()],
         {tensor.name: _array(tensor) for tensor in graph.initializer},
         {name: dtype for name, kind in types.items() if (dtype := _dtype(kind)) is not None},
+        {x.name: x.doc_string == LABELS[1] for x in graph.initializer if x.doc_string in LABELS},
     )
 
 

@@ -14,6 +14,7 @@ from singa._runtime.block import block_of, device_of
 from singa._runtime.device import CPP, CUDA, OPENCL
 from singa.device import create_cuda_gpu_on, default_device
 from singa.tensor._dtypes import CODES
+from singa.tensor._reads import note_read
 from singa.tensor._transfer import moved
 
 DEVICE_TYPES = {CPP: 1, CUDA: 2, OPENCL: 4}  # DLPack's, by `Device.lang`
@@ -89,6 +90,7 @@ def export(x: Value, dl_device: tuple[int, int] | None, copy: bool | None, **opt
     """A capsule for `x`. `options` are the rest of the protocol's arguments."""
     if x.dtype == BFLOAT16:
         raise BufferError("bfloat16 cannot be shared through DLPack. Convert it with `as_type`.")
+    note_read(x)
     if dl_device == HOST and copy is not False:
         x = moved(x, default_device)
     if not copy and min(x.strides) < 0:  # some libraries abort on these

@@ -3,8 +3,8 @@
 import math
 
 from singa._ops import Value
-from singa._runtime.block import device_of
 from singa.tensor._dtypes import floating
+from singa.tensor._reads import elements
 
 
 def _wide(x: Value) -> Value:
@@ -12,7 +12,7 @@ def _wide(x: Value) -> Value:
 
 
 def _number(x: Value) -> float:
-    return float(device_of(x).read(x).item())
+    return float(elements(x).item())
 
 
 def mean(x: Value) -> float:

@@ -13,6 +13,7 @@ from singa._runtime.block import device_of
 from singa._tape import Variable
 from singa.device import default_device
 from singa.tensor import _dlpack
+from singa.tensor._reads import elements
 from singa.tensor._shapes import count
 from singa.tensor._taping import value_of
 
@@ -29,7 +30,7 @@ class Protocols(Variable):
         if copy is False:
             raise ValueError("A tensor becomes an array by a copy. `numpy.from_dlpack` shares.")
         x = self._value
-        array = device_of(x).read(x) if x.shape else np.empty(0, x.dtype)
+        array = elements(x) if x.shape else np.empty(0, x.dtype)
         return array if dtype is None else array.astype(dtype, copy=False)
 
     def __dlpack__(
@@ -76,9 +77,9 @@ class Protocols(Variable):
             f"device={device}": device is not default_device,
             f"name={self.name!r}": self.name is not None,
         }
-        elements = np.array2string(array, separator=", ", prefix="Tensor(")
-        notes = "".join(f", {note}" for note, shown in worth_showing.items() if shown)
-        return f"Tensor({elements}{notes})"
+        shown = np.array2string(array, separator=", ", prefix="Tensor(")
+        notes = "".join(f", {note}" for note, worth in worth_showing.items() if worth)
+        return f"Tensor({shown}{notes})"
 
     # Copies and pickles. They are leaves, with the original's name, flags and memory order.
 

@@ -1,7 +1,6 @@
 """The public ways to export."""
 
 import os
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,6 +20,7 @@ from singa.sonnx._exporting.writer import Symbol
 from singa.sonnx._host import read
 from singa.sonnx._reading import UnsupportedError
 from singa.tensor import Tensor
+from singa.tensor._reads import logging_reads
 
 OPSET, IR_VERSION = 20, 9
 
@@ -39,10 +39,9 @@ def to_onnx(inputs: Sequence[Any], y: Sequence[Tensor], model_name: str = "sonnx
             "or `autograd`'s functions; or `clone` the tensor if it is a constant."
         )
     if unused:
-        warnings.warn(
-            f"The exported graph ignores the inputs {unused}: whatever was computed from them off "
-            "the tape is a constant in it. Use `export_model`, or leave them out of `inputs`.",
-            stacklevel=2,
+        raise UnsupportedError(
+            f"to_onnx found no path on the tape from the inputs {unused}, so whatever was computed "
+            "from them would be a constant. Use `export_model`, or leave them out of `inputs`."
         )
     return _model([transcript], model_name)
 
@@ -78,12 +77,21 @@ def export_model(
         return _traced(net, examples, list(sized))
 
     sizes = batches.SIZES if free_batch else (None,)
-    transcripts = [transcript(arrays, size) for size in sizes]
+    with logging_reads() as earlier:
+        transcripts = [transcript(arrays, size) for size in sizes]
     others = [(array == 0).astype(array.dtype) for array in arrays]  # good indices and masks too
-    if batches.differences(transcripts[0], transcript(others, sizes[0])) != {}:
+    with logging_reads() as later:
+        other = transcript(others, sizes[0])
+    if later - earlier:  # what is read both times is a stored tensor, not a result
+        raise UnsupportedError(
+            "export_model cannot follow the model, which reads a tensor that it computed, as "
+            "`float`, `to_numpy` and `print` do: the graph would keep the example's branch "
+            "or number. Choose with `autograd.where`, and compute with tensors."
+        )
+    if batches.differences(transcripts[0], other) != {}:
         raise UnsupportedError(
             "export_model ran the model on two inputs, and got two different graphs. Take out "
-            "what draws random numbers, keeps state, or leaves the tape: `to_numpy`, `clone`, "
+            "what draws random numbers, keeps state, or leaves the tape: `clone`, "
             "`copy`, `copy_from`, `no_grad`."
         )
     if free_batch and not batches.free_batch(transcripts):

@@ -49,7 +49,7 @@ def _batch_norm(
 ) -> str:
     names = (getattr(node, key, None) for key in ("running_mean", "running_var"))
     statistics = (
-        writer.parameter(str(getattr(tensor, "name", None) or "statistic"), x)
+        writer.parameter(str(getattr(tensor, "name", None) or "statistic"), x, False)
         for tensor, x in zip(names, running, strict=True)
     )
     return writer.node(

@@ -59,7 +59,8 @@ class Transcript:
         key, x = _key(source), cast(Tensor, source.variable)
         if key not in self._values:
             if x.stores_grad:
-                self._values[key] = self.writer.parameter(str(x.name or "parameter"), x._value)
+                name = str(x.name or "parameter")
+                self._values[key] = self.writer.parameter(name, x._value, x.requires_grad)
             else:
                 self._values[key] = x._value
                 self.untaped |= x._untaped

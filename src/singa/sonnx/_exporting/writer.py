@@ -13,6 +13,7 @@ from singa._ops import Op, Value
 from singa._ops.base import Values
 from singa._ops.views import Broadcast
 from singa.sonnx._host import read
+from singa.sonnx._reading import LABELS
 
 
 class Symbol(Value):
@@ -37,6 +38,7 @@ class Writer:
         self.nodes: list[NodeProto] = []
         self.parameters: dict[str, Value] = {}
         self.constants: dict[str, Array] = {}
+        self._labels: dict[str, str] = {}
         self._translate = translate
         self._taken: set[str] = set()
         self._numbers = count()
@@ -60,8 +62,9 @@ class Writer:
         x.name, x.tracer, x.op, x.inputs = name, self, None, ()
         return x
 
-    def parameter(self, name: str, x: Value) -> Symbol:
+    def parameter(self, name: str, x: Value, trains: bool) -> Symbol:
         self.parameters[name := self.claim(name)] = x
+        self._labels[name] = LABELS[bool(trains)]
         return self.symbol(name, x)
 
     def constant(self, items: Any, dtype: DType = INT64) -> str:
@@ -123,6 +126,8 @@ class Writer:
             elif key in used:
                 weights[key] = array
         initializers = [numpy_helper.from_array(array, key) for key, array in weights.items()]
+        for initializer in initializers:
+            initializer.doc_string = self._labels.get(initializer.name, LABELS[False])
         return helper.make_graph([*first, *nodes], name, inputs, outputs, initializers)
 
     def needed_for(self, names: Sequence[str]) -> list[NodeProto]:

@@ -1,6 +1,7 @@
 """Resizing, one axis at a time. Which elements to mix, and how, follows from the shapes."""
 
 from collections.abc import Callable
+from fractions import Fraction
 from math import ceil
 from typing import Literal
 
@@ -31,11 +32,21 @@ _INTEGERS = Limit(
 )
 
 
-def _places(mode: str, old: int, new: int, scale: float, region: tuple[float, float]) -> Array:
-    """Where in the input each element of the output lies."""
+def _meant(scale: float) -> Fraction:
+    """The simple fraction that a float32 stands for, if there is one: 1.2 is 6 / 5."""
+    simple = Fraction(scale).limit_denominator(1000)
+    return simple if np.float32(float(simple)) == np.float32(scale) else Fraction(scale)
+
+
+def _places(mode: str, old: int, new: int, scale: Fraction, region: tuple[float, float]) -> Array:
+    """Where in the input each element of the output lies.
+
+    Each is one division of whole numbers, so a place on a boundary is exactly on it.
+    """
     steps: Array = np.arange(new, dtype=float)
+    up, down = scale.as_integer_ratio()
     if mode == "asymmetric":
-        return steps / scale
+        return np.asarray(steps * down / up)
     if mode == "tf_crop_and_resize":
         start, end = region
         if new == 1:
@@ -45,8 +56,8 @@ def _places(mode: str, old: int, new: int, scale: float, region: tuple[float, fl
         return steps
     if mode == "align_corners":
         return np.asarray(steps * (old - 1) / (new - 1))
-    offset = old / 2 * (1 - new / (old * scale)) if mode == "half_pixel_symmetric" else 0
-    return np.asarray(offset + (steps + 0.5) / scale - 0.5)
+    offset = old * up - new * down if mode == "half_pixel_symmetric" else 0
+    return np.asarray((offset + (2 * steps + 1) * down - up) / (2 * up))
 
 
 def _taps(places: Array, cubic: float | None, squeeze: float) -> tuple[Array, Array]:
@@ -90,20 +101,19 @@ def resize(
         roi, scales = None, roi
     chosen = axes_of(x, axes or None)
     given, lengths = sizes or scales or [], [x.shape[axis] for axis in chosen]
-    fits = len(given) == len(chosen) and min(*given, *lengths) > 0
+    fits = len(given) == len(chosen) and all(0 < n < np.inf for n in (*given, *lengths))
     require(fits, f"a positive scale or size for each of the lengths {lengths}, but got {given}")
-    scales = [n / old for n, old in zip(given, lengths, strict=True)] if sizes else list(given)
+    pairs = list(zip(given, lengths, strict=True))
+    ratios = [Fraction(int(n), old) if sizes else _meant(n) for n, old in pairs]
     if not sizes:
-        sizes = [
-            int(np.float32(old) * np.float32(s)) for old, s in zip(lengths, scales, strict=True)
-        ]
+        sizes = [int(np.float32(old) * np.float32(s)) for s, old in pairs]
     elif keep_aspect_ratio_policy != "stretch":
-        scales = [(min if keep_aspect_ratio_policy == "not_larger" else max)(scales)] * len(scales)
-        sizes = [int(old * scales[0] + 0.5) for old in lengths]
+        ratios = [(min if keep_aspect_ratio_policy == "not_larger" else max)(ratios)] * len(ratios)
+        sizes = [int(old * ratios[0] + Fraction(1, 2)) for old in lengths]
     crops = coordinate_transformation_mode == "tf_crop_and_resize"
     roi = roi if crops and roi else [0.0] * len(chosen) + [1.0] * len(chosen)
     y, outside = x.widened(), []
-    for i, (axis, old, new, scale) in enumerate(zip(chosen, lengths, sizes, scales, strict=True)):
+    for i, (axis, old, new, scale) in enumerate(zip(chosen, lengths, sizes, ratios, strict=True)):
         region = roi[i], roi[i + len(chosen)]
         places = _places(coordinate_transformation_mode, old, new, scale, region)
         if np.array_equal(places, np.arange(old)):
@@ -115,7 +125,7 @@ def resize(
             y = _picked(y, _ROUNDINGS[rounding](places), axis)
             continue
         cubic = cubic_coeff_a if mode == "cubic" else None
-        indices, weights = _taps(places, cubic, min(scale, 1) if antialias else 1)
+        indices, weights = _taps(places, cubic, min(float(scale), 1) if antialias else 1)
         if exclude_outside:
             weights = weights * ((indices >= 0) & (indices < old))
         totals = weights.sum(1, keepdims=True)
