@@ -193,13 +193,66 @@ def test_a_copied_model_trains_on_by_itself(dev, use_graph, duplicate):
     assert train(twin, twin.out.W.device, 3) == pytest.approx(expected, rel=1e-4)
 
 
+def test_adam_corrects_each_parameter_by_its_own_count(dev, use_graph):
+    rng = np.random.default_rng(0)
+    da, db = rng.normal(size=(9, 3)), rng.normal(size=(9, 2))
+    used = [3, 4, 7, 8]
+    plan = [("__call__", da[t], db[t] if t in used else None) for t in range(9)]
+    optimizer = opt.AdamW(0.01, weight_decay=0)
+    found = linear_steps(dev, use_graph, optimizer, plan)
+    np.testing.assert_allclose(found[:, :3], list(adamw(0, da, 0.01, 0)), atol=1e-7)
+    np.testing.assert_allclose(found[used, 3:], list(adamw(0, db[used], 0.01, 0)), atol=1e-7)
+    assert [float(x) for x in optimizer.get_states()["steps"].values()] == [4]
+
+
+def test_restored_adam_keeps_the_counts_of_parameters_that_wait(dev):
+    def run(restored_at):
+        optimizer, a, b = opt.Adam(), put(dev, [0.0]), put(dev, [0.0])
+        for step in range(8):
+            if step == restored_at:
+                states, optimizer = optimizer.get_states(), opt.Adam()
+                optimizer.set_states(states)
+            optimizer.apply("a", a, put(dev, [step + 1.0]))
+            if step not in (2, 3, 4):
+                optimizer.apply("b", b, put(dev, [step - 1.5]))
+            optimizer.step()
+        return float(a), float(b)
+
+    assert run(2) == run(4) == run(None)
+
+
+def test_an_adam_that_release_0_2_pickled_takes_the_same_next_step():
+    w, optimizer = pickle.loads((VALUES.parents[1] / "adam-0.2.pickle").read_bytes())
+    optimizer.update(w, tensor.Tensor(data=[2.0, 2.0, 2.0]))
+    np.testing.assert_allclose(w, [0.64934385, -1.70747817, 2.65031958], rtol=1e-7)
+
+
+def test_buffers_and_settings_are_attributes_as_in_singa(dev):
+    optimizer, w, one = opt.SGD(1, 0.5), put(dev, [0.0]), put(dev, [1.0])
+    optimizer.apply("w", w, one)
+    assert (float(optimizer.moments["w"]), float(optimizer.mom_value)) == (1, 0.5)
+    optimizer.moments["w"] = given = put(dev, [4.0])
+    optimizer.apply("w", w, one)
+    assert (float(w), float(given)) == (-4, 4)
+    optimizer.moments, optimizer.decay_value = {}, put(dev, [0.5])
+    optimizer.apply("w", w, one)
+    assert float(w) == -3
+
+    adam = opt.Adam(1, 0.5, 0.25, 0)
+    for _ in range(2):
+        adam.m.clear(), adam.v.clear()
+        adam.apply("w", w, one)
+    assert float(w) == pytest.approx(-5)
+    assert (float(adam.beta_1_value), float(adam.beta_2_value)) == (0.5, 0.25)
+
+
 def test_bad_states_change_nothing(dev):
     optimizer, w = opt.Adam(), put(dev, [0.0, 0.0])
     optimizer.apply("w", w, put(dev, [1.0, 1.0]))
     bad = {"step_counter": 5, "m": {"w": np.zeros(2)}, "v": {"w": np.zeros(3)}}
     with pytest.raises(ValueError, match=r"`v` for 'w' has shape \(3,\).*\(2,\)"):
         optimizer.set_states(bad)
-    with pytest.raises(ValueError, match=r"step_counter, m, v.*got step_counter, moments"):
+    with pytest.raises(ValueError, match=r"step_counter, m, v, steps.*got step_counter, moments"):
         optimizer.set_states(opt.SGD().get_states())
     with pytest.raises(ValueError, match="whole number"):
         optimizer.set_states({"step_counter": 1.5})
@@ -293,6 +346,16 @@ def test_clipping(dev, use_graph, norm, value):
     if norm:
         grads = grads * norm / np.maximum(np.linalg.norm(grads, axis=1, keepdims=True), norm)
     np.testing.assert_allclose(found, -grads.cumsum(0), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "size"), [(tensor.float32, 1e19), (tensor.float32, 7e37), (tensor.float64, 1e300)]
+)
+def test_a_gradient_whose_square_overflows_is_clipped(dev, dtype, size):
+    autograd.training = True
+    a, b = (tensor.Tensor((1,), dev, dtype, stores_grad=True) for _ in range(2))
+    opt.SGD(1, clip_norm=0.5)(a * (3 * size) + b * (4 * size))
+    np.testing.assert_allclose([float(a), float(b)], [-0.3, -0.4], rtol=1e-6)
 
 
 def test_accumulation_updates_with_the_mean_of_groups_of_any_size(dev, use_graph):

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, Self, overload
 
 from singa._core.dtypes import Array, computed_as
 from singa._core.errors import ShapeError
-from singa._ops import Value, full
+from singa._ops import Spec, Value, full
 from singa._runtime import unrecorded
 from singa._runtime.block import device_of
 from singa.device import get_default_device
 from singa.opt._settings import Setting
 from singa.tensor import Tensor
+
+if TYPE_CHECKING:
+    from singa.opt._optimizer import Optimizer
+
+STEPS = "steps"  # the one kind of buffer that has shape (1,): how often a parameter was updated
 
 
 @dataclass(eq=False)
@@ -32,13 +35,21 @@ class Buffers:
 
     def __init__(self) -> None:
         self.entries: list[Entry] = []
-        self._unclaimed: dict[str, dict[str, Tensor]] = {}  # set before their parameter came
+        self._by_kind: dict[str, dict[str, Tensor]] = {}  # some may come before their parameter
         self._named: dict[str, Entry] = {}
         self._repeats: dict[str, int] = {}
         self._index: dict[Hashable, Entry] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_index": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_unclaimed" in state:  # pickled by release 0.2
+            self._by_kind = vars(self).pop("_unclaimed")
+            for name, entry in self._named.items():
+                for kind, buffer in entry.buffers.items():
+                    self.by_name(kind)[name] = buffer
 
     def entry(self, parameter: Tensor) -> Entry:
         if not self._index:
@@ -53,17 +64,31 @@ class Buffers:
             self.entries.append(entry)
         return entry
 
+    def name(self, entry: Entry, wanted: str | None) -> str:
+        """The name of the entry's buffers, which the first call settles."""
+        if entry.name is None:
+            entry.name = self._unique(wanted or "parameter")
+            self._named[entry.name] = entry
+        return entry.name
+
+    def rename(self, entry: Entry, name: str) -> None:
+        """Have `entry` use the buffers of `name`, which any other entry gives up."""
+        if entry.name == name:
+            return
+        for other in entry, self._named.get(name):
+            if other is not None and other.name is not None:
+                del self._named[other.name]
+                other.name, other.buffers = None, {}
+        entry.name, self._named[name] = name, entry
+
     def values(self, entry: Entry, name: str | None, kinds: Sequence[str]) -> list[Value]:
         """The buffers of these kinds, on the parameter's device and in its memory order."""
-        if entry.name is None:
-            entry.name = self._unique(name or "parameter")
-            self._named[entry.name] = entry
-        return [self._value(entry, entry.name, kind) for kind in kinds]
+        name = self.name(entry, name)
+        return [self._value(entry, name, kind) for kind in kinds]
 
     def by_name(self, kind: str) -> dict[str, Tensor]:
-        named = self._named.items()
-        claimed = {name: entry.buffers[kind] for name, entry in named if kind in entry.buffers}
-        return self._unclaimed.get(kind, {}) | claimed
+        """The live dict. A tensor that is put in it is copied at its parameter's next update."""
+        return self._by_kind.setdefault(kind, {})
 
     def check(self, kind: str, arrays: Mapping[str, Array]) -> None:
         for name, array in arrays.items():
@@ -72,14 +97,16 @@ class Buffers:
 
     def replace(self, kind: str, arrays: Mapping[str, Array]) -> None:
         """Set all buffers of one kind. Those that are not named start again from zero."""
-        arrays = dict(arrays)
-        for name, entry in self._named.items():
-            if kind in entry.buffers:
-                value = entry.buffers[kind]._value
-                array = arrays.pop(name) if name in arrays else np.zeros(value.shape, value.dtype)
-                device_of(value).write(value, array)
-        host = get_default_device()
-        self._unclaimed[kind] = {name: Tensor._wrap(host.upload(a)) for name, a in arrays.items()}
+        buffers = self.by_name(kind)
+        for name in buffers.keys() - arrays.keys():
+            del buffers[name]
+            if name in self._named:
+                self._named[name].buffers.pop(kind, None)
+        for name, array in arrays.items():
+            if name in buffers and buffers[name].shape == array.shape:
+                buffers[name].device.write(buffers[name]._value, array)
+            else:
+                buffers[name] = Tensor._wrap(get_default_device().upload(array))
 
     def _unique(self, name: str) -> str:
         unique = name
@@ -89,19 +116,19 @@ class Buffers:
         return unique
 
     def _value(self, entry: Entry, name: str, kind: str) -> Value:
-        w, dtype = entry.parameter._value, computed_as(entry.parameter._value.dtype)
-        if buffer := entry.buffers.get(kind):
-            value = buffer._value
-            if value.owner is w.owner and (value.shape, value.dtype) == (w.shape, dtype):
+        w, buffers = entry.parameter._value, self.by_name(kind)
+        dtype, old = computed_as(w.dtype), buffers.get(name)
+        spec = Spec((1,), dtype) if kind == STEPS else w.spec._replace(dtype=dtype)
+        if old is not None and old is entry.buffers.get(kind):
+            value = old._value
+            if value.owner is w.owner and (value.shape, value.dtype) == (spec.shape, dtype):
                 return value
-        old = buffer or self._unclaimed.get(kind, {}).get(name)
         with unrecorded():
-            value = full(w.owner, w.spec._replace(dtype=dtype), 0)
-            if old:
+            value = full(w.owner, spec, 0)
+            if old is not None:
                 _check_shape(kind, name, old._value.shape, entry.parameter)
                 device_of(value).write(value, device_of(old._value).read(old._value))
-        self._unclaimed.get(kind, {}).pop(name, None)
-        entry.buffers[kind] = Tensor._wrap(value)
+        buffers[name] = entry.buffers[kind] = Tensor._wrap(value)
         return value
 
     def _graph_settings(self) -> list[Any]:
@@ -114,8 +141,27 @@ class Buffers:
         return seen
 
 
+class ByName:
+    """An optimizer's attribute: its buffers of that kind, as a dict by parameter name."""
+
+    def __set_name__(self, _owner: type, name: str) -> None:
+        self._kind = name
+
+    @overload
+    def __get__(self, optimizer: None, _owner: type) -> Self: ...
+
+    @overload
+    def __get__(self, optimizer: Optimizer, _owner: type) -> dict[str, Tensor]: ...
+
+    def __get__(self, optimizer: Optimizer | None, _owner: type) -> Any:
+        return self if optimizer is None else optimizer._buffers.by_name(self._kind)
+
+    def __set__(self, optimizer: Optimizer, buffers: Mapping[str, Tensor]) -> None:
+        optimizer._buffers._by_kind[self._kind] = dict(buffers)
+
+
 def _check_shape(kind: str, name: str, shape: tuple[int, ...], parameter: Tensor) -> None:
-    if shape != parameter._value.shape:
+    if shape != ((1,) if kind == STEPS else parameter._value.shape):
         raise ShapeError(
             f"The optimizer's `{kind}` for {name!r} has shape {shape}, but the parameter has "
             f"{parameter._value.shape}. Use the states of the same model, or a new optimizer."

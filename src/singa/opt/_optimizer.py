@@ -17,9 +17,9 @@ from singa._runtime.block import device_of
 from singa._tape.keys import Phase, depend_on
 from singa.device import get_default_device
 from singa.opt import _rules
-from singa.opt._buffers import Buffers, Entry
+from singa.opt._buffers import STEPS, Buffers, Entry
 from singa.opt._schedules import DecayScheduler
-from singa.opt._settings import FINITE, POSITIVE, Scheduled, Setting
+from singa.opt._settings import FINITE, POSITIVE, Present, Scheduled, Setting
 from singa.tensor import Tensor
 
 Number = DecayScheduler | float
@@ -39,6 +39,7 @@ class Optimizer:
     lr = Scheduled(FINITE)
     clip_norm = Scheduled(POSITIVE, optional=True)
     clip_value = Scheduled(POSITIVE, optional=True)
+    lr_value = Present("lr")
 
     _buffer_kinds: ClassVar[tuple[str, ...]] = ()
 
@@ -77,16 +78,13 @@ class Optimizer:
     def step_counter(self, count: Tensor) -> None:
         self._counter.copy_data(count)
 
-    @property
-    def lr_value(self) -> Tensor:
-        """The rate for the next update, of shape (1,)."""
-        depend_on(self)
-        self._settings["lr"].catch_up()
-        return self._settings["lr"].tensor
-
-    @lr_value.setter
-    def lr_value(self, rate: Tensor) -> None:
-        self.lr_value.copy_data(rate)
+    def device_check(self, *tensors: Tensor) -> None:
+        """Move the optimizer and the other tensors, in place, to the device of the first."""
+        self._move_to(tensors[0].device)
+        for other in tensors[1:]:
+            if other.device is not tensors[0].device:
+                with unrecorded():
+                    other.to_device(tensors[0].device)
 
     # Updates
 
@@ -133,8 +131,12 @@ class Optimizer:
 
     def get_states(self) -> dict[str, Any]:
         """`step_counter`, an int, and for each kind of buffer the live tensors by name."""
-        buffers = {kind: self._buffers.by_name(kind) for kind in self._buffer_kinds}
-        return {"step_counter": self._count(), **buffers}
+        count = self._count()
+        buffers = {kind: dict(self._buffers.by_name(kind)) for kind in self._buffer_kinds}
+        counts = buffers.pop(STEPS, {})
+        if own := {name: x for name, x in counts.items() if float(x) != count}:
+            buffers[STEPS] = own
+        return {"step_counter": count, **buffers}
 
     def set_states(self, states: Mapping[str, Any]) -> None:
         """Copy in what `get_states` gave, before or after the first step. Buffers may be absent.
@@ -156,6 +158,9 @@ class Optimizer:
             for kind in self._buffer_kinds
             if kind in states
         }
+        if STEPS in self._buffer_kinds and (averages := arrays.get(self._buffer_kinds[0])):
+            usual = dict.fromkeys(averages, np.full(1, count, FLOAT32))
+            arrays[STEPS] = usual | arrays.get(STEPS, {})
         for kind, named in arrays.items():
             self._buffers.check(kind, named)
         for kind, named in arrays.items():
@@ -277,8 +282,11 @@ class Optimizer:
         if limit := self._settings.get("clip_value"):
             pairs = _mapped(_rules.clamped, pairs, limit.value)
         if (limit := self._settings.get("clip_norm")) and (pairs := list(pairs)):
-            squares = [fused(_rules.squared_norm)(g._value) for _, g in pairs]
-            pairs = _mapped(_rules.scaled, pairs, fused(_rules.shrinkage)(limit.value, *squares))
+            gradients = [g._value for _, g in pairs]
+            dtype = FLOAT64 if any(g.dtype == FLOAT64 for g in gradients) else FLOAT32
+            sums = [x for g in gradients for x in fused(_rules.squared_norms, dtype).outputs(g)]
+            factors = fused(_rules.shrinkage).outputs(limit.value, *sums)
+            pairs = _mapped(_rules.scaled, pairs, *factors)
         return pairs
 
     # Settings
@@ -305,9 +313,9 @@ class Optimizer:
         return vars(self)
 
 
-def _mapped(rule: _rules.Rule, pairs: Pairs, setting: Value) -> Pairs:
+def _mapped(rule: _rules.Rule, pairs: Pairs, *settings: Value) -> Pairs:
     for parameter, gradient in pairs:
-        yield parameter, Tensor._wrap(fused(rule)(gradient._value, setting))
+        yield parameter, Tensor._wrap(fused(rule)(gradient._value, *settings))
 
 
 def _as_array(x: Any) -> Array:

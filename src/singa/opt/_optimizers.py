@@ -5,8 +5,9 @@ from typing import Any, ClassVar
 
 from singa import tensor
 from singa.opt import _rules
+from singa.opt._buffers import STEPS, ByName
 from singa.opt._optimizer import Number, Optimizer
-from singa.opt._settings import BELOW_ONE, FINITE, NOT_NEGATIVE, SHARE, Scheduled, is_zero
+from singa.opt._settings import BELOW_ONE, FINITE, NOT_NEGATIVE, SHARE, Present, Scheduled, is_zero
 from singa.tensor import Tensor
 
 
@@ -20,6 +21,9 @@ class SGD(Optimizer):
     momentum = Scheduled(NOT_NEGATIVE)
     dampening = Scheduled(FINITE)
     weight_decay = Scheduled(NOT_NEGATIVE)
+    mom_value, dam_value = Present("momentum"), Present("dampening")
+    decay_value = Present("weight_decay")
+    moments = ByName()
 
     _buffer_kinds = ("moments",)
 
@@ -95,6 +99,9 @@ class RMSProp(Optimizer):
     rho = Scheduled(SHARE)
     epsilon = Scheduled(NOT_NEGATIVE)
     weight_decay = Scheduled(NOT_NEGATIVE)
+    rho_value, epsilon_value = Present("rho"), Present("epsilon")
+    decay_value = Present("weight_decay")
+    running_average = ByName()
 
     _buffer_kinds = ("running_average",)
 
@@ -122,6 +129,8 @@ class AdaGrad(Optimizer):
 
     epsilon = Scheduled(NOT_NEGATIVE)
     weight_decay = Scheduled(NOT_NEGATIVE)
+    epsilon_value, decay_value = Present("epsilon"), Present("weight_decay")
+    history = ByName()
 
     _buffer_kinds = ("history",)
 
@@ -144,14 +153,20 @@ class AdaGrad(Optimizer):
 
 
 class Adam(Optimizer):
-    """`w -= lr*m / (sqrt(v) + epsilon)`, for bias-corrected moving averages of `g` and `g*g`."""
+    """`w -= lr*m / (sqrt(v) + epsilon)`, for bias-corrected moving averages of `g` and `g*g`.
+
+    Each parameter is corrected by its own count of updates.
+    """
 
     beta_1 = Scheduled(BELOW_ONE)
     beta_2 = Scheduled(BELOW_ONE)
     epsilon = Scheduled(NOT_NEGATIVE)
     weight_decay = Scheduled(NOT_NEGATIVE)
+    beta_1_value, beta_2_value = Present("beta_1"), Present("beta_2")
+    epsilon_value, decay_value = Present("epsilon"), Present("weight_decay")
+    m, v = ByName(), ByName()
 
-    _buffer_kinds = ("m", "v")
+    _buffer_kinds = ("m", "v", STEPS)
     _decoupled: ClassVar[bool] = False
 
     def __init__(
@@ -171,9 +186,14 @@ class Adam(Optimizer):
 
     def apply(self, param_name: str | None, param_value: Tensor, param_grad: Tensor) -> None:
         entry = self._entry(param_value, param_grad)
-        buffers = self._buffers.values(entry, param_name, self._buffer_kinds)
-        names = "beta_1", "beta_2", "epsilon", "step"
-        self._run(_rules.adam, (self._decoupled,), entry, param_grad, buffers, *names)
+        name, counts = self._buffers.name(entry, param_name), self._buffers.by_name(STEPS)
+        if name not in self.m:
+            counts.pop(name, None)
+        elif name not in counts:  # averages that came without a count are as old as the optimizer
+            counts[name] = self._counter
+        buffers = self._buffers.values(entry, name, self._buffer_kinds)
+        names = "beta_1", "beta_2", "epsilon"
+        self._run(_rules.counting_adam, (self._decoupled,), entry, param_grad, buffers, *names)
 
 
 class AdamW(Adam):

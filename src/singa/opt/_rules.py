@@ -4,16 +4,20 @@ A rule takes its flags, the parameter `w`, the gradient `g`, its buffers and the
 which have shape (1,). It returns the new `w` and the new buffers.
 """
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import reduce
 from operator import add
 
-from singa._core.dtypes import FLOAT32, INT64, computed_as
-from singa._ops import Value, fused, maximum, minimum
+from singa._core.dtypes import FLOAT32, FLOAT64, INT64, DType, computed_as
+from singa._ops import Value, fused, maximum, minimum, where
 from singa._ops.base import Values
 from singa._runtime.block import device_of
 
 Rule = Callable[..., Values]
+
+# Times this, a billion of the largest numbers still have a finite sum of squares.
+_TINY = {FLOAT32: 2.0**-80, FLOAT64: 2.0**-540}
 
 
 def run(
@@ -95,6 +99,23 @@ def adam(
     return w - rate * m / ((v * boost).map("sqrt") + epsilon), m, v
 
 
+def counting_adam(
+    decays: bool,
+    decoupled: bool,
+    w: Value,
+    g: Value,
+    m: Value,
+    v: Value,
+    steps: Value,
+    *rest: Value,
+) -> Values:
+    """`adam`, with the parameter's own count of steps as a third buffer."""
+    lr, decay, beta_1, beta_2, epsilon = rest
+    return *adam(
+        decays, decoupled, w, g, m, v, lr, decay, beta_1, beta_2, epsilon, steps
+    ), steps + 1
+
+
 def _decayed(decays: bool, w: Value, g: Value, decay: Value) -> Value:
     return g + decay * w if decays else g
 
@@ -115,9 +136,11 @@ def summed(total: Value, g: Value) -> Values:
     return (total + g.cast(total.dtype),)
 
 
-def scaled(g: Value, factor: Value) -> Values:
+def scaled(g: Value, *factors: Value) -> Values:
     g = g.widened()
-    return (g * factor.cast(g.dtype),)
+    for factor in factors:
+        g = g * factor.cast(g.dtype)
+    return (g,)
 
 
 def clamped(g: Value, limit: Value) -> Values:
@@ -125,14 +148,22 @@ def clamped(g: Value, limit: Value) -> Values:
     return (minimum(maximum(g, -limit), limit),)
 
 
-def squared_norm(g: Value) -> Values:
-    return ((g.widened() ** 2).sum().reshape((1,)),)
+def squared_norms(dtype: DType, g: Value) -> Values:
+    """Of `g`, and of `g` made tiny, which serves if the first overflows. One pass gives both."""
+    g = g.cast(dtype)
+    return tuple((x * x).sum().reshape((1,)) for x in (g, g * _TINY[dtype]))
 
 
-def shrinkage(limit: Value, *squared_norms: Value) -> Values:
-    """The factor, at most 1, that brings the joint norm within `limit`."""
-    norm = reduce(add, (x.cast(limit.dtype) for x in squared_norms)).map("sqrt")
-    return (limit / maximum(norm, limit),)
+def shrinkage(limit: Value, *sums: Value) -> Values:
+    """Two factors that together bring the joint norm within `limit`; their product may underflow.
+
+    `sums` are the results of `squared_norms`, in a row.
+    """
+    norm, tiny_norm = (reduce(add, sums[first::2]).map("sqrt") for first in (0, 1))
+    fits = norm < math.inf
+    unit = where(fits, norm.filled(1), _TINY[norm.dtype])
+    limit = limit.cast(norm.dtype)
+    return unit, limit / maximum(where(fits, norm, tiny_norm), limit * unit)
 
 
 # After it

@@ -153,3 +153,30 @@ class Scheduled:
             if setting:
                 setting.seen_by_step = True
         return setting
+
+
+class Present:
+    """An optimizer's attribute: a setting's value for the next update, a tensor of shape (1,)."""
+
+    def __init__(self, setting: str) -> None:
+        self._setting = setting
+
+    @overload
+    def __get__(self, optimizer: None, _owner: type) -> Self: ...
+
+    @overload
+    def __get__(self, optimizer: Optimizer, _owner: type) -> Tensor: ...
+
+    def __get__(self, optimizer: Optimizer | None, _owner: type) -> Any:
+        if optimizer is None:
+            return self
+        depend_on(optimizer)
+        setting = optimizer._settings[self._setting]
+        setting.catch_up()
+        return setting.tensor
+
+    def __set__(self, optimizer: Optimizer, number: Tensor) -> None:
+        if optimizer._settings[self._setting].is_zero:  # so the rule does not read the tensor
+            setattr(optimizer, self._setting, float(number))
+        else:
+            self.__get__(optimizer, type(optimizer)).copy_data(number)
