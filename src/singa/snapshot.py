@@ -14,14 +14,15 @@ from singa.tensor import Tensor, to_numpy
 
 __all__ = ["Snapshot"]
 
-_drafts: weakref.WeakValueDictionary[str, SnapshotDraft] = weakref.WeakValueDictionary()
+_writers: "weakref.WeakValueDictionary[str, _Writer]" = weakref.WeakValueDictionary()
 
 
 class Snapshot:
     """The files `<prefix>.bin` and `<prefix>.desc`, to write if `mode` is true, else to read.
 
-    What is written replaces the old files all at once: at `close`, at the end of a `with` block
-    that raised nothing, or when the object is dropped or the prefix is opened again.
+    What is written replaces the old files all at once, at `close` or at the end of a `with` block
+    that raised nothing. A writer that is dropped instead, or whose prefix is opened again, does
+    the same unless it may be incomplete: then it becomes `<prefix>.unfinished`.
     `buffer_size` is in MiB, and is no limit.
     """
 
@@ -29,12 +30,12 @@ class Snapshot:
         if isinstance(mode, str):  # "r" is true, and would overwrite the files
             raise TypeError(f"A Snapshot's mode is True to write or False to read, not {mode!r}.")
         self._prefix, self._capacity = os.path.abspath(prefix), buffer_bytes(buffer_size)
-        if earlier := _drafts.pop(self._prefix, None):
-            earlier.finish()
+        if earlier := _writers.pop(self._prefix, None):
+            earlier.finish_unclosed()
         self._draft = None
         if mode:
-            self._draft = _drafts[self._prefix] = SnapshotDraft(self._prefix, self._capacity)
-            weakref.finalize(self, _finish_unclosed, weakref.ref(self), self._draft, self._prefix)
+            self._draft = _writers[self._prefix] = _Writer(self._prefix, self._capacity)
+            weakref.finalize(self, _when_dropped, weakref.ref(self), self._draft)
         else:
             self._path = find_data_file(self._prefix)
 
@@ -51,6 +52,7 @@ class Snapshot:
             raise ValueError(
                 f"The snapshot {self._prefix} is not open for writing. Open it with mode True."
             )
+        failed_before, self._draft.has_failed = self._draft.has_failed, True
         if not isinstance(name, str) or not isinstance(tensor, Tensor):
             raise TypeError(
                 f"`write` takes a str and a Tensor, not {type(name).__name__} and "
@@ -58,6 +60,7 @@ class Snapshot:
             )
         array = to_numpy(tensor)
         self._draft.add(name, array if tensor.shape else np.zeros((), array.dtype))
+        self._draft.has_failed = failed_before
 
     def read(self) -> dict[str, Tensor]:
         """Every tensor by name, on the host and in the order written."""
@@ -75,16 +78,30 @@ class Snapshot:
         self.__exit__(None, None, None)
 
 
-def _finish_unclosed(snapshot: weakref.ref[Snapshot], draft: SnapshotDraft, prefix: str) -> None:
-    """A script that dies while writing must not put half a snapshot in place of a whole one."""
-    is_script_ending = snapshot() is not None and not hasattr(sys, "ps1")
-    error = getattr(sys, "last_value", None) if is_script_ending else None
-    if error and draft.is_open and any(map(os.path.exists, (f"{prefix}.bin", f"{prefix}.model"))):
-        draft.set_aside(spare := f"{prefix}.unfinished", error)
+class _Writer(SnapshotDraft):
+    """SINGA's programs never close a snapshot, and a caught exception leaves no trace on one."""
+
+    has_failed = False
+
+    def finish_unclosed(self) -> None:
+        prefix = self._prefix
+        if not self.is_open:
+            return
+        lacking = self.lacks()
+        has_old = any(map(os.path.exists, (f"{prefix}.bin", f"{prefix}.model")))
+        if not (lacking or (self.has_failed and has_old)):
+            self.finish()
+            return
+        self.set_aside(spare := f"{prefix}.unfinished")
+        cause = f"lacks {lacking[0]!r}" if lacking else "met an error"
         warnings.warn(
-            f"The program failed before closing the snapshot {prefix}, so the old one is kept. "
-            f"What was written is the snapshot {spare}.",
+            f"The new snapshot {prefix} {cause} and was not closed, so the old one is kept. What "
+            f"was written is the snapshot {spare}. Call `close` to replace the old one.",
             stacklevel=1,
         )
-    else:
-        draft.finish()
+
+
+def _when_dropped(snapshot: weakref.ref[Snapshot], writer: _Writer) -> None:
+    is_script_ending = snapshot() is not None and not hasattr(sys, "ps1")
+    writer.has_failed |= is_script_ending and hasattr(sys, "last_value")
+    writer.finish_unclosed()

@@ -102,10 +102,15 @@ def test_every_blob_that_does_not_fit_is_named(tmp_path):
         converter.load_caffe(PROTOTXT, edited_weights(tmp_path, edit))
 
 
-def test_a_layer_with_no_weights_is_reported(tmp_path):
+def test_a_layer_with_no_weights_is_refused_unless_partial(tmp_path):
     weights = edited_weights(tmp_path, lambda layers: setattr(layers["c2"], "name", "old"))
-    with pytest.warns(UserWarning, match=r"\['c2'\].*no use for \['old'\]"):
-        net = converter.load_caffe(PROTOTXT, weights)
+    with pytest.raises(ValueError, match=r"\['c2'\].*no use for \['old'\].*partial=True"):
+        converter.load_caffe(PROTOTXT, weights)
+    front = converter.CaffeConverter(PROTOTXT, param_path=weights)
+    with pytest.raises(ValueError, match="partial=True"):
+        front.convert_params(front.create_net())
+    front.convert_params(front.create_net(), partial=True)
+    net = converter.load_caffe(PROTOTXT, weights, partial=True)
     assert not tensor.to_numpy(net.get_params()["c2/weight"]).any()
 
 

@@ -64,6 +64,19 @@ def test_a_training_net_has_singas_layout_and_the_models_gradients(tmp_path):
     assert_close(found["c/weight"], expected["c/weight"].reshape(2, 2))
 
 
+def test_a_net_that_cannot_take_rgb_must_be_asked_for_bgr(tmp_path):
+    path, x = written(tmp_path, TRAINING), tensor.random((5, 3, 2, 2))
+    path.write_text(TRAINING.replace('top: "b" }', 'top: "b" slice_param { slice_point: 1 } }'))
+    model = converter.load_caffe(path, input_shapes={"data": x.shape})
+    model.save_caffemodel(tmp_path / "weights")
+    front = converter.CaffeConverter(path, None, x.shape[1:], tmp_path / "weights")
+    net = front.create_net()
+    with pytest.raises(ValueError, match=r"cannot be made to take RGB.*bgr=True"):
+        front.convert_params(net)
+    front.convert_params(net, bgr=True)
+    assert_close(net.forward(False, x), tensor.to_numpy(model.blobs(x, tensor.zeros((5,)))["fc"]))
+
+
 def test_the_files_come_as_messages():
     folder = FIXTURES / "train"
     paths = folder / "train_val.prototxt", folder / "solver.prototxt"

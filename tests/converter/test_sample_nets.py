@@ -100,8 +100,7 @@ def test_fillers_run_only_for_the_layers_that_the_caffemodel_lacks(tmp_path):
     new = converter.load_caffe(prototxt("new"))
 
     device.get_default_device().SetRandSeed(5)  # "new" repeats only if "old" draws nothing
-    with pytest.warns(UserWarning, match="'new'"):
-        both = converter.load_caffe(prototxt("old", "new"), tmp_path / "old.caffemodel")
+    both = converter.load_caffe(prototxt("old", "new"), tmp_path / "old.caffemodel", partial=True)
 
     for name, expected in (every_blob(old) | every_blob(new)).items():
         assert_close(every_blob(both)[name], tensor.to_numpy(expected), name, tolerance=0)

@@ -40,6 +40,16 @@ def test_five_steps_are_caffes(run):
     assert_five_steps(run, solver_for(run))
 
 
+def test_weights_that_lack_a_layer_need_partial(folder):
+    weights = caffe_pb2.NetParameter.FromString((folder / "initial.caffemodel").read_bytes())
+    first = next(layer for layer in weights.layer if layer.blobs)
+    name, first.name = first.name, "renamed"
+    (folder / "initial.caffemodel").write_bytes(weights.SerializeToString())
+    with pytest.raises(ValueError, match=rf"\['{name}'\].*partial=True"):
+        solver_for("sgd")
+    assert np.isfinite(solver_for("sgd", partial=True).step()["loss"])
+
+
 def test_five_steps_on_every_device(dev, use_graph):
     assert_five_steps("sgd_clip", solver_for("sgd_clip", device=dev, use_graph=use_graph))
 

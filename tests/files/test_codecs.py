@@ -1,5 +1,4 @@
 import json
-import warnings
 from io import BytesIO
 
 import numpy as np
@@ -98,25 +97,27 @@ def test_a_damaged_record_gives_an_error_or_an_image(samples):
     assert 0 < errors < 300
 
 
-@pytest.mark.filterwarnings("ignore:A CSV label", "ignore:The line")
-def test_csv_lines_match_singas(samples):
+def test_csv_lines_match_singas_where_those_lose_nothing(samples):
     cases = json.loads((samples / "csv/expected.json").read_text())
-    for case in cases["encode"]:
+    exact = {1: "0,1.234567e+06,1e-05,0.0001,3.1415927", 2: "1234567,100000,-0,1e+10"}
+    for n, case in enumerate(cases["encode"]):
         label = [] if case["label"] is None else [from_numpy([case["label"]])]
         data = [from_numpy(np.float32(case["data"])), *label]
-        assert io.CSVEncoder().encode(data) == case["line"].encode()
-    for case in cases["decode"]:
+        assert io.CSVEncoder().encode(data).decode() == exact.get(n, case["line"])
+    for case in cases["decode"][:4]:
         data, *label = map(to_numpy, io.CSVDecoder(case["has_label"]).decode(case["line"]))
         np.testing.assert_array_equal(data, np.float32(case["data"]), strict=True)
         assert [array.tolist() for array in label] == [[case["label"]]] * case["has_label"]
+    for case in cases["decode"][4:]:  # SINGA shifts their values
+        with pytest.raises(io.FormatError):
+            io.CSVDecoder(case["has_label"]).decode(case["line"])
     with io.TextFileReader(samples / "csv/rows.csv") as reader:
         assert [line.decode() for _, line in reader] == [c["line"] for c in cases["encode"][:2]]
 
 
 @pytest.mark.parametrize("line", ["3,1.5,-2\r", '"3","1.5","-2"', " 3.0 , 15E-1 , -2. ,,"])
-def test_csv_as_spreadsheets_save_it_reads_without_a_warning(line):
-    with warnings.catch_warnings(action="error"):
-        sample = io.CSVDecoder(has_label=True).decode(line)
+def test_csv_as_spreadsheets_save_it_is_read(line):
+    sample = io.CSVDecoder(has_label=True).decode(line)
     assert [to_numpy(t).tolist() for t in sample] == [[1.5, -2], [3]]
 
 
@@ -129,21 +130,16 @@ def test_csv_that_cannot_be_a_sample_is_refused(line):
         io.CSVDecoder(has_label=True).decode(line)
 
 
-def test_csv_losses_are_never_silent():
-    for line in ("1,,2", "1,2,abc", "1,2x", "2.5,1"):
-        with pytest.warns(UserWarning, match=line):
-            io.CSVDecoder(has_label=True).decode(line)
-    with pytest.warns(UserWarning, match="six digits"):
-        io.CSVEncoder().encode([from_numpy([1.0]), from_numpy([10**6])])
+@pytest.mark.parametrize("cell", ["", "abc", "2x", "1e39", "-1e999"])
+def test_a_cell_that_is_no_float32_is_named(cell):
+    with pytest.raises(io.FormatError, match=f"'{cell}' in cell 3"):
+        io.CSVDecoder(has_label=True).decode(f"1,2,{cell},4")
 
 
-def test_long_rows_and_special_numbers_read_back():
-    row = np.float32([np.nan, np.inf, -np.inf, *range(50_000)])
-    (data,) = io.CSVDecoder().decode(io.CSVEncoder().encode([from_numpy(row)]))
+def test_every_float_and_label_reads_back():
+    bits = np.random.default_rng(0).integers(0, 2**32, 50_000, np.uint32).view(np.float32)
+    row = np.float32([np.nan, np.inf, -np.inf, np.finfo("f4").max, *bits[np.isfinite(bits)]])
+    line = io.CSVEncoder().encode([from_numpy(row), from_numpy([2**31 - 1])])
+    data, label = io.CSVDecoder(has_label=True).decode(line)
     np.testing.assert_array_equal(to_numpy(data), row)
-
-
-def test_a_number_beyond_float32_is_named_in_a_warning():
-    with pytest.warns(UserWarning, match="'1e39,-inf,2' has numbers beyond float32") as told:
-        (values,) = io.CSVDecoder().decode("1e39,-inf,2")
-    assert len(told) == 1 and np.array(values).tolist() == [np.inf, -np.inf, 2]
+    assert int(label) == 2**31 - 1

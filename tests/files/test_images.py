@@ -3,10 +3,11 @@
 import struct
 import zlib
 from io import BytesIO
+from itertools import product
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from singa import io
 from singa.io._images import FORMATS, decode_image, image_size
@@ -49,6 +50,39 @@ def test_every_orientation_is_applied_unless_switched_off(kind, orientation):
     np.testing.assert_allclose(pixels(data), PICTURE.astype(int), atol=4)
     if kind != "TIFF":
         np.testing.assert_allclose(pixels(data, upright=False), stored.astype(int), atol=4)
+
+
+def exif_block(*entries):
+    """An entry is a tag, a type, a count and four bytes."""
+    table = b"".join(struct.pack("<HHI4s", *entry) for entry in entries)
+    return b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(entries)) + table + bytes(4)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:PIL")
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "WEBP"])
+def test_a_mistyped_exif_tag_does_not_matter(kind):
+    stored = Image.fromarray(STORED[6](PICTURE))
+    plain, turn = pixels(saved(stored, kind)), (0x0112, 3, 1, b"\6")
+    # Of the maker, the resolution and its unit, and the pointers to more tags.
+    for tag, kind_of_tag, count in product((271, 282, 296, 34665, 34853), range(14), (1, 2, 3)):
+        others = {282: (282, 3, 1, b"H"), 296: (296, 3, 1, b"\2")}
+        others[tag] = tag, kind_of_tag, count, b"72"[: count - 1]
+        found = pixels(saved(stored, kind, exif=exif_block(turn, *others.values())))
+        np.testing.assert_array_equal(found, np.rot90(plain, -1))
+    for exif in b"Exif\0\0junk", b"Exif\0\0II*\0\xff", exif_block((0x0112, 2, 2, b"x")):
+        np.testing.assert_array_equal(pixels(saved(stored, kind, exif=exif)), plain)
+
+
+def test_a_turned_picture_is_not_turned_again():
+    data = saved(Image.fromarray(PICTURE), "PNG", exif=exif_block((0x0112, 3, 1, b"\6")))
+    assert 0x0112 not in decode_image(data).getexif()
+
+
+def test_a_pngs_oversize_metadata_is_named():
+    (text := PngImagePlugin.PngInfo()).add_text("history", "x" * 2**21, zip=True)
+    for options in {"pnginfo": text}, {"icc_profile": bytes(2**21)}:
+        with pytest.raises(io.FormatError, match=r"limit of 1 MiB.*without its metadata"):
+            decode_image(saved(Image.fromarray(PICTURE), "PNG", **options))
 
 
 @pytest.mark.parametrize(

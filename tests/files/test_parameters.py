@@ -29,7 +29,7 @@ def test_singas_files_fill_the_parameters(samples, dev, name, use_pickle):
     parameters = {key: tensor.zeros(array.shape, dev) for key, array in arrays.items()}
     parameters["new/bias"] = tensor.ones((1,), dev)
     path = samples / f"feedforward/net_{name}"
-    assert load_parameters(path, parameters, use_pickle=use_pickle) == ["new/bias"]
+    load_parameters(path, parameters, use_pickle=use_pickle, partial=True)
     for key, array in {**arrays, "new/bias": [1]}.items():
         np.testing.assert_array_equal(tensor.to_numpy(parameters[key]), array)
 

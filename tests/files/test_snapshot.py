@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from itertools import permutations
 
 import numpy as np
@@ -116,7 +117,8 @@ def test_a_snapshot_is_finished_when_dropped_or_opened_again(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["s.bin", "s.desc"]
     snapshot = Snapshot(tmp_path / "s", True)
     snapshot.write("kept", tensor.ones((1,)))
-    assert list(read(tmp_path / "s")) == ["kept"]
+    snapshot.write("dropped", tensor.ones((1,)))
+    assert list(read(tmp_path / "s")) == ["kept", "dropped"]
     with pytest.raises(ValueError, match="not open for writing"):
         snapshot.write("late", tensor.ones((1,)))
 
@@ -132,18 +134,39 @@ def test_a_failure_leaves_the_old_snapshot(tmp_path):
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+@pytest.mark.parametrize(
+    ("names", "last_step"),
+    [("a", lambda _: 1 / 0), ("ab", lambda snapshot: snapshot.write("c", np.ones(1)))],
+)
+def test_a_writer_dropped_after_a_caught_exception_leaves_the_old(tmp_path, names, last_step):
+    def save(names, number, last_step=id):
+        snapshot = Snapshot(tmp_path / "s", True)
+        for name in names:
+            snapshot.write(name, tensor.ones((1,)) * number)
+        last_step(snapshot)
+
+    save("ab", 0)
+    save("ab", 1)
+    with pytest.warns(UserWarning, match="old one is kept"), suppress(ZeroDivisionError, TypeError):
+        save(names, 2, last_step)
+    assert read(tmp_path / "s") == {"a": 1, "b": 1}
+    assert read(tmp_path / "s.unfinished") == dict.fromkeys(names, 2)
+    save("a", 3, Snapshot.close)
+    assert read(tmp_path / "s") == {"a": 3}
+
+
 def test_a_script_that_dies_while_writing_loses_neither_snapshot(tmp_path):
     with Snapshot(tmp_path / "s", True) as snapshot:
         snapshot.write("old", tensor.ones((1,)))
     script = (
         "from singa import snapshot, tensor\n"
-        "s = snapshot.Snapshot('s', True); s.write('new', tensor.Tensor((1,))); 1 / 0"
+        "s = snapshot.Snapshot('s', True); s.write('old', tensor.Tensor((1,))); 1 / 0"
     )
 
     ended = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
 
     assert b"the old one is kept" in ended.stderr
-    assert [*read(tmp_path / "s"), *read(tmp_path / "s.unfinished")] == ["old", "new"]
+    assert [read(tmp_path / name)["old"].item() for name in ("s", "s.unfinished")] == [1, 0]
     assert len(list(tmp_path.iterdir())) == 3
 
 

@@ -78,12 +78,21 @@ def test_misuse_is_explained(kind, tmp_path):
 
 
 def test_text_files_match_singas(samples, tmp_path):
-    written, records = expected(samples, "text")
+    _, records = expected(samples, "text")
     with io.TextFileWriter(tmp_path / "a") as writer:
-        assert [writer.write(*record) for record in written] == [True, True, False, True, True]
+        assert all(writer.write(*record) for record in records)  # one is empty
     assert (tmp_path / "a").read_bytes() == (samples / "text/lines.txt").read_bytes()
     with io.TextFileReader(samples / "text/lines.txt") as reader:
         assert (list(reader), reader.count()) == (records, len(records))
+
+
+@pytest.mark.parametrize("value", ["two\nparts", "ended\n", "\ufeffmarked", b"\xff\xfe"])
+def test_a_text_value_that_would_not_read_back_is_refused(tmp_path, value):
+    with io.TextFileWriter(tmp_path / "a") as writer:
+        with pytest.raises(ValueError, match=r"read back.* write a BinFile"):
+            writer.write("", value)
+        writer.write("", "next")
+    assert (tmp_path / "a").read_bytes() == b"next\n"
 
 
 def test_text_as_editors_save_it(tmp_path):

@@ -59,7 +59,7 @@ def test_training_reaches_every_offset_and_only_the_mirrors_that_are_set(dev, ac
 def test_misuse_is_explained():
     with pytest.raises(NotImplementedError, match="zca_whitening"):
         io.ImageTransformer().setup(io_pb2.TransformerConf(zca_whitening=True))
-    with pytest.warns(UserWarning, match="both"):
+    with pytest.raises(ValueError, match="both"):
         io.ImageTransformer(resize_height=3)
     with pytest.raises(ValueError, match="does not fit an image of height 4 and width 5"):
         io.ImageTransformer(crop_shape=(5, 4)).apply(True, from_numpy(CHW))

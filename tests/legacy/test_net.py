@@ -239,7 +239,7 @@ def test_a_saved_snapshot_lists_what_singas_does(dev, tmp_path):
 
 
 @pytest.mark.parametrize("use_pickle", [False, True])
-def test_loading_is_all_or_nothing_and_warns_of_missing_names(dev, tmp_path, use_pickle):
+def test_loading_is_all_or_nothing_unless_partial(dev, tmp_path, use_pickle):
     source, wider, longer = saved_net(dev), saved_net(dev, 4), saved_net(dev)
     expected, before = randomize(source.param_values()), arrays(wider.param_values())
     source.save(tmp_path / "net", use_pickle=use_pickle)
@@ -248,9 +248,12 @@ def test_loading_is_all_or_nothing_and_warns_of_missing_names(dev, tmp_path, use
     np.testing.assert_equal(arrays(wider.param_values()), before)
 
     longer.add(layer.Dense("extra", 2))
-    with pytest.warns(UserWarning, match="lacks extra/weight, extra/bias"):
+    before = arrays(longer.param_values())
+    with pytest.raises(ValueError, match=r"lacks extra/weight, extra/bias.*partial=True"):
         longer.load(tmp_path / "net", use_pickle=use_pickle)
-    np.testing.assert_equal(arrays(longer.param_values()[:-2]), expected)
+    np.testing.assert_equal(arrays(longer.param_values()), before)
+    longer.load(tmp_path / "net", use_pickle=use_pickle, partial=True)
+    np.testing.assert_equal(arrays(longer.param_values()), [*expected, *before[-2:]])
 
 
 def test_two_parameters_of_one_name_are_not_saved(dev, tmp_path):

@@ -1,5 +1,6 @@
 """DLPack, flat views and shapes written as text."""
 
+import ctypes
 import gc
 import weakref
 
@@ -94,6 +95,26 @@ class Elsewhere:
 def test_memory_that_cannot_be_borrowed_is_refused(x, error, message):
     with pytest.raises(error, match=message):
         tensor.from_dlpack(x)
+
+
+@pytest.mark.parametrize("device_type", [3, 11])
+def test_pinned_host_memory_is_shared(device_type):
+    array = np.zeros(3, np.float32)
+
+    class Pinned:
+        def __dlpack_device__(self):
+            return device_type, 0
+
+        def __dlpack__(self, **_):
+            capsule = array.__dlpack__(max_version=(1, 0))
+            signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+            pointer = signature(("PyCapsule_GetPointer", ctypes.pythonapi))
+            start = pointer(capsule, b"dltensor_versioned")
+            ctypes.c_int.from_address(start + 40).value = device_type  # its place in DLPack 1
+            return capsule
+
+    tensor.from_dlpack(Pinned()).set_value(2)
+    assert array.tolist() == [2, 2, 2]
 
 
 def test_memory_that_cannot_be_lent_is_refused():

@@ -72,6 +72,19 @@ def test_the_config_gives_classes_and_num_classes_a_new_head(weights, tmp_path):
     np.testing.assert_array_equal(tensor.to_numpy(net.body.stem.conv.W), weights["conv1.weight"])
 
 
+@pytest.mark.parametrize(
+    ("trained", "tested", "used"), [(176, 224, (224, 0.965)), (224, 288, (224, 0.875))]
+)
+def test_weights_trained_on_small_pictures_get_their_test_size(
+    weights, tmp_path, trained, tested, used
+):
+    settings = {"input_size": [3, trained, trained], "test_input_size": [3, tested, tested]}
+    settings |= {"crop_pct": 0.875, "test_crop_pct": 0.965, "mean": [0] * 3, "std": [1] * 3}
+    folder = twins.publish(tmp_path, weights, {"pretrained_cfg": settings})
+    found = zoo.create("resnet18", pretrained=folder).preprocessing
+    assert (found.size, found.crop) == used
+
+
 def test_weights_that_do_not_fit_are_all_named(weights, tmp_path):
     wrong = weights | {"extra.bias": noise(2), "bn1.weight": noise(5)}
     del wrong["layer3.0.downsample.1.running_var"]
@@ -110,9 +123,10 @@ def test_missing_and_damaged_files_are_named(tmp_path):
         zoo.create("resnet18", pretrained=tmp_path)
 
 
-def test_a_failed_download_points_to_a_folder(monkeypatch):
+@pytest.mark.parametrize("kind", [OSError, Exception])  # httpx's errors are no OSError
+def test_a_failed_download_points_to_a_folder(monkeypatch, kind):
     def fail(*_):
-        raise OSError("no network")
+        raise kind("no network")
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", fail)
     with pytest.raises(ConnectionError, match=r"(?s)timm/resnet18.*no network.*--weights"):

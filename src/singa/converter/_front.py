@@ -1,6 +1,5 @@
 """SINGA's `CaffeConverter`, which gives a `FeedForwardNet`."""
 
-import warnings
 from collections.abc import Sequence
 from itertools import count
 from typing import Any
@@ -65,16 +64,21 @@ class CaffeConverter:
         _add_layers(net, body, built)
         return net
 
-    def convert_params(self, net: FeedForwardNet) -> None:
-        """Copy the caffemodel into a net from `create_net`, which then takes RGB, not BGR."""
+    def convert_params(
+        self, net: FeedForwardNet, *, partial: bool = False, bgr: bool = False
+    ) -> None:
+        """Copy the caffemodel into a net from `create_net`, which then takes RGB unless `bgr`.
+
+        If `partial`, fillers set the layers that the caffemodel lacks.
+        """
         weights = Caffemodel(self._path("param_path"))
         body, built, _ = self._build(weights.holders)
-        load_weights(built.layers, [weights])
+        load_weights(built.layers, [weights], partial=partial)
         targets = {x.name: x for x in net.layers if isinstance(x, NamedCaffeLayer)}
         sources = [layer for layer in built.layers if layer.blobs]
         if absent := [x.message.name for x in sources if x.message.name not in targets]:
             raise ValueError(f"The net lacks the layers {absent}. Make it with `create_net`.")
-        takers = _colour_takers(body)
+        takers = set() if bgr else _colour_takers(body)
         for source in sources:
             target = targets[source.message.name]
             for blob, tensor in zip(source.blobs, source.tensors, strict=True):
@@ -178,12 +182,14 @@ def _readers(body: Plan, name: str) -> list[Message]:
 
 
 def _colour_takers(body: Plan) -> set[str]:
-    """The convolutions that read the colour image, if nothing else does."""
+    """The convolutions that read the colour image."""
     for name, shape in body.inputs.items():
         if len(shape) == 4 and shape[1] == 3:
             readers = _readers(body, name)
             if all((x.type, x.convolution_param.group) == ("Convolution", 1) for x in readers):
                 return {layer.name for layer in readers}
-            message = f"Not only convolutions read {name!r}, so the converted net still takes BGR."
-            warnings.warn(message, stacklevel=3)
+            raise ValueError(
+                f"Not only convolutions read {name!r}, so the net cannot be made to take RGB. Pass "
+                "`bgr=True`, and give it Caffe's order of channels."
+            )
     return set()

@@ -134,11 +134,13 @@ def load_caffe(
     level: int = 0,
     stages: Sequence[str] = (),
     input_shapes: Mapping[str, Sequence[int]] | None = None,
+    partial: bool = False,
 ) -> CaffeNet:
     """A Caffe net as a model in evaluation mode. Without `caffemodel`, fillers set the weights.
 
     `phase`, `level` and `stages` choose the layers. `input_shapes` replace the declared ones, so a
-    Data layer's database need not be at hand.
+    Data layer's database need not be at hand. If `partial`, fillers also set the layers that
+    `caffemodel` lacks.
     """
     phases = {"TRAIN": TRAIN, "TEST": TEST}
     if str(phase).upper() not in phases:
@@ -151,5 +153,5 @@ def load_caffe(
         return CaffeNet(planned, get_default_device())
     weights = Caffemodel(caffemodel)
     net = CaffeNet(planned, get_default_device(), stored=weights.holders)
-    load_weights(net._layers, [weights])
+    load_weights(net._layers, [weights], partial=partial)
     return net

@@ -34,7 +34,8 @@ Outputs = dict[str, Array]
 class CaffeSolver:
     """Trains `net` on its Data layers. The `test_nets` share its weights.
 
-    `weights` is a caffemodel to start from, in place of any that the file names.
+    `weights` is a caffemodel to start from, in place of any that the file names. If `partial`,
+    fillers set the layers that it lacks.
     """
 
     def __init__(
@@ -44,6 +45,7 @@ class CaffeSolver:
         *,
         device: Device | None = None,
         use_graph: bool = True,
+        partial: bool = False,
     ) -> None:
         text = read_solver(prototxt)
         p = self._settings = text.message
@@ -56,9 +58,8 @@ class CaffeSolver:
             raise FormatError(f"{training.path} has no loss to train on. Add a loss layer.")
         self.net = CaffeNet(training, self._device)
         named = (existing(text.path, x.strip()) for names in p.weights for x in names.split(","))
-        load_weights(
-            self.net._layers, list(map(Caffemodel, named if weights is None else [weights]))
-        )
+        files = list(map(Caffemodel, named if weights is None else [weights]))
+        load_weights(self.net._layers, files, partial=partial)
         self.test_nets = [CaffeNet(plan, self._device, self.net) for plan in tests]
         self._optimizer = CaffeOptimizer(p, self.net._parameters)
         self._nets = self.net, *self.test_nets

@@ -1,7 +1,6 @@
 """Copying blobs between a caffemodel and a net's layers, by layer name."""
 
 import os
-import warnings
 from collections.abc import Iterable, Sequence
 
 from singa._core.errors import ShapeError
@@ -27,9 +26,10 @@ class Caffemodel:
         self.holders = [layer.name for layer in self.layers if layer.blobs]
 
 
-def load_weights(layers: Sequence[CaffeLayer], files: Sequence[Caffemodel]) -> None:
-    """Load each caffemodel in turn, and warn of the layers that none of them holds."""
-    loaded, unused = set(), []
+def load_weights(
+    layers: Sequence[CaffeLayer], files: Sequence[Caffemodel], *, partial: bool = False
+) -> None:
+    """Load each caffemodel in turn. Unless `partial`, they must hold every layer between them."""
     owners = [layer for layer in layers if layer.blobs]
     names = {layer.message.name for layer in owners}
     for file in files:
@@ -38,20 +38,26 @@ def load_weights(layers: Sequence[CaffeLayer], files: Sequence[Caffemodel]) -> N
                 f"{file.path} has weights for none of the net's layers: it has {file.holders}, and "
                 f"the net needs {sorted(names)}. Give the caffemodel that goes with the prototxt."
             )
-        loaded |= copy_blobs(file.path, file.layers, layers)
-        unused += [name for name in file.holders if name not in names]
-    missing = [x.message.name for x in owners if not loaded.issuperset(map(id, x.tensors))]
-    if files and missing:
-        others = f" The net has no use for {unused}." if unused else ""
-        warnings.warn(
-            f"No weights for the layers {missing} are in {', '.join(x.path for x in files)}, so "
-            f"they keep their fillers' values.{others}",
-            stacklevel=3,
+    held = {name for file in files for name in file.holders}
+    found = {id(tensor) for x in owners if x.message.name in held for tensor in x.tensors}
+    missing = [
+        x.message.name
+        for x in owners
+        if not (x.message.blobs or found.issuperset(map(id, x.tensors)))
+    ]
+    if files and missing and not partial:
+        others = f" The net has no use for {sorted(held - names)}." if held - names else ""
+        raise FormatError(
+            f"No weights for the layers {missing} are in {', '.join(x.path for x in files)}."
+            f"{others} Correct the names, or, to fine-tune, pass `partial=True`, which starts "
+            "those layers from their fillers."
         )
+    for file in files:
+        copy_blobs(file.path, file.layers, layers)
 
 
-def copy_blobs(path: str, stored: Iterable[Message], layers: Sequence[CaffeLayer]) -> set[int]:
-    """Copy all, or none if any does not fit. Returns the ids of the tensors that were set."""
+def copy_blobs(path: str, stored: Iterable[Message], layers: Sequence[CaffeLayer]) -> None:
+    """Copy all, or none if any does not fit."""
     by_name = {layer.message.name: layer for layer in sorted(layers, key=lambda x: len(x.blobs))}
     copies, problems = [], []
     for source in stored:
@@ -66,11 +72,10 @@ def copy_blobs(path: str, stored: Iterable[Message], layers: Sequence[CaffeLayer
             if problem := misfit(found, blob.shape):
                 problems.append(f"{source.name}/{blob.role} {problem}")
     if problems:
-        remedy = "Correct the prototxt, or rename those layers to start them from their fillers."
+        remedy = "Correct the prototxt, or rename those layers and pass `partial=True`."
         raise ShapeError(listing(f"{path} does not fit the net", problems, remedy))
     for tensor, found in copies:
         tensor.copy_from_numpy(blob_array(found, tensor.shape))
-    return {id(tensor) for tensor, _ in copies}
 
 
 def as_caffemodel(name: str, layers: Sequence[CaffeLayer]) -> Message:

@@ -1,7 +1,6 @@
 """Turning samples, lists of tensors, into the values of records and back."""
 
 import re
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +14,7 @@ from singa.io._image_records import ImageRecord, encode_jpeg, encode_record
 from singa.io._transform import check_conf, check_order
 from singa.tensor import Tensor, from_numpy, to_numpy
 
-_LABEL = re.compile(rb'[\s"]*([-+]?\d+)(?:\.0*(?![\de]))?')
+_LABEL = re.compile(rb"([-+]?\d+)(?:\.0*)?")
 _NUMBER = re.compile(rb"(?i)[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|(?:inf(?:inity)?|nan)\b)")
 # Forms that would be read as other numbers.
 _REFUSED = {
@@ -23,6 +22,7 @@ _REFUSED = {
     re.compile(rb'"[^",]*\d,\d[^"]*"'): "a comma within a number. Write 1234.5, with a point only",
     re.compile(rb"[\r\n]"): "a line break within it. Save the file with LF or CRLF line ends",
 }
+_OVERFLOW = 2.0**128 - 2.0**103  # the least that float32 rounds to infinity
 _PADDING = b' \t\r\n"'
 
 
@@ -99,23 +99,22 @@ class JPGDecoder(Decoder):
 
 
 class CSVEncoder(Encoder):
-    """Writes the label, then the flattened values, with commas between and six digits each."""
+    """Writes the label, then the flattened values, with commas between. Nothing is rounded."""
 
     def encode(self, data: Sequence[Tensor]) -> bytes:
         values, label = _unpack(data)
-        numbers = values.reshape(-1).tolist()
-        if label is not None:
-            numbers.insert(0, label)
-            if abs(label) >= 10**6:
-                warnings.warn("A CSV label of over six digits will not read back.", stacklevel=2)
-        return b",".join(b"%g" % number for number in numbers)
+        labels = [] if label is None else [str(label)]
+        return ",".join([*labels, *map(_spelt, values.reshape(-1))]).encode()
+
+
+def _spelt(number: Any) -> str:
+    """SINGA's six digits, or more where those would give another number."""
+    short = f"{float(number):g}"
+    return short if type(number)(float(short)) == number else str(number)
 
 
 class CSVDecoder(Decoder):
-    """Reads a line of numbers with commas between, the first a whole one if `has_label`.
-
-    Like SINGA's, it passes over what is not a number, but it warns when it does.
-    """
+    """Reads a line of numbers with commas between, the first a whole one if `has_label`."""
 
     def __init__(self, has_label: bool = False) -> None:
         self.has_label = has_label
@@ -127,32 +126,35 @@ class CSVDecoder(Decoder):
     def decode(self, value: bytes | str) -> list[Tensor]:
         line = as_bytes(value, "value")
         subject = f"The line {line[:60].decode(errors='replace')!r}"
-        rest, label = line.rstrip(_PADDING + b","), None
         for pattern, problem in _REFUSED.items():
             if pattern.search(line.strip()):
                 raise FormatError(f"{subject} has {problem}.")
+        cells = [cell.strip(_PADDING) for cell in line.rstrip(_PADDING + b",").split(b",")]
+        label, first = None, int(self.has_label)
         if self.has_label:
-            if not (start := _LABEL.match(rest)) or not -(2**31) <= float(start[1]) < 2**31:
+            if not (whole := _LABEL.fullmatch(cells[0])) or not -(2**31) <= float(whole[1]) < 2**31:
                 raise FormatError(
-                    f"{subject} does not begin with a label, a whole number of 32 bits. "
-                    "Remove it if it is a header or blank, or turn `has_label` off."
+                    f"{subject} does not begin with a label, a whole number of 32 bits in plain "
+                    "digits. Remove it if it is a header or blank, or turn `has_label` off."
                 )
-            label, rest = int(float(start[1])), rest[start.end() :].lstrip(_PADDING)
-        pieces = rest.removeprefix(b"," if self.has_label else b"").split(b",")
-        pieces = [piece.strip(_PADDING) for piece in pieces]
-        numbers = [float(number[0]) for number in map(_NUMBER.match, pieces) if number]
-        if not numbers:
+            label = int(float(whole[1]))
+        if not any(cells[first:]):
             raise FormatError(f"{subject} has no values. Remove it if it is a header or blank.")
-        if self.has_label and not rest.startswith(b","):
-            warnings.warn(f"{subject} is misread: its label is not a whole number.", stacklevel=2)
-        elif not all(map(_NUMBER.fullmatch, pieces)):
-            message = f"{subject} has empty cells or text, which are passed over."
-            warnings.warn(message, stacklevel=2)
-        with np.errstate(over="ignore"):
-            values = np.array(numbers, FLOAT32)
-        if np.isinf(values).sum() > rest.lower().count(b"inf"):
-            warnings.warn(f"{subject} has numbers beyond float32, read as infinite.", stacklevel=2)
-        return _pack(values, label)
+        for place, cell in enumerate(cells[first:], first + 1):
+            if fault := _not_float32(cell):
+                raise FormatError(f"{subject} has {cell[:20]!r} in cell {place}, {fault}.")
+        return _pack(np.array(list(map(float, cells[first:])), FLOAT32), label)
+
+
+def _not_float32(cell: bytes) -> str | None:
+    if not _NUMBER.fullmatch(cell):
+        return (
+            "which is no number. Write `nan` for a missing value, remove a header, or read a table "
+            "with text through `singa.data`"
+        )
+    if abs(float(cell)) >= _OVERFLOW and b"inf" not in cell.lower():
+        return "which is beyond float32. Rescale the column"
+    return None
 
 
 def _unpack(data: Sequence[Tensor]) -> tuple[Array, int | None]:

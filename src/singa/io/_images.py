@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import io
 import os
+import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
@@ -23,6 +24,17 @@ SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
     | {".pbm", ".pgm", ".ppm", ".pnm"}
 )
+_ORIENTATION = 0x0112
+_TURNS = {
+    2: "FLIP_LEFT_RIGHT",
+    3: "ROTATE_180",
+    4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE",
+    6: "ROTATE_270",
+    7: "TRANSVERSE",
+    8: "ROTATE_90",
+}
+_ORIENTING = "exif", "Raw profile type exif", "xmp", "XML:com.adobe.xmp"  # keys of `Image.info`
 
 
 def decode_image(
@@ -65,7 +77,7 @@ def _opened(source: PathLike | bytes, name: str | None) -> Iterator[Image]:
         if file.seekable() and not file.seek(0, os.SEEK_END):  # Pillow seeks back
             raise FormatError(f"{name} is an empty file. Copy or download it again.")
         try:
-            image = Image.open(file, formats=FORMATS)
+            image = _identified(file)
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError(f"It is {image.width} x {image.height}.")
             yield image
@@ -75,20 +87,52 @@ def _opened(source: PathLike | bytes, name: str | None) -> Iterator[Image]:
             raise FormatError(f"{name} {_explain(error)}") from error
 
 
+def _identified(file: BinaryIO) -> Image:
+    from PIL import Image, JpegImagePlugin, UnidentifiedImageError
+
+    try:
+        return Image.open(file, formats=FORMATS)
+    except UnidentifiedImageError:
+
+        class Jpeg(JpegImagePlugin.JpegImageFile):
+            def _read_dpi_from_exif(self) -> None:
+                """Pillow takes a JPEG for no image if its resolution is one character of text."""
+
+        with suppress(SyntaxError, OSError):
+            file.seek(0)
+            return Jpeg(file)
+        raise
+
+
 def _decode(image: Image, mode: str, min_side: int | None, upright: bool) -> Image:
-    from PIL import Image, ImageOps
+    from PIL import Image
 
     if min_side:
         image.draft(None, (min_side, min_side))
     image.load()
     if upright:
-        ImageOps.exif_transpose(image, in_place=True)
+        image = _upright(image)
     if image.mode.startswith(("I", "F")):
         image = Image.fromarray(_eight_bit(np.asarray(image)))
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
     return image if image.mode == mode else image.convert(mode)
+
+
+def _upright(image: Image) -> Image:
+    """Pillow's `exif_transpose` writes the tags again, and fails on any that is mistyped."""
+    from PIL.Image import Transpose
+
+    try:
+        turn = _TURNS.get(image.getexif().get(_ORIENTATION, 1))
+    except (SyntaxError, ValueError, struct.error):  # viewers show such a picture as it is stored
+        return image
+    if turn is None:
+        return image
+    turned = image.transpose(Transpose[turn])
+    turned.info = {key: item for key, item in image.info.items() if key not in _ORIENTING}
+    return turned
 
 
 def _eight_bit(levels: Array) -> Array:
@@ -106,4 +150,9 @@ def _explain(error: Exception) -> str:
         return f"is past the limit of {MAX_PIXELS:,} pixels. {error} Scale it down first."
     if isinstance(error, UnidentifiedImageError):
         return f"is not an image in a known format ({', '.join(FORMATS)}). Convert or replace it."
+    if "MAX_TEXT_" in str(error):
+        return (
+            "has a colour profile or text past the limit of 1 MiB for each compressed piece, and "
+            "64 MiB in all. Its pixels may be sound: save it again without its metadata."
+        )
     return f"cannot be decoded: {str(error).rstrip('.')}. Replace it."

@@ -42,11 +42,10 @@ def load_parameters(
     parameters: Mapping[str, Tensor],
     buffer_size: int = 10,
     use_pickle: bool = False,
-) -> list[str]:
-    """Fill `parameters` in place, and return the names that the file lacks.
-
-    After an error no parameter has changed. It is an error if the file has none of the names.
-    """
+    *,
+    partial: bool = False,
+) -> None:
+    """Fill `parameters` in place: all, or if `partial` at least one. An error changes none."""
     path, stored = _read(os.fspath(path), buffer_bytes(buffer_size), use_pickle)
     stored.pop(_VERSION_KEY, None)
     found: dict[str, Array] = {}
@@ -63,9 +62,13 @@ def load_parameters(
             f"{path} has none of the net's parameters: it begins with {list(stored)[:3]}, and the "
             f"net with {list(parameters)[:3]}. Name the layers as they were when it was saved."
         )
+    if not partial and (missing := [name for name in parameters if name not in found]):
+        raise FormatError(
+            f"{path} lacks {', '.join(missing)}. Name the layers as they were when it was saved, "
+            "or pass `partial=True` to leave those as they are."
+        )
     for name, array in found.items():
         parameters[name].copy_from_numpy(array)
-    return [name for name in parameters if name not in found]
 
 
 def _read(path: str, capacity: int, use_pickle: bool) -> tuple[str, dict[str, Array | int]]:

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from math import ceil, prod
 from pathlib import Path
 from typing import Self
@@ -179,14 +179,25 @@ class SnapshotDraft:
             with replacing(description) as file:
                 file.write("".join([f"SINGA VERSION: {VERSION}\n", *self._lines.values()]).encode())
 
-    def set_aside(self, prefix: str, error: BaseException) -> None:
+    def lacks(self) -> list[str]:
+        """The names in the old snapshot, as far as it can be read, that have not been written."""
+        names: list[str] = []
+        with suppress(FileNotFoundError, FormatError):
+            path = find_data_file(self._prefix)
+            with open(path, "rb") as file:
+                names += (
+                    key.decode(errors="replace") for _, key, _ in walk(file, path, load=False)
+                )
+        return [name for name in names if name not in self._lines]
+
+    def set_aside(self, prefix: str) -> None:
         """Leave the old files as they are, and keep what was written under another prefix."""
         try:
             self._drain()
             with open(self._draft.name, "rb") as written, replacing(f"{prefix}.bin") as spare:
                 shutil.copyfileobj(written, spare)
         finally:
-            self.finish(error)
+            self.finish(InterruptedError())
 
     def _drain(self) -> None:
         self._draft.write(self._buffer.getbuffer())

@@ -35,7 +35,7 @@ class TextFileReader(Reader):
 
 
 class TextFileWriter(Writer):
-    """Writes each value and a `\\n`. Keys are dropped, and empty values are not written."""
+    """Writes each value and a `\\n`. Keys are dropped, and an empty value is a blank line."""
 
     def __init__(self, path: PathLike, mode: str = "create") -> None:
         super().__init__(path, mode)
@@ -46,9 +46,18 @@ class TextFileWriter(Writer):
                 self._file.write(b"\n")
 
     def _write(self, key: bytes, value: bytes) -> bool:
-        if value:
-            self._file.write(value + b"\n")
-        return bool(value)
+        if b"\n" in value:
+            raise ValueError(
+                f"The value {value[:60]!r} has a line break, so it would read back from "
+                f"{self.path} as several records. Remove that, or write a BinFile."
+            )
+        if not self._file.tell() and value.startswith((BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE)):
+            raise ValueError(
+                f"The first value of {self.path} begins with a byte order mark, so it would not "
+                "read back. Remove that, or write a BinFile."
+            )
+        self._file.write(value + b"\n")
+        return True
 
     def _flush(self) -> None:
         self._file.flush()

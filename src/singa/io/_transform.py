@@ -1,6 +1,5 @@
 """Resizing, cropping and mirroring one image tensor, on whichever device it is."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -134,7 +133,7 @@ class ImageTransformer(Transformer):
         if len(crop_shape) not in (0, 2):
             raise ShapeError(f"`crop_shape` is (height, width), not {tuple(crop_shape)}.")
         if bool(resize_height) != bool(resize_width):
-            warnings.warn("Resizing needs both `resize_height` and `resize_width`.", stacklevel=2)
+            raise ValueError("Resizing needs both `resize_height` and `resize_width`. Give both.")
         self.image_dim_order = check_order(image_dim_order)
         self.resize_height, self.resize_width = resize_height, resize_width
         self.crop_shape = tuple(crop_shape)

@@ -1,7 +1,6 @@
 """`FeedForwardNet`: running its layers forward and backward, and its parameters' files."""
 
 import os
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
@@ -196,16 +195,16 @@ class FeedForwardNet:
 
         save_parameters(f, self._parameters(), buffer_size, use_pickle)
 
-    def load(self, f: Path, buffer_size: int = 10, use_pickle: bool = False) -> None:
-        """Fill the parameters from such a file, with a warning for any that it lacks.
+    def load(
+        self, f: Path, buffer_size: int = 10, use_pickle: bool = False, *, partial: bool = False
+    ) -> None:
+        """Fill the parameters from such a file. If `partial`, any that it lacks keep their values.
 
         After an error no parameter has changed.
         """
         from singa.io._parameters import load_parameters
 
-        if missing := load_parameters(f, self._parameters(), buffer_size, use_pickle):
-            message = f"{os.fspath(f)} lacks {', '.join(missing)}, which keep their values."
-            warnings.warn(message, stacklevel=2)
+        load_parameters(f, self._parameters(), buffer_size, use_pickle, partial=partial)
 
     def _parameters(self) -> dict[str, Tensor]:
         parameters: dict[str, Tensor] = {}

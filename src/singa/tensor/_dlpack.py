@@ -18,6 +18,7 @@ from singa.tensor._reads import note_read
 from singa.tensor._transfer import moved
 
 DEVICE_TYPES = {CPP: 1, CUDA: 2, OPENCL: 4}  # DLPack's, by `Device.lang`
+_PINNED = 3, 11  # host memory that CUDA or ROCm has locked in place
 HOST = (DEVICE_TYPES[CPP], 0)
 
 
@@ -107,4 +108,5 @@ def borrow(x: Any) -> Value:
             f"from_dlpack needs an array with `__dlpack__`, such as NumPy's or PyTorch's, but got "
             f"{type(x).__name__}."
         )
-    return _exchange(int(x.__dlpack_device__()[0])).borrow(x)
+    kind = int(x.__dlpack_device__()[0])
+    return _exchange(DEVICE_TYPES[CPP] if kind in _PINNED else kind).borrow(x)

@@ -21,7 +21,7 @@ _SUFFIXES = {"W": "weight", "scale": "weight", "b": "bias", "tokens": ""}  # oth
 
 def load(net: Classifier, weights: Path, config: Path, *, architecture: str, shape: Shape) -> None:
     """Give a new `net` the weights, with a head of their size, their classes and preprocessing."""
-    described = read_config(config, architecture) if config.is_file() else None
+    described = read_config(config, architecture, shape[-1]) if config.is_file() else None
     arrays = _read(weights)
     publisher, names = _closest_layout(net, arrays)
     if publisher == "timm" and described is None:

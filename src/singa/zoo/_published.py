@@ -22,7 +22,7 @@ def download(repository: str) -> tuple[Path, Path]:
 
     try:
         config, weights = (Path(hf_hub_download(repository, name)) for name in (CONFIG, WEIGHTS))
-    except OSError as error:
+    except Exception as error:  # its HTTP and Xet clients raise types of their own
         raise ConnectionError(
             f"Cannot download {repository} from Hugging Face: {error}\nTry again, or name a folder "
             f"that has its {WEIGHTS} and {CONFIG}, with `pretrained=` or --weights."
@@ -40,7 +40,7 @@ def in_folder(folder: str | os.PathLike[str]) -> tuple[Path, Path]:
     return weights, Path(folder, CONFIG)
 
 
-def read_config(path: Path, architecture: str) -> Config:
+def read_config(path: Path, architecture: str, usual_size: int) -> Config:
     """timm's description of its weights, which must be those of `architecture`."""
     try:
         config = dict(json.loads(path.read_bytes()))
@@ -50,7 +50,7 @@ def read_config(path: Path, architecture: str) -> Config:
         if not isinstance(names, list | None):
             raise ValueError("label_names is not a list")
         classes = tuple(map(str, names)) if names else None
-        return Config(_preprocessing(dict(config["pretrained_cfg"])), classes)
+        return Config(_preprocessing(dict(config["pretrained_cfg"]), usual_size), classes)
     except (ValueError, TypeError, KeyError, RecursionError) as error:
         cause = f"it has no entry {error}" if isinstance(error, KeyError) else str(error)
         raise ValueError(
@@ -58,7 +58,11 @@ def read_config(path: Path, architecture: str) -> Config:
         ) from error
 
 
-def _preprocessing(settings: dict[str, Any]) -> Preprocessing:
+def _preprocessing(settings: dict[str, Any], usual_size: int) -> Preprocessing:
+    """Weights that were trained on smaller pictures than usual are meant for their test size."""
+    if "test_input_size" in settings and min(settings["input_size"][1:]) < usual_size:
+        tested = (key for key in ("input_size", "crop_pct") if f"test_{key}" in settings)
+        settings = settings | {key: settings[f"test_{key}"] for key in tested}
     channels, height, width = settings["input_size"]
     if channels != 3 or height != width or settings.get("crop_mode", "center") != "center":
         raise ValueError("its input is not a square from the centre of an RGB image")
