@@ -16,14 +16,14 @@ DRAW = """
 """
 
 
-def test_c1_an_unwritable_cache_costs_one_warning(tmp_path):
+def test_an_unwritable_cache_costs_one_warning(tmp_path):
     (tmp_path / "file").touch()
     out, err = programs.run(DRAW, SINGA_CACHE_DIR=tmp_path / "file" / "cache")
     assert int(out.split()[1]) > 1
     assert err.count("Set SINGA_CACHE_DIR") == 1
 
 
-def test_c2_racing_writers_leave_whole_entries_and_damaged_ones_are_rebuilt(tmp_path):
+def test_racing_writers_leave_whole_entries_and_damaged_ones_are_rebuilt(tmp_path):
     racers = [programs.start(DRAW, SINGA_CACHE_DIR=tmp_path) for _ in range(3)]
     (total,) = {programs.finish(racer)[0].split()[0] for racer in racers}
     assert programs.run(DRAW, SINGA_CACHE_DIR=tmp_path)[0] == f"{total} 0"
@@ -45,7 +45,7 @@ def test_c2_racing_writers_leave_whole_entries_and_damaged_ones_are_rebuilt(tmp_
         (jit.llvmlite, "__version__", "0.0"),
     ],
 )
-def test_c3_the_key_covers_the_cpu_and_the_compiler(monkeypatch, owner, name, other):
+def test_the_key_covers_the_cpu_and_the_compiler(monkeypatch, owner, name, other):
     own = jit.host_jit().identity
     monkeypatch.setattr(owner, name, other)
     assert jit.Jit().identity != own

@@ -27,7 +27,7 @@ def test_programs_for_ever_new_image_sizes_hold_bounded_memory(monkeypatch):
     assert cpu.GetAllocatedMem() - before < 3 << 20
 
 
-def test_t4_freeing_a_tensor_runs_no_python_code_in_which_ctrl_c_would_be_lost():
+def test_freeing_a_tensor_runs_no_python_code_in_which_ctrl_c_would_be_lost():
     cpu, calls = device.get_default_device(), []
     x = tensor.ones((1000,))
     before, profiler = cpu.GetAllocatedMem(), sys.getprofile()

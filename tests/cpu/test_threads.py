@@ -51,7 +51,7 @@ V1 = "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_"
         ("4:cpu,cpuacct:/", {V1 + "quota_us": "-1", V1 + "period_us": "100000"}, 48),
     ],
 )
-def test_t1_the_default_is_the_least_of_cores_mask_and_quota(
+def test_the_default_is_the_least_of_cores_mask_and_quota(
     tmp_path, monkeypatch, line, files, expected
 ):
     monkeypatch.setattr(os, "cpu_count", lambda: 96)
@@ -63,7 +63,7 @@ def test_a_containers_memory_limit_counts(tmp_path):
     assert usable_memory(cgroup(tmp_path, "0::/", {"sys/fs/cgroup/memory.max": "1000"})) == 1000
 
 
-def test_t1_the_user_can_override_the_thread_count():
+def test_the_user_can_override_the_thread_count():
     source = "from singa import device; print(device.get_num_threads())"
     assert programs.run(source, SINGA_NUM_THREADS=5)[0] == "5"
     with pytest.raises(ValueError, match="from 1 to"):
@@ -85,7 +85,7 @@ def test_results_are_the_same_bits_with_any_number_of_threads(threads):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_t2_parent_and_child_both_compute_after_a_fork():
+def test_parent_and_child_both_compute_after_a_fork():
     source = """
     product()
     if (child := os.fork()) == 0:
@@ -96,7 +96,7 @@ def test_t2_parent_and_child_both_compute_after_a_fork():
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_t2_a_fork_while_another_thread_sets_up_the_compiler():
+def test_a_fork_while_another_thread_sets_up_the_compiler():
     source = """
     import signal, threading
     from singa._backends.cpu import jit
@@ -114,7 +114,7 @@ def test_t2_a_fork_while_another_thread_sets_up_the_compiler():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
-def test_t3_idle_workers_sleep_and_wake_again():
+def test_idle_workers_sleep_and_wake_again():
     source = """
     def running():
         tasks = [open(f"/proc/self/task/{t}/stat").read() for t in os.listdir("/proc/self/task")]
@@ -131,7 +131,7 @@ def test_t3_idle_workers_sleep_and_wake_again():
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
-def test_t4_ctrl_c_leaves_a_long_replay_and_the_library_still_works():
+def test_ctrl_c_leaves_a_long_replay_and_the_library_still_works():
     source = """
     import signal
     from singa import device
@@ -157,7 +157,7 @@ def test_t4_ctrl_c_leaves_a_long_replay_and_the_library_still_works():
     assert programs.finish(process)[0] == "300.0"
 
 
-def test_n7_every_thread_flushes_subnormals_and_the_caller_gets_its_mode_back(threads):
+def test_every_thread_flushes_subnormals_and_the_caller_gets_its_mode_back(threads):
     threads(3)
     x = np.full((700, 700), 1e-21, np.float32)
     for y in compute(cpu, True, lambda x: (x * x, matmul(x, x)), x):
