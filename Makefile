@@ -1,7 +1,7 @@
 # Each target makes the virtual environment that it needs.
 PYTHON ?= python3
 
-.PHONY: demo docs test test-gpu lint bench fuzz dist image image-test
+.PHONY: demo docs test test-gpu test-simulated-gpu test-lowest test-arm lint bench fuzz dist image image-test
 
 demo: .venv/demo/ready
 	.venv/demo/bin/singa train
@@ -17,6 +17,14 @@ test-gpu:
 	$(PYTHON) -c "from singa import device; print(device.device_query(0, verbose=True))"
 	SINGA_TEST_DEVICES=cuda $(PYTHON) -m pytest -q -n 12 -k "cuda or nvrtc"
 	$(PYTHON) benchmarks/gpu.py
+
+# The tests, with the lowest version allowed of each dependency.
+test-lowest: .venv/lowest/ready
+	.venv/lowest/bin/pytest $(PYTEST_FLAGS)
+
+# The CPU's kernels on an emulated 64-bit Arm processor.
+test-arm: .venv/arm/ready
+	.venv/arm/bin/python -m pytest tests/kernels tests/cpu $(PYTEST_FLAGS)
 
 # mypy reads the optional parts' types.
 lint: .venv/everything/ready
@@ -65,4 +73,18 @@ EXTRAS_everything = [test,peers,all,browser,docs,nvrtc,schemas]
 	$(PYTHON) -m venv .venv/$*
 	.venv/$*/bin/python -m pip install --quiet --editable '.$(EXTRAS_$*)'
 	.venv/$*/bin/python -m compileall -q src
+	touch $@
+
+# onnx is left out, since it needs more than our lowest protobuf and ml_dtypes. The last install
+# lowers whatever another dependency has raised.
+LOWEST = .venv/lowest/bin/uv pip install --quiet --python .venv/lowest --resolution lowest-direct
+.venv/lowest/ready: pyproject.toml
+	$(PYTHON) -m venv --clear .venv/lowest
+	.venv/lowest/bin/python -m pip install --quiet hypothesis pytest uv
+	$(LOWEST) --editable '.[lmdb,mpi,opencl,serve]'
+	$(LOWEST) --upgrade --no-deps --requirements pyproject.toml
+	touch $@
+
+.venv/arm/ready: pyproject.toml packaging/arm.sh
+	packaging/arm.sh .venv/arm $(PYTHON) -m pip
 	touch $@

@@ -16,7 +16,8 @@ def test_the_conda_recipe_has_the_wheels_version_and_requirements():
 
     assert f"  version: {singa.__version__}\n" in recipe
     assert python == f"    - python {PROJECT['requires-python']}"
-    assert {line[6:].replace(" ", "") for line in others} == set(PROJECT["dependencies"])
+    everywhere = {each for each in PROJECT["dependencies"] if ";" not in each}
+    assert {line[6:].replace(" ", "") for line in others} == everywhere
 
 
 def test_the_installation_page_names_every_extra():

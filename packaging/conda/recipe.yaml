@@ -28,14 +28,14 @@ requirements:
     - jinja2 >=3.1
     - llvmlite >=0.45
     - ml_dtypes >=0.5,<0.7
-    - numpy >=2.1
+    - numpy >=2.2.5
     - pillow >=11.3
     - platformdirs >=4
     - pooch >=1.8
     - protobuf >=5
     - rich >=13
     - safetensors >=0.5
-    - typer >=0.15
+    - typer >=0.18
 
 tests:
   - requirements:
