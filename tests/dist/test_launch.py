@@ -124,3 +124,13 @@ def test_bad_input_in_workers_is_reported_plainly(table, tmp_path):
     status, _, err = finish(start(command, cwd=tmp_path))
     assert status == 2 and "A batch of 1 cannot give a sample to each of 2 ranks" in err, err
     assert "Traceback" not in err and not (tmp_path / "runs").exists()
+
+
+def test_the_only_task_of_a_slurm_step_can_start_workers(table, tmp_path, monkeypatch):
+    """As in the shell of `srun --pty bash`."""
+    for name in ("JOBID", "NNODES", "TASKS_PER_NODE", "STEP_NUM_TASKS"):
+        monkeypatch.setenv(f"SLURM_{name}", "1")
+    monkeypatch.setenv("SLURM_NODELIST", "localhost")
+    command = [*SINGA, "train", "--data", table, "--epochs", 1, "--workers", 2]
+    status, out, err = finish(start(command, cwd=tmp_path))
+    assert status == 0 and "Workers: 2" in out, err

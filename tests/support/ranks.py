@@ -9,6 +9,7 @@ from pathlib import Path
 from support.optional import need
 
 TESTS = Path(__file__).parents[1]
+SEARCH_PATH = os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")]))
 SINGA = [sys.executable, "-m", "singa"]
 
 
@@ -17,7 +18,7 @@ def start(command, cwd=None):
     return subprocess.Popen(
         list(map(str, command)),
         cwd=cwd,
-        env={**os.environ, "PYTHONPATH": str(TESTS)},
+        env={**os.environ, "PYTHONPATH": SEARCH_PATH},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,

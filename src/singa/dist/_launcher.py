@@ -13,13 +13,16 @@ from singa._core.extras import install
 from singa.dist._world import launched_size, need_mpi
 
 _PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
+# Inside a cluster's allocation, MPICH would otherwise ask the scheduler to start the ranks.
+_ON_THIS_MACHINE = {"HYDRA_LAUNCHER": "fork", "HYDRA_RMK": "user"}
 
 
 def run_ranks(count: int, script: str | None, arguments: Sequence[str]) -> int:
     """The job's exit status. Signals reach the launcher through us alone, and so only once."""
     words = json.dumps([script, *arguments])  # as one, since mpiexec gives ":" a meaning
     command = [_mpiexec(), "-n", str(count), sys.executable, "-P", "-m", "singa.dist._rank", words]
-    job, received = subprocess.Popen(command, start_new_session=True), []
+    job = subprocess.Popen(command, env=os.environ | _ON_THIS_MACHINE, start_new_session=True)
+    received = []
 
     def pass_on(number: int, _frame: object) -> None:
         received.append(number)

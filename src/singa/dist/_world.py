@@ -16,8 +16,12 @@ _GRACE_SECONDS = 1.0
 
 
 def launched_size() -> int:
-    """The number of ranks that a launcher has started, or 0 with no launcher."""
-    return next((int(os.environ[name]) for name in _SIZE_VARIABLES if name in os.environ), 0)
+    """The number of ranks that a launcher has started, or 0 if this process is on its own.
+
+    A launcher's only task, such as the shell of `srun --pty bash`, is on its own.
+    """
+    sizes = (int(os.environ.get(name) or 0) for name in _SIZE_VARIABLES)
+    return next((size for size in sizes if size > 1), 0)
 
 
 def need_mpi() -> None:
@@ -28,7 +32,7 @@ def need_mpi() -> None:
 @cache
 def world() -> Communicator:
     """All ranks of this job. The first call waits for the others."""
-    if (size := launched_size()) <= 1:
+    if not (size := launched_size()):
         return Communicator()
     need_mpi()
     from singa.dist._mpi import MpiCommunicator
