@@ -13,6 +13,7 @@ from singa._backends.cpu import CppCPU
 from singa._backends.cpu.threads import MOST_THREADS
 from singa._backends.cuda import platform as _cuda
 from singa._backends.opencl import platform as _opencl
+from singa._core import settings
 from singa._core.errors import DeviceError
 from singa._runtime import Block, Device
 
@@ -75,7 +76,7 @@ def get_device(name: str) -> Device:
             f"There is no device called {name!r}. Use cpu, cuda or opencl, or one such as cuda:1; "
             "`singa devices` lists them."
         )
-    return (create_cuda_gpu_on if kind == "cuda" else create_opencl_device)(int(number or 0))
+    return (_open_card if kind == "cuda" else create_opencl_device)(int(number or 0))
 
 
 def enable_lazy_alloc(enable: bool) -> None:
@@ -143,37 +144,54 @@ def device_query(id: int, verbose: bool = False) -> str:
     return _cuda.describe(id, verbose)
 
 
-def create_cuda_gpu() -> CudaGPU:
+def create_cuda_gpu() -> Device:
     """CUDA card 0."""
     return create_cuda_gpu_on(0)
 
 
-def create_cuda_gpu_on(device_id: int) -> CudaGPU:
-    """The CUDA card with this id."""
-    from singa._backends.cuda.device import CudaGPU
-
-    return CudaGPU(device_id)
+def create_cuda_gpu_on(device_id: int) -> Device:
+    """The CUDA card with this id, or the device that `SINGA_REPLACE_CUDA` names."""
+    return create_cuda_gpus_on([device_id])[0]
 
 
-def create_cuda_gpus(num: int | Iterable[int], init_size: int = 0) -> list[CudaGPU]:
+def create_cuda_gpus(num: int | Iterable[int], init_size: int = 0) -> list[Device]:
     """The first `num` cards that can be opened, or those in a list of ids."""
     if isinstance(num, Iterable):
         return create_cuda_gpus_on(num, init_size)
-    ids = get_gpu_ids()
+    ids = range(num) if settings.cuda_replacement() else get_gpu_ids()
     if not 0 <= operator.index(num) <= len(ids):
-        remedy = _cuda.find().remedy or f"Ask for 0 to {len(ids)}."
+        remedy = _remedy_without_cards() or f"Ask for 0 to {len(ids)}."
         raise DeviceError(f"Cannot open {num} CUDA card(s): {len(ids)} can be used. {remedy}")
     return create_cuda_gpus_on(ids[:num], init_size)
 
 
-def create_cuda_gpus_on(device_ids: Iterable[int], init_size: int = 0) -> list[CudaGPU]:
-    """These cards, each with `init_size` MiB set aside for its tensors. More is taken as needed."""
+def create_cuda_gpus_on(device_ids: Iterable[int], init_size: int = 0) -> list[Device]:
+    """These cards, each with `init_size` MiB set aside for its tensors. More is taken as needed.
+
+    The device that `SINGA_REPLACE_CUDA` names, if it is set, takes the place of every card.
+    """
     if operator.index(init_size) < 0:
         raise ValueError(f"init_size must be 0 MiB or more, but is {init_size}.")
-    cards = [create_cuda_gpu_on(id) for id in device_ids]
+    ids = list(map(operator.index, device_ids))
+    if replacement := settings.cuda_replacement():
+        return [get_device(replacement)] * len(ids)
+    if ids and (remedy := _remedy_without_cards()):
+        raise DeviceError(f"There is no device cuda:{ids[0]}. {remedy}")
+    cards = list(map(_open_card, ids))
     for card in cards if init_size else ():
         card.reserve(operator.index(init_size) << 20)
-    return cards
+    return [*cards]
+
+
+def _open_card(id: int) -> CudaGPU:
+    from singa._backends.cuda.device import CudaGPU
+
+    return CudaGPU(id)
+
+
+def _remedy_without_cards() -> str:
+    remedy = _cuda.find().remedy
+    return remedy and f"{remedy} To run this program on the CPU, set SINGA_REPLACE_CUDA=cpu."
 
 
 # OpenCL

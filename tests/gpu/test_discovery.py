@@ -3,11 +3,14 @@ import os
 import pickle
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from singa import device, singa_wrap
+from singa._backends.cuda import platform
 from singa._cli import main
+from support.devices import device_names
 from support.optional import everything_is_required, need
 
 WITHOUT_DEVICES = """
@@ -21,6 +24,26 @@ for ask in device.create_cuda_gpu, lambda: device.create_cuda_gpus(1), device.Op
     except AssertionError as error:
         print(error)
 assert _cli.main(["devices"]) == 0
+"""
+
+FOR_A_CARD = """
+import numpy as np
+from singa import autograd, device, layer, opt, tensor
+
+dev = device.create_cuda_gpu_on(3)
+assert device.create_cuda_gpus(2, 512) == device.create_cuda_gpus_on([0, 1]) == [dev, dev]
+assert device.create_cuda_gpu() is dev
+print(dev)
+dev.SetRandSeed(0)
+points = np.random.default_rng(0).normal(size=(50, 2)).astype(np.float32)
+x, y = tensor.Tensor((50, 2), dev), tensor.from_numpy((points[:, 0] > 0).astype(np.int32))
+x.copy_from_numpy(points)
+y.to_device(dev)
+linear, sgd, autograd.training = layer.Linear(2), opt.SGD(2.0), True
+for _ in range(30):
+    loss = autograd.softmax_cross_entropy(linear(x), y)
+    sgd(loss)
+    print(tensor.to_numpy(loss)[0])
 """
 
 
@@ -40,6 +63,32 @@ def test_without_the_extras_counts_are_zero_and_errors_say_what_to_install():
     hide = "import sys; sys.modules.update(dict.fromkeys(['cupy', 'cuda', 'pyopencl']))"
     text = output_of(hide + WITHOUT_DEVICES)
     assert (text.count(".[cuda]"), text.count(".[opencl]")) == (3, 2)
+
+
+def test_without_a_card_the_error_names_the_variable_that_replaces_it(monkeypatch):
+    monkeypatch.setattr(platform, "find", lambda: platform.Found(0, None, "No driver."))
+    for ask in device.create_cuda_gpu, lambda: device.create_cuda_gpus(2):
+        with pytest.raises(RuntimeError, match=r"No driver\. .* SINGA_REPLACE_CUDA=cpu"):
+            ask()
+    monkeypatch.setenv("SINGA_REPLACE_CUDA", "gpu")
+    with pytest.raises(ValueError, match="must be cpu, opencl or"):
+        device.create_cuda_gpu()
+
+
+@pytest.mark.parametrize("name", [name for name in device_names() if "cuda" not in name])
+def test_a_script_for_a_card_trains_on_its_replacement(name):
+    shown, *losses = output_of(FOR_A_CARD, SINGA_REPLACE_CUDA=name).split()
+    assert shown == repr(device.get_device(name))
+    assert float(losses[-1]) < float(losses[0]) / 4
+
+
+def test_a_card_too_old_for_nvrtc_is_refused_before_it_is_opened(monkeypatch):
+    card = {"name": b"Tesla V100", "major": 7, "minor": 0}
+    runtime = SimpleNamespace(getDeviceProperties=lambda id: card)
+    monkeypatch.setattr(platform, "find", lambda: platform.Found(100, runtime))
+    with pytest.raises(RuntimeError, match=r"Tesla V100.* 7\.0, but CUDA 13 needs 7\.5.* OpenCL"):
+        device.create_cuda_gpu_on(99)
+    assert device.get_gpu_ids() == []
 
 
 def test_without_drivers_counts_are_zero_and_errors_say_what_to_install(tmp_path):
@@ -98,6 +147,7 @@ def test_cuda_cards_are_counted_and_described(cuda):
         device.create_cuda_gpus(999)
 
 
+@pytest.mark.real_card
 def test_init_size_sets_memory_aside(cuda):
     cuda.Reset()
     device.create_cuda_gpus_on([cuda.id()], init_size=300)

@@ -1,6 +1,7 @@
 """The environment variables that the library reads."""
 
 import os
+import re
 from pathlib import Path
 
 
@@ -19,6 +20,16 @@ def thread_count() -> int | None:
     if text and not (text.isdecimal() and int(text) > 0):
         raise ValueError(f"SINGA_NUM_THREADS must be a whole number from 1 up, but is {text!r}.")
     return int(text) if text else None
+
+
+def cuda_replacement() -> str | None:
+    """`SINGA_REPLACE_CUDA`, if it is set: the device that `create_cuda_gpu` gives instead."""
+    text = os.environ.get("SINGA_REPLACE_CUDA", "").strip().lower()
+    if text and not re.fullmatch(r"cpu|opencl(:\d+)?", text):
+        raise ValueError(
+            f"SINGA_REPLACE_CUDA must be cpu, opencl or one such as opencl:1, but is {text!r}."
+        )
+    return text or None
 
 
 def winograd() -> bool:

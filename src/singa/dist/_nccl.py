@@ -75,7 +75,7 @@ class NcclCommunicator(Communicator):
             )
         self.rank = self.local_rank = rank
         self.size = self.local_size = size
-        self._card = Card(device.create_cuda_gpu_on(rank), name, rank, size)
+        self._card = Card(device.CudaGPU(rank), name, rank, size)
 
     def start_sum_of(self, x: Value) -> Finish:
         on_card = x.owner is self._card.gpu
