@@ -8,7 +8,7 @@ demo: .venv/demo/ready
 
 # `make test ENV=everything` adds every optional part, and PyTorch and JAX as oracles.
 ENV ?= test
-test: .venv/$(ENV)/ready
+test: .venv/$(ENV)/ready $(if $(filter everything,$(ENV)),.venv/everything/cudnn)
 	.venv/$(ENV)/bin/pytest -n auto --dist worksteal $(PYTEST_FLAGS)
 
 # For a CUDA machine, perhaps with no network: it uses the packages that $(PYTHON) already has.
@@ -17,6 +17,12 @@ test-gpu:
 	$(PYTHON) -c "from singa import device; print(device.device_query(0, verbose=True))"
 	SINGA_TEST_DEVICES=cuda $(PYTHON) -m pytest -q -n 12 -k "cuda or nvrtc"
 	$(PYTHON) benchmarks/gpu.py
+
+# The kernels' tests and the demo, on simulated CUDA cards with no system toolkit in sight.
+SIMULATED = PYTHONPATH=tests .venv/simulated/bin/python -m support.simulated_card
+test-simulated-gpu: .venv/simulated/ready .venv/simulated/cudnn
+	SINGA_TEST_DEVICES=cuda $(SIMULATED) pytest -q -k cuda -m "not real_card" tests/gpu tests/kernels
+	$(SIMULATED) singa train --device cuda --epochs 1
 
 # The tests, with the lowest version allowed of each dependency.
 test-lowest: .venv/lowest/ready
@@ -64,6 +70,7 @@ image-test:
 
 EXTRAS_dist = [release]
 EXTRAS_test = [test]
+EXTRAS_simulated = [test,nvrtc]
 EXTRAS_fuzz = [fuzz]
 EXTRAS_docs = [docs]
 EXTRAS_bench = [peers]
@@ -73,6 +80,11 @@ EXTRAS_everything = [test,peers,all,browser,docs,nvrtc,schemas]
 	$(PYTHON) -m venv .venv/$*
 	.venv/$*/bin/python -m pip install --quiet --editable '.$(EXTRAS_$*)'
 	.venv/$*/bin/python -m compileall -q src
+	touch $@
+
+# cuDNN's frontend, for the simulated card. Its dependencies are large, and serve other operations.
+.venv/%/cudnn: .venv/%/ready
+	.venv/$*/bin/python -m pip install --quiet --no-deps --upgrade nvidia-cudnn-frontend
 	touch $@
 
 # onnx is left out, since it needs more than our lowest protobuf and ml_dtypes. The last install

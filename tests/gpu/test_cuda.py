@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 from singa import device, tensor
+from singa._backends.cuda.cublas import Cublas
 from singa._backends.cuda.cudnn import Cudnn
 from singa._ops import matmul
 from singa._tape import Variable
 from singa._tape.replay import Replayer
 from support.optional import need
 from support.training_steps import Net, losses_of
-from support.values import small_integers
+from support.values import compute, lying_in, small_integers
 
 
 def test_a_captured_graph_serves_blocks_that_move(cuda, monkeypatch):
@@ -38,6 +39,19 @@ def test_a_captured_graph_serves_blocks_that_move(cuda, monkeypatch):
         np.testing.assert_array_equal(cuda.read(x._value), expected * 2)
 
 
+@pytest.mark.parametrize("left", [(0, 1, 2), (0, 2, 1), (1, 0, 2)], ids=str)
+@pytest.mark.parametrize("right", [(0, 1, 2), (0, 2, 1)], ids=str)
+@pytest.mark.parametrize("sizes", [(3, 5, 7, 2), (1, 5, 7, 2), (2, 1, 7, 1), (2, 4, 1, 3)], ids=str)
+def test_cublas_takes_each_layout(cuda, monkeypatch, left, right, sizes):
+    calls, multiply = [], Cublas.multiply
+    monkeypatch.setattr(Cublas, "multiply", lambda *call: calls.append(multiply(*call)))
+    batch, rows, depth, columns = sizes
+    a = lying_in(left, small_integers(0, batch, rows, depth))
+    b = lying_in(right, small_integers(1, batch, depth, columns))
+    np.testing.assert_array_equal(compute(cuda, True, matmul, a, b)[0], a.astype(float) @ b)
+    assert calls
+
+
 def test_convolutions_use_cudnn_and_agree_without_it(cuda, monkeypatch):
     need("cudnn")
     served, run = set(), Cudnn.run
@@ -48,6 +62,17 @@ def test_convolutions_use_cudnn_and_agree_without_it(cuda, monkeypatch):
     assert losses_of(Net(), cuda) == pytest.approx(with_it, rel=1e-3)
 
 
+def test_the_shared_kernels_serve_when_cudnn_fails_to_plan(cuda, monkeypatch):
+    def fail(_graph):
+        raise RuntimeError("no engine")
+
+    expected = losses_of(Net(), cuda)
+    monkeypatch.setattr(need("cudnn").pygraph, "build_plans", fail)
+    monkeypatch.setattr(cuda.backend.cudnn, "_graphs", {})
+    with pytest.warns(RuntimeWarning, match="a slower kernel runs it: no engine"):
+        assert losses_of(Net(), cuda) == pytest.approx(expected, rel=1e-3)
+
+
 def test_another_thread_can_use_the_card(cuda):
     losses = []
     thread = threading.Thread(target=lambda: losses.extend(losses_of(Net(), cuda)))
@@ -56,6 +81,7 @@ def test_another_thread_can_use_the_card(cuda):
     assert losses == losses_of(Net(), cuda)
 
 
+@pytest.mark.real_card
 def test_dlpack_shares_memory_both_ways(cuda):
     cupy = need("cupy")
     with cupy.cuda.Device(cuda.id()):
