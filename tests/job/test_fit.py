@@ -321,15 +321,13 @@ def test_resuming_something_else_is_refused_and_changes_nothing(change, message)
 
 
 def test_parameters_that_could_not_be_saved_are_refused_at_the_start():
+    outside = layer.Linear(7)
+
     class Hidden(Linear):
-        def __init__(self):
-            super().__init__()
-            self.unnamed = [layer.Linear(7)]
-
         def forward(self, x):
-            return self.linear(self.unnamed[0](x))
+            return self.linear(outside(x))
 
-    with pytest.raises(ValueError, match="register_layers"):
+    with pytest.raises(ValueError, match="Assign their layers"):
         Hidden().fit(X, Y, out="run")
     assert not os.listdir()
 

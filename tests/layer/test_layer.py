@@ -173,7 +173,8 @@ def test_tensors_are_named_by_their_path_from_the_outermost_layer(x):
     assert net.own.name == "mine"
     names = ["block.early.W", "block.early.b", "block.late.scale", "block.late.bias"]
     assert list(net.get_params()) == names
-    assert list(net.get_states()) == [*names, "block.late.running_mean", "block.late.running_var"]
+    statistics = ["block.late.running_mean", "block.late.running_var"]
+    assert list(net.get_states()) == [*names, *statistics]
     assert early.get_params() == {"block.early.W": early.W, "block.early.b": early.b}
 
 
@@ -211,14 +212,6 @@ def test_two_parameters_of_one_name_are_refused():
         net.get_params()
 
 
-def test_layers_in_a_list_have_no_path_but_train(x):
-    autograd.training = True
-    net = Holder(parts=[layer.Linear(1)])
-    loss = autograd.reduce_sum(net.parts[0](x))
-    assert net.get_params() == {}
-    assert {p.name for p, _ in autograd.backward(loss)} == {"W", "b"}
-
-
 def test_states_round_trip_through_a_users_overrides(x):
     source, target = (layer.Sequential(Scale(), layer.BatchNorm2d()) for _ in range(2))
     assert source.get_states() == {}
@@ -237,7 +230,7 @@ def test_states_round_trip_through_a_users_overrides(x):
 def test_set_params_takes_keywords_and_part_of_the_names():
     net = Holder(fc=layer.Linear(3, 2))
     net.fc.set_params(W=np.ones((3, 2)), b=[[1, 2]])
-    net.set_params({"fc.W": np.arange(6), "other.W": np.zeros(1)})
+    net.set_params({"fc.W": np.arange(6)})
     np.testing.assert_array_equal(net.fc.W, [[0, 1], [2, 3], [4, 5]])
     np.testing.assert_array_equal(net.fc.b, [1, 2])
 
@@ -249,6 +242,8 @@ def test_set_params_takes_keywords_and_part_of_the_names():
         (lambda net: net.set_states({"W": np.ones((3, 2)), "b": [1]}), r"b has shape \(2,\)"),
         (lambda net: net.set_params(W=np.ones((3, 2)), b=["1", "2"]), "b needs .* real numbers"),
         (lambda net: net.set_params(w=np.ones((3, 2))), "named 'w'. Its names are W, b"),
+        (lambda net: net.set_params({"b": [1, 1], "w": np.ones((3, 2))}), "named 'w'"),
+        (lambda net: net.set_states({"b": [1, 1], "w": np.ones((3, 2))}), "named 'w'"),
         (lambda net: net.set_params({"fc.W": np.ones((3, 2))}), "named 'fc.W'"),
         (lambda net: layer.Linear(2).set_params(net.get_params()), "none yet"),
     ],
@@ -324,6 +319,14 @@ def test_a_sublayer_refuses_a_dict_that_holds_only_its_siblings_names(setter):
     pair.online, pair.target = layer.Linear(2, 2), layer.Linear(2, 2)
     with pytest.raises(ValueError, match=r"no parameter named 'online\.W'.*target\.W"):
         getattr(pair.target, setter)(pair.online.get_params())
+
+
+def test_a_sublayer_takes_its_own_names_from_a_whole_dict_and_refuses_misspelt_ones():
+    pair = Holder(first=layer.Linear(2, 2), second=layer.Linear(2, 2))
+    pair.first.set_params({"first.b": [1, 2], "second.b": [3, 4]})
+    np.testing.assert_array_equal([pair.first.b, pair.second.b], [[1, 2], [0, 0]])
+    with pytest.raises(ValueError, match=r"named 'first\.w'"):
+        pair.first.set_params({"first.b": [1, 2], "first.w": np.ones((2, 2))})
 
 
 def test_an_override_may_hand_a_sublayer_only_the_names_of_others():

@@ -162,11 +162,11 @@ def test_summary(dev):
     net.again = net.out
     net.extras = [tensor.Tensor((1000,), dev, stores_grad=True)]
     assert repr(net.summary()).splitlines() == [
-        "Layer       Type         Shapes                 Parameters",
-        "hidden      Linear       W (7, 6)                       42",
-        "norm        BatchNorm2d  scale (6,), bias (6,)          12",
-        "drop        Dropout",
-        "out         Linear       W (6, 3), b (3,)               21",
-        "(in lists)                                           1,000",
+        "Layer    Type         Shapes                 Parameters",
+        "(model)  Small        extras.0 (1000,)            1,000",
+        "hidden   Linear       W (7, 6)                       42",
+        "norm     BatchNorm2d  scale (6,), bias (6,)          12",
+        "drop     Dropout",
+        "out      Linear       W (6, 3), b (3,)               21",
         "1,075 parameters, 1,072 trainable; all states take 4,348 bytes",
     ]

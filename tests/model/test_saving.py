@@ -260,7 +260,3 @@ def test_what_cannot_be_saved_is_explained(dev, form, tmp_path):
     with pytest.raises(ValueError, match=r"name 'out\.W'"):
         net.save_states(tmp_path / "a", {"out.W": net.out.b})
     assert not list(tmp_path.iterdir())
-    net.listed = [layer.Linear(2)]
-    net.listed[0](batch(dev)[0])
-    with pytest.warns(UserWarning, match="2 of Small's parameters are not saved"):
-        save(net, form, tmp_path / "a")

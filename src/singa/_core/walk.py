@@ -31,6 +31,7 @@ class Found(NamedTuple):
     item: Any
     path: str  # from the root: "blocks.0.W"
     owner: Any  # the nearest object around it that is the root or of a wanted kind
+    name: str  # the end of the path, from the owner
     holder: Any  # the owner, or a wrapper within it; None inside a function
     attribute: str  # of the holder: the item itself, or containers around it
     is_direct: bool  # whether the path is made of the attributes of wanted objects alone
@@ -41,7 +42,7 @@ def walk(
     kinds: tuple[type, ...],
     leaves: tuple[type, ...] = (),
     *,
-    enters: Callable[[Any], bool] = lambda _: True,
+    enters: Callable[[Found], bool] = lambda _: True,
     skips: Callable[[Any, str], bool] = lambda _owner, _name: False,
 ) -> Iterator[Found]:
     """The objects of `kinds` and the wrappers within `root`, once each, and `leaves` at each place.
@@ -49,12 +50,12 @@ def walk(
     Direct paths come first, depth first, so an item's first path is direct if any is. The walk
     stays out of the wanted objects that `enters` refuses, and out of attributes that it `skips`.
 
-    A wrapper is an object of any class that is neither Python's nor Lionet's, or whose class sets
-    `_is_wrapper`. Functions hold what they capture, but no wrappers. Of data, only wanted objects
-    and leaves with `stores_grad` count, unless its first item holds such a thing further in.
+    A wrapper is a namespace, or an object whose class is neither Python's nor derived from one of
+    Lionet's. Functions hold what they capture, but no wrappers. Of data, only wanted objects and
+    leaves with `stores_grad` count, unless its first item holds such a thing further in.
     """
     seen = {id(root): root}
-    waiting = deque([Found(root, "", root, root, "", True)])
+    waiting = deque([Found(root, "", root, "", root, "", True)])
     while waiting:
         first = waiting.popleft()
         stack = [(first, iter(_contents(first.item, first.item is root, kinds, leaves)))]
@@ -74,7 +75,7 @@ def walk(
                 elif is_wanted:
                     seen[id(item)] = item
                     yield found
-                    if enters(item):
+                    if enters(found):
                         stack.append((found, iter(attributes(item))))
                         break
                 elif read is not attributes or found.holder is not None:
@@ -98,11 +99,13 @@ def attributes(item: object) -> Contents:
 def _inside(outer: Found, is_owner: bool, name: str, item: object) -> Found:
     path, around = f"{outer.path}.{name}" if outer.path else name, outer.item
     if is_owner:
-        return Found(item, path, around, around, name, outer.is_direct)
+        return Found(item, path, around, name, around, name, outer.is_direct)
+    owned = outer.owner, f"{outer.name}.{name}"
     if isinstance(around, _CONTAINERS):
-        return Found(item, path, outer.owner, outer.holder, outer.attribute, False)
-    holder = None if isinstance(around, _FUNCTIONS) else around
-    return Found(item, path, outer.owner, holder, name, False)
+        return Found(item, path, *owned, outer.holder, outer.attribute, False)
+    return Found(
+        item, path, *owned, None if isinstance(around, _FUNCTIONS) else around, name, False
+    )
 
 
 def _contents(
@@ -156,7 +159,7 @@ def _reader(kind: type) -> Reader | None:
         return _items
     if issubclass(kind, _FUNCTIONS):
         return _captured
-    if issubclass(kind, _RECORDS) or getattr(kind, "_is_wrapper", False) is True:
+    if issubclass(kind, _RECORDS):
         return attributes
     if issubclass(kind, type | ModuleType) or any(map(_is_ours, kind.__mro__)):
         return None

@@ -68,6 +68,9 @@ def load_checkpoint(path: Path, net: Model, optimizers: Optimizers) -> Position:
                 states[holder].setdefault(buffer, {})[name] = as_tensor(array)
     except (KeyError, TypeError, ValueError) as error:
         raise damaged(path, error) from error
+    # Release 0.2 left out the index of a list's first item, and the `opt` of a wrapper.
+    renamed = {name.removesuffix(".opt").removesuffix(".0"): name for name in optimizers}
+    states = {n if n in optimizers else renamed.get(n, n): state for n, state in states.items()}
     if states.keys() != optimizers.keys():
         raise ValueError(
             f"{path} was saved with the optimizers {sorted(states)}, but the model now has "
@@ -87,7 +90,7 @@ def weights_in(arrays: Mapping[str, Array]) -> dict[str, Array]:
 
 
 def check_all_parameters_are_named(net: Model, x: Tensor) -> None:
-    """A layer that is kept only in a list trains, but would be missing from the saved files."""
+    """A layer that the model does not hold, such as a global, would be missing from the saved files."""
 
     def check() -> None:
         out, named = net.forward(x), {id(state) for state in net.get_states().values()}
@@ -96,7 +99,7 @@ def check_all_parameters_are_named(net: Model, x: Tensor) -> None:
             if not named.issuperset(autograd.gradients(total)):
                 raise ValueError(
                     f"{type(net).__name__} trains parameters that `get_states` does not list, so "
-                    "they could not be saved. Pass layers that are in a list to `register_layers`."
+                    "they cannot be saved. Assign their layers to the model's attributes."
                 )
 
     with training(net):

@@ -18,7 +18,6 @@ from singa._train.losses import Loss, usual_loss
 from singa._train.run.scores import Scores
 from singa._train.tally import Tally
 from singa.data import DataError
-from singa.device import get_default_device
 from singa.dist._communicator import Communicator
 from singa.tensor import Tensor
 
@@ -28,7 +27,7 @@ if TYPE_CHECKING:
 
 def home_of(net: Model) -> Device:
     """The device of the model's parameters, or the host if it has none yet."""
-    return next((x.device for x in net.get_states().values()), get_default_device())
+    return net._home_device()
 
 
 def upload(batch: Batch, device: Device) -> tuple[Tensor, Tensor]:

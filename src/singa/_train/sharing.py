@@ -64,7 +64,7 @@ def check_alike(
             options[name] = getattr(batches, "batch_size", None)
         facts = [f"{name} {value}" for name, value in options.items()]
         facts += map(describe, net.get_states().values())
-        layers = ((name, x) for _, name, x in net._walk() if isinstance(x, layer.Layer))
+        layers = ((x.name, x.item) for x in net._walk() if isinstance(x.item, layer.Layer))
         ranks.agree([*facts, *(f"{name} of type {type(x).__name__}" for name, x in layers)])
 
 
@@ -76,7 +76,9 @@ def own_seed(seed: int, ranks: Communicator) -> int:
 @contextmanager
 def synchronized_batch_norm(net: Model) -> Iterator[None]:
     """Every batch norm sees the batches of all ranks, until the block ends."""
-    norms = [x for *_, x in net._walk() if isinstance(x, layer.BatchNorm2d) and not x.synchronized]
+    norms = [
+        x for x in net._layers_within() if isinstance(x, layer.BatchNorm2d) and not x.synchronized
+    ]
     for norm in norms:
         norm.synchronized = True
     try:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from singa import opt
 from singa._tape.replay import Replayer
@@ -14,6 +13,8 @@ from singa.tensor import Tensor
 
 if TYPE_CHECKING:
     from singa.model import Model
+
+T = TypeVar("T")
 
 _BUCKET = 1 << 18  # elements: small enough that most gradients travel during the backward pass
 
@@ -35,7 +36,7 @@ class OwnStep:
 
     def __init__(self, net: Model, loss: Loss) -> None:
         self.net, self.loss = net, loss
-        shared = [item for _, item in self._held() if isinstance(item, opt.DistOpt)]
+        shared = self._held(opt.DistOpt).values()
         if any(item.world_size != world().size for item in shared):
             raise ValueError(
                 "fit cannot share its work through `nccl_id`. Leave that out, and start the "
@@ -50,18 +51,12 @@ class OwnStep:
 
     @property
     def optimizers(self) -> dict[str, opt.Optimizer]:
-        """By the attribute that holds each, alone, in a list or inside a wrapper."""
-        found = {}
-        for name, item in self._held():
-            inner = item if isinstance(item, opt.Optimizer) else getattr(item, "opt", None)
-            if isinstance(inner, opt.Optimizer):
-                found[name] = inner
-        return found
+        """By their paths from the model."""
+        return self._held(opt.Optimizer)
 
-    def _held(self) -> Iterator[tuple[str, object]]:
-        for name, value in vars(self.net).items():
-            for place, item in enumerate(value if isinstance(value, list | tuple) else [value]):
-                yield f"{name}.{place}" if place else name, item
+    def _held(self, kind: type[T]) -> dict[str, T]:
+        within = self.net._walk(also=(opt.Optimizer, opt.DistOpt))
+        return {found.path: found.item for found in within if isinstance(found.item, kind)}
 
     def plan_rate(self, first: int, count: int) -> None:
         """The model's optimizers keep their own schedules."""

@@ -14,6 +14,7 @@ from singa._tape import mode
 from singa.autograd._operator import call
 from singa.converter._layers.table import KINDS, TRAIN, Blob, Message, title
 from singa.layer import Layer
+from singa.layer._weighted import in_dtype
 from singa.tensor import Tensor
 
 
@@ -65,11 +66,12 @@ class CaffeLayer(Layer):
         x, tensors = bottoms[0], self.tensors
         self.device_check(x, *tensors)
         dtype = x._value.dtype if x._value.dtype in FLOATS else FLOAT32
-        for blob, tensor in zip(self.blobs, tensors, strict=True):
-            wanted = computed_as(dtype) if blob.is_statistic else dtype
-            if tensor._value.dtype != wanted:
+        for position, blob in enumerate(self.blobs):
+            if not blob.is_statistic:
+                tensors[position] = in_dtype(tensors[position], dtype)
+            elif mode.training and tensors[position]._value.dtype != computed_as(dtype):
                 with unrecorded():
-                    tensor.to_type(wanted)
+                    tensors[position].to_type(computed_as(dtype))
         function = partial(compute, self.message, self.blobs)
         return call(self.message.type, function, *bottoms, *tensors)
 

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 from numpy.typing import ArrayLike
 
+from singa._core.walk import Found, walk
 from singa._runtime import Device, unrecorded
 from singa._tape import mode
 from singa.device import get_default_device
@@ -29,20 +30,30 @@ class Layer(Named):
     """
 
     # Bookkeeping lives in slots, so that `vars(layer)` holds settings alone.
-    __slots__ = ("__dict__", "__weakref__", "_initialized", "_initializing", "_place")
+    __slots__ = (
+        "__dict__",
+        "__weakref__",
+        "_initialized",
+        "_initializing",
+        "_place",
+        "_scratch_names",
+        "_settled_paths",
+    )
     _initialized: bool
     _initializing: bool
     _place: Place
+    _scratch_names: frozenset[str]  # attributes
+    _settled_paths: frozenset[str] | None  # the paths from here that led to a tensor after set-up
 
     name: str | None = None
-    # Attributes that are saved, besides any tensor with `stores_grad`.
+    # Parameters even without `stores_grad`, and states even if a step replaces them.
     _parameter_names: ClassVar[tuple[str, ...]] = ()
     _statistic_names: ClassVar[tuple[str, ...]] = ()
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         layer = super().__new__(cls, *args, **kwargs)  # `__init__` may be called late, or never
         layer._initialized = layer._initializing = False
-        layer._place = Place()
+        layer._place, layer._scratch_names, layer._settled_paths = Place(), frozenset(), None
         if cls.set_params is not Layer.set_params or cls.set_states is not Layer.set_states:
             layer._place.relays = True
         return layer
@@ -79,41 +90,77 @@ class Layer(Named):
 
     def __setattr__(self, name: str, value: object) -> None:
         super().__setattr__(name, value)
-        if isinstance(value, Tensor):
+        if isinstance(value, Tensor | Layer):
+            self._adopt_part(name, value)
+
+    def _adopt_part(self, name: str, item: Layer | Tensor) -> None:
+        if isinstance(item, Tensor):
             self._place.note_tensor()
-            if value.is_dummy():
-                value.name = PathName(self._place.prefix + name)
-        elif isinstance(value, Layer) and value._place.outermost is not self._place.outermost:
-            value._place.parent, value._place.key = self._place, name
-            if value._place.holds_tensors:
+            if item.is_dummy():
+                item.name = PathName(self._place.prefix + name)
+        elif item._place.outermost is not self._place.outermost:
+            item._place.parent, item._place.key = self._place, name
+            if item._place.holds_tensors:
                 self._place.note_tensor()
-                _rename(value)
+                _rename(item)
+
+    def mark_scratch(self, *attributes: str) -> None:
+        """Leave what these attributes hold, now or later, out of parameters, states and files."""
+        for name in attributes:
+            if not (isinstance(name, str) and name.isidentifier()):
+                raise TypeError(
+                    f"mark_scratch needs the names of {type(self).__name__}'s own attributes, as "
+                    f'in `mark_scratch("cache")`, but got {name!r}.'
+                )
+        self._scratch_names |= set(attributes)
 
     def register_layers(self, *layers: Layer | OrderedDict[str, Layer]) -> None:
         """Add sublayers named `<Class>_<position>`, or by the keys of one `OrderedDict`."""
         register(self, layers)
 
     def _walk(
-        self, enters: Callable[[Layer], bool] = lambda _: True
-    ) -> Iterator[tuple[Layer, str, Layer | Tensor]]:
-        """(holder, attribute, item) for all layers and tensors within, depth first.
+        self,
+        enters: Callable[[Layer], bool] = lambda _: True,
+        *,
+        also: tuple[type, ...] = (),
+        scratch: bool = False,
+    ) -> Iterator[Found]:
+        """All layers, tensors, wrappers and objects of the kinds `also` within this layer.
 
-        A shared layer comes once. The walk stays out of those that `enters` refuses.
+        The walk stays out of the layers that `enters` refuses, and out of an outer layer that a
+        list or a function points back to.
         """
-        seen, stack = {id(self)}, [(self, iter(list(vars(self).items())))]
-        while stack:
-            holder, attributes = stack[-1]
-            for name, item in attributes:
-                if isinstance(item, Tensor):
-                    yield holder, name, item
-                elif isinstance(item, Layer) and id(item) not in seen:
-                    seen.add(id(item))
-                    yield holder, name, item
-                    if enters(item):
-                        stack.append((item, iter(list(vars(item).items()))))
-                        break
-            else:
-                stack.pop()
+        outside = set(self._place.outwards())
+
+        def may_enter(found: Found) -> bool:
+            return not isinstance(found.item, Layer) or (is_inside(found) and enters(found.item))
+
+        def is_inside(found: Found) -> bool:
+            item = found.item
+            return found.is_direct or not (isinstance(item, Layer) and item._place in outside)
+
+        def skips(owner: object, name: str) -> bool:
+            return not scratch and isinstance(owner, Layer) and name in owner._scratch_names
+
+        everything = walk(self, (Layer, *also), (Tensor,), enters=may_enter, skips=skips)
+        return filter(is_inside, everything)
+
+    def _layers_within(self) -> Iterator[Layer]:
+        """This layer, and all within it."""
+        yield self
+        yield from (found.item for found in self._walk() if isinstance(found.item, Layer))
+
+    def _settle(self) -> None:
+        """End a set-up: name what containers hold. A tensor that comes later is a step's result."""
+        paths: dict[int, str] = {}
+        for found in self._walk(lambda _: False):
+            item = found.item
+            if isinstance(item, Tensor) and _can_be_loaded(found):
+                item._is_settled = True
+                paths.setdefault(id(item), found.name)
+            if not found.is_direct and (isinstance(item, Layer) or is_declared(found)):
+                self._adopt_part(found.name, item)
+        self._settled_paths = frozenset(paths.values())
 
     # Parameters and states
 
@@ -131,7 +178,7 @@ class Layer(Named):
     def set_params(self, parameters: States | None = None, **named: Tensor | ArrayLike) -> None:
         """Copy tensors or arrays into the parameters of the same names; others are left alone.
 
-        A keyword is a path from this layer, as in `set_params(W=array)`, and must exist.
+        A keyword is a path from this layer, as in `set_params(W=array)`. Unknown names raise.
         """
         given = {**(parameters or {})}
         own, delegates = _saved(self, "set_params")
@@ -142,7 +189,7 @@ class Layer(Named):
                 raise unknown_name(type(self).__name__, name, list(known))
             given[path if path in known else name] = source
         if given:
-            _check_some_known(self, given)
+            _check_known(self, given)
         copy_all(matched(own, given))
         for layer in delegates:
             layer.set_params(given)
@@ -157,6 +204,23 @@ class Layer(Named):
             layer.set_states(states)
 
     # Placement
+
+    def to_device(self, device: Device) -> None:
+        """Move all tensors within, in place."""
+        within = [found.item for found in self._walk(scratch=True)]
+        for x in *self.param_values(), *self.get_states().values(), *within:
+            if isinstance(x, Tensor):
+                x.to_device(device)
+
+    def _home_device(self) -> Device:
+        """The device of the first parameter, or else of the first tensor, or else the host."""
+        home = None
+        for found in self._walk():
+            if is_parameter(found):
+                return found.item.device  # type: ignore[no-any-return]
+            if home is None and isinstance(found.item, Tensor):
+                home = found.item.device
+        return home or get_default_device()
 
     def device_check(self, *tensors: Tensor) -> None:
         """Move the other tensors, in place, to the device of the first."""
@@ -193,59 +257,90 @@ def register(parent: Layer, layers: Sequence[Any], start: int = 0) -> list[str]:
     return names
 
 
-def _check_some_known(layer: Layer, given: States) -> None:
-    """Refuse a dict that would set nothing, unless an override may be passing it on."""
+def is_parameter(found: Found) -> bool:
+    x = found.item
+    return isinstance(x, Tensor) and (x.stores_grad or found.name in found.owner._parameter_names)
+
+
+def is_declared(found: Found) -> bool:
+    """Whether this is a parameter or a running statistic."""
+    is_tensor = isinstance(found.item, Tensor)
+    return is_parameter(found) or (is_tensor and found.name in found.owner._statistic_names)
+
+
+def is_state(found: Found) -> bool:
+    """Whether this is a declared tensor, or one that has been in its place since set-up."""
+    if is_declared(found):
+        return True
+    if not (isinstance(found.item, Tensor) and _can_be_loaded(found)):
+        return False
+    settled = found.owner._settled_paths
+    return settled is None or (found.item._is_settled and found.name in settled)
+
+
+def _can_be_loaded(found: Found) -> bool:
+    """In place: it is not `Tensor()`, a broadcast view, or something that a function captured."""
+    value = found.item._value
+    return found.holder is not None and bool(value.shape) and value.stored_size >= value.size
+
+
+def _check_known(layer: Layer, given: States) -> None:
+    """Refuse a name that would set nothing, unless it is another layer's or an override's."""
     place, is_outermost = layer._place, layer._place.parent is None
-    if is_outermost:
-        is_relayed = type(layer).set_params is not Layer.set_params
-    else:
-        is_relayed = any(holder.relays for holder in place.outwards())
-    if not is_relayed:
-        states = layer.get_states()
-        is_early = is_outermost and not layer._initialized
-        if states.keys().isdisjoint(given) and (states or is_early):
-            raise unknown_name(type(layer).__name__, next(iter(given)), list(states))
+    is_relayed = any(holder.relays for holder in place.outwards())
+    is_overridden = type(layer).set_params is not Layer.set_params
+    if is_overridden or (is_relayed and not is_outermost):
+        return
+    states = layer.get_states()
+    unknown = [name for name in given if name not in states]
+    if len(unknown) == len(given) and (states or (is_outermost and not layer._initialized)):
+        raise unknown_name(type(layer).__name__, unknown[0], list(states))
+    if unknown and not is_relayed:
+        theirs = tuple(x._place.prefix for x in layer._layers_within() if x._place.relays)
+        for name in map(str, unknown):
+            if name.startswith(place.prefix) and not name.startswith(theirs):
+                raise unknown_name(type(layer).__name__, name, list(states))
 
 
 def _rename(root: Layer) -> None:
-    """Name all tensors by their first path through `root`, whoever else holds them."""
-    outside, named = set(root._place.outwards()), set()
-    prefixes = {root._place: root._place.prefix}
-    for holder, name, item in root._walk(lambda layer: layer._place not in outside):
-        path = prefixes[holder._place] + name
-        if isinstance(item, Layer):
-            if item._place not in outside:
-                item._place.parent, item._place.key = holder._place, name
-                prefixes[item._place] = f"{path}."
-        elif id(item) not in named and (item.is_dummy() or isinstance(item.name, PathName)):
-            named.add(id(item))
-            item.name = PathName(path)
+    """Name tensors by their first path through `root`, whoever else holds them."""
+    outside, named, prefix = set(root._place.outwards()), set(), root._place.prefix
+    tensors = []
+    for found in root._walk(lambda layer: layer._place not in outside):
+        if isinstance(found.item, Tensor):
+            tensors.append(found)
+        elif isinstance(found.item, Layer) and found.item._place not in outside:
+            found.item._place.parent, found.item._place.key = found.owner._place, found.name
+    for found in *filter(is_declared, tensors), *(x for x in tensors if x.is_direct):
+        x = found.item
+        if id(x) not in named and (x.is_dummy() or isinstance(x.name, PathName)):
+            named.add(id(x))
+            x.name = PathName(prefix + found.path)
 
 
 def _saved(root: Layer, method: str) -> tuple[dict[str, Tensor], list[Layer]]:
     """The tensors that the getter or setter `method` handles, and the sublayers that override it.
 
-    Those of states handle statistics alone, and leave the rest to those of parameters.
+    Those of states leave the parameters to those of parameters.
     """
 
     def is_plain(layer: Layer) -> bool:  # an override may need what `initialize` makes
         return not layer._initialized or getattr(type(layer), method) is getattr(Layer, method)
 
-    def is_handled(holder: Layer, name: str, x: Tensor) -> bool:
+    def is_handled(found: Found) -> bool:
         if method.endswith("states"):
-            return name in holder._statistic_names
-        return x.stores_grad or name in holder._parameter_names
+            return is_declared(found) and not is_parameter(found)
+        return is_parameter(found)
 
     _rename(root)
     tensors: dict[str, Tensor] = {}
     delegates = []
-    for holder, name, item in root._walk(is_plain):
+    for found in root._walk(is_plain):
+        item = found.item
         if isinstance(item, Layer):
             if not is_plain(item):
                 delegates.append(item)
-        elif (
-            is_handled(holder, name, item) and tensors.setdefault(str(item.name), item) is not item
-        ):
+        elif is_handled(found) and tensors.setdefault(str(item.name), item) is not item:
             raise ValueError(
                 f"{type(root).__name__} holds two tensors named {item.name!r}, so one would be "
                 "lost. Give them different names, or none."
@@ -264,7 +359,9 @@ def _as_set_up(initialize: Method) -> Method:
                 result = initialize(self, *args, **kwargs)
             finally:
                 self._initializing = nested
-            self._initialized |= not nested
+            if not nested:
+                self._settle()
+                self._initialized = True
         return result
 
     return set_up
@@ -273,12 +370,14 @@ def _as_set_up(initialize: Method) -> Method:
 def _after_set_up(forward: Method) -> Method:
     @wraps(forward)
     def run(self: Layer, *args: Any, **kwargs: Any) -> Any:
-        if not self._initialized:
+        if not self._initialized or self._settled_paths is None:
             # A graph-mode step holds the device's lock, so a lock of our own could deadlock.
             with _device_among(*args, *kwargs.values()).lock:
                 if not (self._initialized or self._initializing):
                     self.initialize(*args, **kwargs)
                     self._initialized = True
+                if self._settled_paths is None:
+                    self._settle()
         return forward(self, *args, **kwargs)
 
     return run

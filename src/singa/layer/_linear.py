@@ -85,8 +85,8 @@ class Gemm(Weighted):
         if self._input_size(x) != features:
             needs = f"{features} features on axis {0 if self.transA else 1}"
             refuse(self, needs, x, "Check `transA`, or build a new layer.")
-        self._parameters_for(x)
-        return autograd.gemm(x, self.W, self.b, self.alpha, self.beta, self.transA, self.transB)
+        W, b, *_ = *self._parameters_for(x), None
+        return autograd.gemm(x, W, b, self.alpha, self.beta, self.transA, self.transB)
 
 
 class Embedding(Weighted):

@@ -155,9 +155,10 @@ class _Stepwise(Weighted):
         first = self._first_step(xs)
         self._check(first, xs, states)
         self.device_check(first, *states)
-        self._parameters_for(first)
+        present = [name for name in self._parameter_names if getattr(self, name) is not None]
+        parameters = dict(zip(present, self._parameters_for(first), strict=True))
         kinds = "Wx", "Wh", *(self._biases if self.bias else ())
-        weights = [getattr(self, kind + gate) for kind in kinds for gate in self._gates]
+        weights = [parameters[kind + gate] for kind in kinds for gate in self._gates]
         steps, gates, end = len(xs), len(self._gates), len(xs) + len(states)
 
         def compute(*values: Value) -> Values:

@@ -13,10 +13,11 @@ from singa._core.dtypes import FLOATS, Array
 from singa._core.errors import ShapeError
 from singa._core.layout import Shape
 from singa._tape import mode
-from singa._tape.keys import Key
 from singa.device import Device, get_default_device
-from singa.layer import Layer
+from singa.layer._base import Layer, is_declared, is_state
+from singa.layer._results import Results, is_result
 from singa.tensor import Tensor, to_numpy
+from singa.tensor._dtypes import CODES
 
 if TYPE_CHECKING:
     from singa.model import Model
@@ -26,35 +27,76 @@ Path = str | os.PathLike[str]
 MOST_LISTED = 20  # names of each kind in an error
 
 
+class _Holdings:
+    """A model's tensors as files name them: by their paths from the model, whatever holds that."""
+
+    def __init__(self, model: Layer) -> None:
+        prefix, live, within = model._place.prefix, model.get_states(), list(model._walk())
+        self.keys = {name.removeprefix(prefix): name for name in live}  # of `get_states`
+        self.states = {name: live[key] for name, key in self.keys.items()}
+        listed = set(map(id, live.values()))
+        for found in filter(is_state, within):
+            if id(found.item) not in listed and not is_declared(found):
+                listed.add(id(found.item))
+                self.states.setdefault(found.path, found.item)
+        self.model, self.results = model, Results(model, within, self.states)
+
+        declared = [x for x in within if is_declared(x)]
+        direct = {id(x.item) for x in declared if x.is_direct}
+        self.contained = {id(x.item) for x in declared} - direct  # by lists, dicts and wrappers
+        self.plain = {id(x) for name, x in self.states.items() if name not in self.keys}
+        layers = [("", model), *((f"{x.path}.", x.item) for x in within)]
+        self._scratch_names = tuple(
+            f"{path}{name}."
+            for path, x in layers
+            if isinstance(x, Layer)
+            for name in x._scratch_names
+        )
+
+    def is_scratch(self, name: str) -> bool:
+        return f"{name}.".startswith(self._scratch_names)
+
+    def fitting(self, path: Path, shapes: Mapping[str, Shape]) -> dict[str, Shape]:
+        """The states that a file with these `shapes` sets. Raises unless it has all that it must.
+
+        Release 0.2 saved no plain tensors and nothing in containers, so it may lack those.
+        """
+        states, others = self.states, self.results.paths
+        has_contained = any(id(x) in self.contained and n in shapes for n, x in states.items())
+        wanted = {
+            name: x.shape
+            for name, x in states.items()
+            if id(x) not in self.plain or shapes.get(name) == x.shape
+            if id(x) not in self.contained or has_contained
+        }
+        offered = {
+            name: shape
+            for name, shape in shapes.items()
+            if name in wanted
+            or not (name in states or name in others or is_result(name) or self.is_scratch(name))
+        }
+        remedy = (
+            "Build the model that was saved, and compile it for inputs of the same shape."
+            if self.model._initialized
+            else "A model has no parameters until it is compiled or called: call `compile` first."
+        )
+        check_shapes(path, type(self.model).__name__, wanted, offered, remedy)
+        return wanted
+
+
 def to_save(model: Layer) -> dict[str, Array]:
-    states = _by_own_path(model)
-    if count := len(unnamed_parameters(model, states)):
+    held = _Holdings(model)
+    if count := len(held.contained - set(map(id, held.states.values()))):
         warnings.warn(
-            f"{count} of {type(model).__name__}'s parameters are not saved, because they are kept "
-            "only in a list, dict or closure. Use `register_layers` or `Sequential`.",
+            f"{count} of {type(model).__name__}'s parameters are not saved, because an override "
+            "of `get_params` or `get_states` leaves them out. Have it call `super()`.",
             stacklevel=3,
         )
-    elif not states and not model._initialized:
-        raise ValueError(f"{type(model).__name__} has no states yet. Call `compile` first.")
-    return {name: to_numpy(x) for name, x in states.items()}
-
-
-def _by_own_path(model: Layer) -> dict[str, Tensor]:
-    """The states as files name them: by their paths from `model`, whatever holds that."""
-    return {name.removeprefix(model._place.prefix): x for name, x in model.get_states().items()}
-
-
-def unnamed_parameters(model: Layer, states: Mapping[str, Tensor]) -> list[Tensor]:
-    """The parameters that the model can reach, but neither by attributes nor by `states`."""
-    named = {id(x) for x in states.values()} | {id(item) for _, _, item in model._walk()}
-    found = {}
-    for holder in Key(model).opened:
-        items = vars(holder) if isinstance(holder, Layer) else holder
-        if isinstance(items, dict | list):
-            for x in items.values() if isinstance(items, dict) else items:
-                if isinstance(x, Tensor) and x.stores_grad and id(x) not in named:
-                    found[id(x)] = x
-    return list(found.values())
+    elif not model._initialized and set(map(id, held.states.values())) <= held.plain:
+        _, *inner = model._layers_within()
+        if not (held.states and all(layer._initialized for layer in inner)):
+            raise ValueError(f"{type(model).__name__} has no states yet. Call `compile` first.")
+    return {name: to_numpy(x) for name, x in held.states.items()} | held.results.saved()
 
 
 def auxiliary(tensors: Mapping[str, Tensor]) -> dict[str, Array]:
@@ -78,15 +120,9 @@ def make_states(
         model.compile([Tensor((1, *sample), device)], is_train=False, use_graph=use_graph)
 
 
-def check_fit(path: Path, model: Layer, shapes: Mapping[str, Shape]) -> None:
-    """Raise unless a file with these `shapes` holds exactly the model's states."""
-    wanted = {name: x.shape for name, x in _by_own_path(model).items()}
-    remedy = (
-        "Build the model that was saved, and compile it for inputs of the same shape."
-        if model._initialized
-        else "A model has no parameters until it is compiled or called: call `compile` first."
-    )
-    check_shapes(path, type(model).__name__, wanted, shapes, remedy)
+def check_fit(path: Path, model: Layer, shapes: Mapping[str, Shape]) -> dict[str, Shape]:
+    """Raise unless a file with these `shapes` fits the model. Returns the states that it sets."""
+    return _Holdings(model).fitting(path, shapes)
 
 
 def check_shapes(
@@ -109,20 +145,45 @@ def check_shapes(
 
 
 def restore(path: Path, model: Layer, arrays: Mapping[str, Array]) -> None:
-    """Set the model's states to `arrays`, converted to their dtypes."""
-    check_fit(path, model, {name: array.shape for name, array in arrays.items()})
-    live = model.get_states()
+    """Set the model's states to `arrays`, converted to their dtypes, and put its results back."""
+    held = _Holdings(model)
+    fitting = held.fitting(path, {name: array.shape for name, array in arrays.items()})
     new = {
-        name: as_tensor(_converted(path, name, arrays[name.removeprefix(model._place.prefix)], x))
-        for name, x in live.items()
+        name: as_tensor(_converted(path, name, arrays[name], x))
+        for name, x in held.states.items()
+        if name in fitting
     }
-    old = {name: x.clone() for name, x in live.items()}
+    others = {n: x for n, x in arrays.items() if not (n in held.states or held.is_scratch(n))}
     try:
-        model.set_states(new)
+        if not all(x.dtype in CODES for x in others.values()):
+            raise TypeError("no tensor has such a dtype")
+        assignments, lost = held.results.assignments(others)
+    except (ValueError, TypeError, LookupError, RecursionError) as error:
+        raise ValueError(
+            f"{os.fspath(path)} is damaged where it keeps the results of steps ({error}), so "
+            "nothing was loaded. Use another copy."
+        ) from error
+    replaced = tuple(f"{name}." for name in assignments)
+    unset = [n for n in held.states if n not in fitting and not f"{n}.".startswith(replaced)]
+    if unset or lost:
+        warnings.warn(
+            f"{os.fspath(path)} has nothing that fits {type(model).__name__}'s "
+            f"{_listed(unset + lost)}, so they stay as they are. Save the model again to include "
+            "them, or leave them out with `mark_scratch`.",
+            stacklevel=4,
+        )
+    old = {name: x.clone() for name, x in held.states.items()}
+    try:
+        model.set_states({key: new.get(name, old[name]) for name, key in held.keys.items()})
+        for name in new.keys() - held.keys:
+            held.states[name].copy_data(new[name])
     except BaseException:  # from a layer's own `set_states`, or Ctrl-C
-        for name, x in live.items():
+        for name, x in held.states.items():
             x.copy_data(old[name])
         raise
+    for name, assign in assignments.items():
+        if not held.is_scratch(name):
+            assign()
 
 
 def as_tensor(array: Array) -> Tensor:

@@ -11,6 +11,7 @@ from singa._core.layout import Order, Shape
 from singa._ops import Spec, full
 from singa._runtime import Device, unrecorded
 from singa._runtime.block import block_of
+from singa._tape import mode
 from singa.device import get_default_device
 from singa.layer._base import Layer
 from singa.layer._checks import title, whole
@@ -31,6 +32,16 @@ class Blueprint(NamedTuple):
 def glorot(fans: int) -> Fill:
     """Normal numbers whose variance is 2 over `fans`, the sum of both."""
     return lambda t: t.gaussian(0, sqrt(2 / fans))
+
+
+def in_dtype(parameter: Tensor, dtype: DType) -> Tensor:
+    """One that is being trained is converted for good, as in SINGA. Any other gives a copy."""
+    if parameter._value.dtype == dtype:
+        return parameter
+    if not (mode.training and parameter.requires_grad and parameter.stores_grad):
+        return parameter.as_type(dtype)
+    with unrecorded():
+        return parameter.to_type(dtype)
 
 
 class Weighted(Layer):
@@ -84,13 +95,13 @@ class Weighted(Layer):
         setattr(self, name, created)
 
     def _parameters_for(self, x: Tensor) -> list[Tensor]:
-        """The parameters that exist, moved and converted to match `x`."""
+        """The parameters that exist, on the device of `x` and in its dtype."""
         found = [p for name in self._parameter_names if (p := getattr(self, name)) is not None]
         dtype, owner = x._value.dtype, x._value.buffer.owner
-        for parameter in found:
+        for position, parameter in enumerate(found):
             if parameter._value.dtype != dtype or parameter._value.buffer.owner is not owner:
                 self.device_check(x, parameter)
-                self.dtype_check(x, parameter)
+                found[position] = in_dtype(parameter, dtype)
         return found
 
 

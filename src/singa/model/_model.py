@@ -12,7 +12,6 @@ from typing import Any, Self
 from singa._runtime import Device
 from singa._tape import mode as autograd_mode
 from singa._tape.replay import Replayer, dry_run
-from singa.device import get_default_device
 from singa.layer import Layer
 from singa.model._fit import Fitting
 from singa.opt import DistOpt
@@ -39,6 +38,7 @@ class Model(Fitting, Layer):
     sequential = False
 
     __training = True
+    __has_stepped = False
     __steps: Replayer
     __evaluations: Replayer
 
@@ -71,6 +71,11 @@ class Model(Fitting, Layer):
     def __train(
         self, step: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
+        if not self.__has_stepped:
+            self.__has_stepped = True
+            for layer in self._layers_within():  # a step need not call any of their `forward`s
+                if layer._settled_paths is None:
+                    layer._settle()
         optimizer = getattr(self, "optimizer", None)
         if isinstance(optimizer, DistOpt) and not optimizer._shared:
             optimizer._share(list(self.get_states().values()))
@@ -90,7 +95,7 @@ class Model(Fitting, Layer):
     ) -> Any:
         if _thread.in_step:
             return method(*args, **kwargs)
-        device = _device_among([*args, *kwargs.values()]) or self.__device()
+        device = _device_among([*args, *kwargs.values()]) or self._home_device()
         _thread.in_step = True
         try:
             if self.graph_mode:
@@ -99,10 +104,6 @@ class Model(Fitting, Layer):
                 return method(*args, **kwargs)
         finally:
             _thread.in_step = False
-
-    def __device(self) -> Device:
-        tensors = (item for _, _, item in self._walk() if isinstance(item, Tensor))
-        return next((x.device for x in tensors), get_default_device())
 
     # Modes
 
@@ -132,7 +133,7 @@ class Model(Fitting, Layer):
                 "Write `compile([x])`."
             )
         with autograd_mode.untaped():
-            dry_run(_device_among(inputs) or self.__device(), lambda: self.forward(*inputs))
+            dry_run(_device_among(inputs) or self._home_device(), lambda: self.forward(*inputs))
         Model.train(self, is_train)
         Model.graph(self, use_graph, sequential)
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 
 from singa.layer import Layer
-from singa.layer._states import unnamed_parameters
 from singa.tensor import Tensor
 
 
@@ -18,12 +17,12 @@ def summary(model: Layer) -> str:
     paths, layers = {id(model): ""}, [model]
     held: defaultdict[int, dict[str, Tensor]] = defaultdict(dict)
     unlisted = dict(parameters)  # a shared parameter is counted where it first appears
-    for holder, name, item in model._walk():
-        if isinstance(item, Layer):
-            paths[id(item)] = f"{paths[id(holder)]}.{name}".lstrip(".")
-            layers.append(item)
-        elif unlisted.pop(id(item), None):
-            held[id(holder)][name] = item
+    for found in model._walk():
+        if isinstance(found.item, Layer):
+            paths[id(found.item)] = found.path
+            layers.append(found.item)
+        elif unlisted.pop(id(found.item), None) is not None:
+            held[id(found.owner)][found.name] = found.item
 
     rows = [("Layer", "Type", "Shapes", "Parameters")]
     for layer in layers if held[id(model)] else layers[1:]:
@@ -31,14 +30,13 @@ def summary(model: Layer) -> str:
         shapes = ", ".join(f"{name} {x.shape}" for name, x in own.items())
         count = f"{sum(x.size() for x in own.values()):,}" if own else ""
         rows.append((paths[id(layer)] or "(model)", type(layer).__name__, shapes, count))
-    unnamed = unnamed_parameters(model, states)
-    if others := [*unlisted.values(), *unnamed]:
-        rows.append(("(in lists)", "", "", f"{sum(x.size() for x in others):,}"))
+    if unlisted:  # which only an override of `get_params` knows
+        rows.append(("(others)", "", "", f"{sum(x.size() for x in unlisted.values()):,}"))
 
-    everything = [*parameters.values(), *unnamed]
+    everything = parameters.values()
     total = sum(x.size() for x in everything)
     trainable = sum(x.size() for x in everything if x.requires_grad and x.stores_grad)
-    nbytes = sum(x.memsize() for x in {id(x): x for x in (*states.values(), *unnamed)}.values())
+    nbytes = sum(x.memsize() for x in {id(x): x for x in states.values()}.values())
     footer = f"{total:,} parameters, {trainable:,} trainable; all states take {nbytes:,} bytes"
     if not model._initialized:
         footer += "\nParameters are made from the first input: call `compile` to see them."

@@ -67,8 +67,8 @@ def load(path: Path, model: Layer) -> dict[str, Tensor]:
             archive = ZipFile(file)
             table = _read_table(archive)
         shapes = {name: row.shape for name, row in table.items() if not row.is_auxiliary}
-        check_fit(path, model, shapes)
-        limit = SPARE_BYTES + BYTES_PER_ELEMENT * sum(map(prod, shapes.values()))
+        fitting = check_fit(path, model, shapes)
+        limit = SPARE_BYTES + BYTES_PER_ELEMENT * sum(map(prod, fitting.values()))
         limit += BYTES_PER_BYTE * os.fstat(file.fileno()).st_size
         with _explaining(path):
             arrays = _read_arrays(archive, table, limit)

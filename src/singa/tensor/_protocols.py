@@ -22,6 +22,7 @@ PICKLE_VERSION = 1
 
 class Protocols(Variable):
     name: str | None = None
+    _is_settled = False  # whether a layer held it when it was set up, so it is no step's result
 
     def __len__(self) -> int:
         return self._value.shape[0] if self._value.shape else 0
@@ -84,7 +85,8 @@ class Protocols(Variable):
     # Copies and pickles. They are leaves, with the original's name, flags and memory order.
 
     def _attributes(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k != "creator" and not k.startswith("_")}
+        public = {k: v for k, v in vars(self).items() if k != "creator" and not k.startswith("_")}
+        return public | ({"_is_settled": True} if self._is_settled else {})
 
     def __copy__(self) -> Self:
         twin = self._wrap(self._value)

@@ -3,7 +3,6 @@
 from functools import cached_property
 from typing import Any, Self, cast
 
-from singa._runtime import Device
 from singa.tensor import Tensor
 
 # For a class name that both generations use: the subclass that a call with a name builds.
@@ -44,11 +43,6 @@ class Named:
 
     def param_names(self) -> list[str]:
         return [spec.name for spec in self.param_specs]
-
-    def to_device(self, device: Device) -> None:
-        """Move the parameters, in place."""
-        for parameter in [*self.param_values(), *cast(Any, self).get_states().values()]:
-            parameter.to_device(device)
 
 
 def _undefined(layer: Named, method: str) -> NotImplementedError:
