@@ -12,7 +12,7 @@ from singa._ops import Value
 from singa._runtime import Device
 from singa._runtime.block import block_of, device_of
 from singa._runtime.device import CPP, CUDA, OPENCL
-from singa.device import create_cuda_gpu_on, default_device
+from singa.device import _open_card, default_device
 from singa.tensor._dtypes import CODES
 from singa.tensor._reads import note_read
 from singa.tensor._transfer import moved
@@ -60,11 +60,11 @@ def _borrow_on_host(x: Any) -> Value:
 
 
 def _lend_on_card(x: Value) -> Any:
-    return create_cuda_gpu_on(device_of(x).id()).view(x)
+    return _open_card(device_of(x).id()).view(x)
 
 
 def _borrow_on_card(x: Any) -> Value:
-    value = create_cuda_gpu_on(x.__dlpack_device__()[1]).borrow(x)
+    value = _open_card(x.__dlpack_device__()[1]).borrow(x)
     _check_dtype(value.dtype)
     return value
 
