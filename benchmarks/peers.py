@@ -120,7 +120,8 @@ def jax_forward(workload, param, x):
     if workload == "mlp":
         return dense(relu(dense(relu(dense(x, 512)), 512)), 10)
     if workload == "char-rnn":
-        gates, recurrent = dense(x, 1024), param(256, 1024)
+        entering, recurrent = param(96, 1024), param(256, 1024)
+        gates = x @ entering + (param(1024, fill=0) + param(1024, fill=0))  # PyTorch's two biases
 
         def cell(state, gate):
             i, f, g, o = jnp.split(gate + state[0] @ recurrent, 4, axis=1)
