@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from singa import opt
 from singa._tape.replay import Replayer
 from singa._train.losses import Loss
+from singa._train.settings import held_by
 from singa.dist._world import world
 from singa.tensor import Tensor
 
 if TYPE_CHECKING:
     from singa.model import Model
-
-T = TypeVar("T")
 
 _BUCKET = 1 << 18  # elements: small enough that most gradients travel during the backward pass
 
@@ -36,7 +35,7 @@ class OwnStep:
 
     def __init__(self, net: Model, loss: Loss) -> None:
         self.net, self.loss = net, loss
-        shared = self._held(opt.DistOpt).values()
+        shared = held_by(net, opt.DistOpt).values()
         if any(item.world_size != world().size for item in shared):
             raise ValueError(
                 "fit cannot share its work through `nccl_id`. Leave that out, and start the "
@@ -52,11 +51,7 @@ class OwnStep:
     @property
     def optimizers(self) -> dict[str, opt.Optimizer]:
         """By their paths from the model."""
-        return self._held(opt.Optimizer)
-
-    def _held(self, kind: type[T]) -> dict[str, T]:
-        within = self.net._walk(also=(opt.Optimizer, opt.DistOpt))
-        return {found.path: found.item for found in within if isinstance(found.item, kind)}
+        return held_by(self.net, opt.Optimizer)
 
     def plan_rate(self, first: int, count: int) -> None:
         """The model's optimizers keep their own schedules."""

@@ -125,7 +125,7 @@ class Trainer:
                     self._clock = time.perf_counter() - self.position.seconds
                     self._train_epoch(on_step)
                     record = self._finish_epoch()
-                    if self._ranks.any(on_epoch and on_epoch(dict(record))):
+                    if self._report(record, on_epoch):
                         break
             except _Pause:
                 self._save_midway()
@@ -183,6 +183,14 @@ class Trainer:
             write_results(self._folder, to_save(self.net), self._options, history, scores, legend)
             self._save()
         return record
+
+    def _report(self, record: Record, on_epoch: Callable[[Record], object] | None) -> bool:
+        """Whether to stop. What `on_epoch` changes, such as a rate, belongs in the checkpoint."""
+        before = self._folder and checkpoint.fingerprint(self.net)
+        stops = self._ranks.any(on_epoch and on_epoch(dict(record)))
+        if self._folder and self._ranks.any(checkpoint.fingerprint(self.net) != before):
+            self._save()
+        return stops
 
     def _validate(self) -> Record:
         """Leaves the random stream where it was, so that it can be cut short and begun again."""

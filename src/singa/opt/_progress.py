@@ -37,22 +37,34 @@ class Progress:
     ) -> None:
         self.arrays = arrays or {}
         self._optimizer, self._parameters = optimizer, parameters
-        self._paths = {id(x): path for path, x in parameters.items()}
+        self._paths = {id(x): path for path, x in reversed([*parameters.items()])}
         self._home = next((x.device for x in parameters.values()), get_default_device())
 
     def settings(self) -> dict[str, Tree]:
-        """The schedulers, plain attributes and groups, by name and without their tensors."""
+        """The schedulers, plain attributes and groups, by name, but not those that hold tensors."""
         groups = {
             self._paths.get(id(entry.parameter), ""): [_schedulers(entry), entry.nesterov]
             for entry in self._optimizer._buffers.entries
             if entry.settings or entry.nesterov is not None
         }
         found = self._attributes() | {_GROUPS: dict(sorted(groups.items()))}
-        return {name: encode(x, _described) for name, x in found.items()}
+        tensors: list[Tensor] = []
+
+        def special(x: object) -> Tree:
+            tensors.extend([x] if isinstance(x, Tensor) else [])
+            return _described(x, special)
+
+        settings: dict[str, Tree] = {}
+        for name, value in found.items():
+            tensors.clear()
+            tree = encode(value, special)
+            settings |= {} if tensors else {name: tree}
+        return settings
 
     def capture(self) -> dict[str, Any]:
         optimizer, entries = self._optimizer, self._optimizer._buffers.entries
         summed = {entries[position] for position in optimizer._summed.value}
+        sums = optimizer._buffers.by_name(_SUM)
         return {
             "attributes": {name: self._encode(x) for name, x in self._attributes().items()},
             "values": {name: float(x.tensor) for name, x in self._caught_up().items()},
@@ -63,7 +75,7 @@ class Progress:
                     "name": entry.name,
                     "group": self._encode(_schedulers(entry)),
                     "nesterov": entry.nesterov,
-                    "sum": self._store(entry.buffers[_SUM]) if entry in summed else None,
+                    "sum": self._store(sums[str(entry.name)]) if entry in summed else None,
                 }
                 for entry in entries
                 if id(entry.parameter) in self._paths
@@ -174,9 +186,9 @@ class Progress:
         raise Unsaved
 
 
-def _described(x: Any, special: Callable[[Any], Tree] | None = None) -> Tree:
+def _described(x: Any, special: Callable[[Any], Tree]) -> Tree:
     if isinstance(x, DecayScheduler):
-        return ["scheduler", _title(type(x)), encode(vars(x), special or _described)]
+        return ["scheduler", _title(type(x)), encode(vars(x), special)]
     return None
 
 
