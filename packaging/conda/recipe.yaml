@@ -28,7 +28,9 @@ requirements:
     - jinja2 >=3.1
     - llvmlite >=0.45
     - ml_dtypes >=0.5,<0.7
+    - narwhals >=2
     - numpy >=2.2.5
+    - openpyxl >=3.1
     - pillow >=11.3
     - platformdirs >=4
     - pooch >=1.8

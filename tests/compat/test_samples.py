@@ -129,5 +129,5 @@ def test_newer_arrays_in_a_run_are_refused():
 @pytest.mark.filterwarnings("ignore:.*may be 1 or 1000")
 def test_a_table_loads_as_it_did_for_its_run():
     stored = json.loads(Path("table-run/run.json").read_text("utf-8"))
-    found = data.load("table.csv", literal=stored["recipe"]["version"] == 1)
+    found = data.load("table.csv", recipe=data.Recipe.from_dict(stored["recipe"]))
     assert found.fingerprint == stored["fingerprint"]

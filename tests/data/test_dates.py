@@ -1,10 +1,11 @@
-"""One date is one category, however it is written."""
+"""Dates and times, however they are written, become a trend and cycles."""
 
 import csv
 import json
-from datetime import date
+from datetime import date, datetime, timedelta
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from singa import data
@@ -43,38 +44,76 @@ def test_any_spelling_gives_the_clean_files_result(table, spelling, every, name)
 
     loaded = data.load(path := table(cells, name), val=0)
 
-    assert loaded.recipe.columns[0].values == ("2024-01-31", "2024-02-01", "2024-01-02")
+    assert loaded.train.samples()[:3, 0].tolist() == [19753, 19754, 19724]
     assert loaded.train.fingerprint() == clean.train.fingerprint()
     assert (data.load_inputs(path, clean.recipe).inputs() == clean.train.inputs()).all()
     assert f"Read as dates: '{name}'" in loaded.description
 
 
 def test_times_count_and_one_instant_is_one_value(table):
-    cells = ["2024-01-31T18:00", "31 Jan 2024 6:00 pm", "45322.75", "2024-01-31 18:00:01"]
-    cells += ["2024-01-31T18:00:00Z", "2024-01-31 23:30+05:30", "2024-02-30", ""]
+    cells = ["2024-01-31T18:00", "31 Jan 2024 6:00 pm", "45322.75", "2024-01-31T18:00:00Z"]
+    cells += ["2024-01-31 23:30+05:30", "2024-01-31 06:00", "Jan 2024", "-"]
 
     samples = data.load(table(cells * 2), val=0).train.samples()
 
-    assert samples[:8, 0].tolist() == [0, 0, 0, 2, 1, 1, 3, 4]
+    np.testing.assert_array_equal(samples[:8, 0] - 19753, [0.75] * 5 + [0.25, -30, np.nan])
+
+
+def test_moments_become_a_trend_and_cycles(table):
+    moments = [datetime(1969, 6, 1) + timedelta(hours=61 * n) for n in range(200)]
+    days = np.array([(moment - datetime(1970, 1, 1)).total_seconds() / 86400 for moment in moments])
+
+    inputs = data.load(table(moments), val=0, ignore="x").train.inputs()
+
+    day = 2 * np.pi * np.array([moment.hour / 24 for moment in moments])
+    year = 2 * np.pi * np.array([moment.timetuple().tm_yday / 365 for moment in moments])
+    weekday = np.eye(7)[[(moment.weekday() - 3) % 7 for moment in moments]]  # from Thursday
+    trend = (days - days.mean()) / days.std()
+    exact = np.column_stack([trend, np.sin(day), np.cos(day), weekday])
+    np.testing.assert_allclose(inputs[:, :10], exact, atol=1e-6)
+    np.testing.assert_allclose(inputs[:, 10:].T, [np.sin(year), np.cos(year)], atol=0.03)
+
+
+def test_times_of_day_alone_have_one_cycle(table):
+    loaded = data.load(table(["6:00", "06:00:00", "6:00 PM", "12:00 am", ""] * 2), val=0)
+
+    np.testing.assert_array_equal(loaded.train.samples()[:5, 0], [0.25, 0.25, 0.75, 0, np.nan])
+    assert loaded.recipe.columns[0].cycles == ("day",)
+    assert loaded.train.inputs()[4, 1:4].tolist() == [1, 0, 0]
 
 
 @pytest.mark.parametrize("others", [["2024-02-01"], ["1/2/2024"], ["31/01/2024", "01/31/2024"]])
-def test_an_order_of_day_and_month_that_matters_is_not_guessed(table, others):
+def test_an_order_of_day_and_month_is_not_guessed(table, others):
     with pytest.raises(data.DataError, match=r"csv:2: .* may be 2024-02-01 or 2024-01-02"):
         data.load(table(["01/02/2024", *others] * 4))
 
 
+def test_a_date_that_does_not_exist_is_named(table):
+    with pytest.raises(data.DataError, match=r"csv:26: .*'2024-02-30', which is not a date"):
+        data.load(table([*DAYS, "2024-02-30"]))
+
+
+def test_versions_stay_text(table):
+    cells = ("1.2.10", "1.02.10")
+    assert data.load(table(cells * 4), val=0).recipe.columns[0].values == cells
+
+
 @pytest.mark.parametrize(
-    "cells", [["01/02/2024", "02/01/2024"], ["1.2.10", "1.02.10"], ["45322", "45323", "none"]]
+    ("name", "cells", "are_dates"),
+    [
+        ("updates", [45322, 45324], False),
+        ("spend_to_date", [45322, 45324], False),
+        ("date", [20500, 59000], False),
+        ("date", [3, 45324], False),
+        ("date", [45322, 45324], True),
+        ("amount", [20240131, 20240201], False),
+        ("sold", range(20240101, 20240131, 2), True),
+    ],
 )
-def test_text_that_may_be_no_date_or_needs_no_reading_stays_as_written(table, cells):
-    recipe = data.load(table(cells * 4), val=0).recipe
+def test_values_decide_whether_numbers_are_dates_before_a_name_does(table, name, cells, are_dates):
+    loaded = data.load(table([*cells] * 4, name), val=0)
 
-    assert recipe.columns[0].values == tuple(cells) and recipe.to_dict()["version"] == 1
-
-
-def test_numbers_are_dates_only_under_a_name_for_dates(table):
-    assert data.load(table([45322, 45324] * 4, "updates"), val=0).recipe.columns[0].mean == 45323
+    assert (loaded.recipe.columns[0].low != cells[0]) == are_dates
 
 
 def test_new_rows_follow_the_order_of_training_with_the_second_recipe_format(table):

@@ -63,8 +63,37 @@ def test_the_first_recipe_format_still_reads(tmp_path):
     inputs = data.load_inputs(path, data.Recipe.from_dict(stored)).inputs()
 
     np.testing.assert_allclose(inputs[0, :, 1, 1], [2, -2, 1], atol=1e-6)
-    with pytest.raises(data.DataError, match="version 3"):
-        data.Recipe.from_dict(stored | {"version": 3})
+    with pytest.raises(data.DataError, match="version 4"):
+        data.Recipe.from_dict(stored | {"version": 4})
+
+
+@pytest.mark.parametrize(
+    ("dtype", "suffix"), [("uint16", "png"), ("int32", "tif"), ("float32", "tif")]
+)
+def test_deep_pictures_are_scaled_by_the_range_that_the_recipe_keeps(tmp_path, dtype, suffix):
+    def grey(name, level):
+        return save(tmp_path / f"{name}.{suffix}", Image.fromarray(np.full((4, 4), level, dtype)))
+
+    for name, level in {"a/1": 7600, "a/2": 7610, "b/1": 7640, "b/2": 7651}.items():
+        grey(f"set/{name}", level)
+
+    loaded = data.load(tmp_path / "set", val=0)
+    recipe = data.Recipe.from_dict(json.loads(json.dumps(loaded.recipe.to_dict())))
+
+    assert loaded.train.samples()[:, 0, 0, 0].tolist() == [0, 50, 200, 255]
+    assert (recipe.levels, recipe.to_dict()["version"]) == ((7600, 7651), 3)
+    new = data.load_inputs([grey("new", 7620), grey("hot", 9000)], recipe)
+    assert new.samples()[:, 0, 0, 0].tolist() == [100, 255]
+    assert data.load(tmp_path / "set", val=0, recipe=recipe).fingerprint == loaded.fingerprint
+
+
+def test_a_validation_picture_that_is_also_in_training_is_found(tmp_path):
+    class_folders(tmp_path / "pets")
+
+    [finding] = data.load(tmp_path / "pets", val=tmp_path / "pets").findings
+
+    assert finding.startswith("10 of the 10 validation samples are also in the training data")
+    assert data.load(tmp_path / "pets").findings == []
 
 
 @pytest.mark.parametrize(("sides", "size"), [([9, 11, 12, 300, 400], 12), ([9, 70, 80, 90], 64)])
@@ -268,7 +297,7 @@ def test_singas_jpeg_records_come_out_in_rgb(tmp_path):
         ("pets/cat", {}, "5 images, but none in a subfolder"),
         ("pets/cat/0.png", {}, "is one image"),
         ("one", {}, "at least two classes"),
-        ("few", {}, "fewer of 'cat', 'owl'"),
+        ("few", {}, "alone in their class, such as those of 'cat', 'owl'"),
         ("pets", {"val": "few"}, "lacks: 'owl'"),
         ("pets", {"label": "kind"}, "--label .* does not apply"),
         ("pets", {"encoding": "cp1252"}, "--encoding .* does not apply"),

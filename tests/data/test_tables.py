@@ -103,10 +103,11 @@ REFUSED = {
     r"table\.csv:3: column 'units' has 'seven', which is not": text().replace(",7,", ",seven,"),
     r"table\.csv:3: column 'units' has 'inf'": text().replace(",7,", ",inf,"),
     r"csv:2: column 'a' has '1e999', but numbers must be within": "a,b\n1e999,x\n$2,x\n3,y\n5,y",
-    r"'417\.25', a fractional number.*Model\.fit": "a,b\n1,2\n5,417.25",
+    r"csv:2: column 'b' has '2.5', and so has every row": "a,b\n1,2.5\n5,2.5",
+    r"table\.csv:3 is a ragged row: it has 1": text([*ROWS[:2], ["second part"], *ROWS[2:]]),
     r"csv:3 is not text in the encoding UTF-8.*--encoding": text().encode("cp1252"),
     r"null characters.*--encoding": "a,b\n1,2".encode("utf-16-le"),
-    r"label column 'bought'.*fewer of 'maybe'.*--label": text() + "1,2,Oslo,maybe",
+    r"label column 'b'.*alone in their class.*--label": "a,b\n1,Ann\n4,Bo\n2,Cy\n7,Cy\n3,Di",
     r"no column to learn 'b' from.*'a' \(constant\)": "a,b\n" + "1,x\n1,y\n" * 2,
     "no columns separated by": text(delimiter="|"),
     "no rows below its header": text(ROWS[:1]),
@@ -129,6 +130,16 @@ def test_an_unusable_file_is_refused_with_line_and_cause(write, message):
         ({"ignore": ["cost"]}, "no column 'cost'.*--ignore"),
         ({"ignore": "bought"}, "is the label column"),
         ({"encoding": "klingon"}, "not a text encoding"),
+        ({"types": {"cost": "number"}}, "no column 'cost'.*--type "),
+        ({"types": {"city": "place"}}, "must be one of 'number'"),
+        ({"types": {"city": "number"}}, "csv:2: column 'city' has 'Oslo', which is not a number"),
+        ({"types": {"city": "date"}}, "csv:2: column 'city' has 'Oslo', which is not a date"),
+        ({"task": "segment"}, "--task .* must be one of"),
+        ({"task": "regress"}, "column 'bought' has 'y', which is not a number"),
+        ({"label": ["city", "price"]}, "all numbers, or all yes or no, but 'city'"),
+        ({"time": "city"}, "holds text, but --time"),
+        ({"group": "city", "val": 0}, "--group .* chooses the rows to set aside"),
+        ({"folds": 5, "val": 0.3}, "Leave out val and time"),
         ({"size": 32}, "--size .* does not apply"),
         ({"skip_bad": True}, "--skip-bad .* does not apply"),
     ],
@@ -191,7 +202,7 @@ def test_useless_columns_and_unlabelled_rows_are_dropped_and_told(write):
 
     assert [column.name for column in loaded.recipe.columns] == ["x"]
     assert (loaded.classes, len(loaded.train) + len(loaded.val)) == (("1", "2"), 19)
-    assert not {*loaded.train.inputs().ravel()} & {*loaded.val.inputs().ravel()}
+    assert loaded.recipe.identifiers == ("n", "CustomerID", "name", "secret")
     for line in (
         "Label: 'Class'",
         "Dropped rows: 1 without a label",
@@ -213,22 +224,60 @@ def test_labels_merge_across_letter_case_unless_they_are_short_codes(write):
     assert classes("100%", "(2)", "1E3", "4.0", "4") == ("(2)", "100%", "1E3", "4")
 
 
-def test_totals_and_footnotes_are_dropped_like_any_row_without_a_label(write):
+def test_totals_and_footnotes_are_dropped_and_told(write):
     clean = data.load(write(text(), "clean.csv"))
     path = write(text() + "Total,9,,\nSource: a survey,,,\nSee also,page 2,,\n")
 
     assert data.load(path).fingerprint == clean.fingerprint
-    with pytest.warns(match="3 without a label"):
+    with pytest.warns(match=r"as totals: .*csv:22.*\n.*footnote: .*:23.*\n.*footnote: .*:24"):
         assert len(data.load_labelled(path, clean.recipe)) == 20
 
 
 def test_readings_that_may_surprise_are_told(write):
-    rows = [["x", "y"], *([n % 7 if n % 5 else "-", ["EU", "NA", "AS"][n % 3]] for n in range(30))]
+    rows = [["x", "y"], *([n % 7 if n % 5 else "x", "ab"[n % 2]] for n in range(30))]
 
     told = "\n".join(data.load(path := write(text(rows))).description)
 
-    assert f"mostly numbers: {path}:2: column 'x' has '-'" in told
-    assert "A label of 'NA' counts as missing" in told
+    assert f"mostly numbers: {path}:2: column 'x' has 'x'" in told
+
+
+def test_marks_among_numbers_are_missing_and_counted(write):
+    marks = ["-", "None", "#DIV/0!", "\u2013", "$ -", "-999", "-999.0", "n.d."]
+    rows = [
+        ["x", "kind", "y"],
+        *(
+            [x, ["-", "None"][n % 2], "ab"[n // 15]]
+            for n, x in enumerate([*marks, *range(5, 71, 3)])
+        ),
+    ]
+
+    loaded = data.load(path := write(text(rows)), missing=["-999", "n.d."], val=0)
+
+    assert np.isnan(loaded.train.samples()[:, 0]).tolist() == [True] * 8 + [False] * 22
+    assert loaded.recipe.columns[1].values == ("-", "None")
+    assert any(line.startswith("Read as missing: 5 in 'x'") for line in loaded.description)
+    np.testing.assert_array_equal(
+        data.load_inputs(path, loaded.recipe).inputs(), loaded.train.inputs()
+    )
+
+
+def test_a_few_grades_with_a_word_among_them_are_categories(write):
+    rows = [["rooms", "y"], *([n % 3 if n else "3+", "ab"[n % 2]] for n in range(30))]
+
+    assert {*data.load(write(text(rows)), val=0).recipe.columns[0].values} == {*"012", "3+"}
+
+
+def test_named_types_override_the_values(write):
+    rows = [["n", "zip", "code", "day", "y"]]
+    rows += [
+        [n, f"{n % 3}.0", f"2024-01-0{n % 2 + 1}", 45000 + n * n, "ab"[n % 2]] for n in range(20)
+    ]
+    types = {"N": "number", "zip": "category", "code": "text", "day": "date"}
+
+    n, zip_code, code, day = data.load(write(text(rows)), types=types, val=0).recipe.columns
+
+    assert (n.high, zip_code.values, code.values) == (19, (*"012",), ("2024-01-01", "2024-01-02"))
+    assert (day.low, day.cycles) == (45000 - 25569, ("week", "year"))
 
 
 def test_new_rows_are_matched_by_column_name_with_the_first_recipe_format(write):

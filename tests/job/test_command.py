@@ -215,13 +215,3 @@ def test_help_loads_no_numerical_code():
     code = "import singa._cli, sys; singa._cli.main(['train', '--help']); print(*sys.modules)"
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert "Train a classifier" in printed and "numpy" not in printed.split()
-
-
-def test_a_run_that_learnt_from_a_row_counter_still_resumes(singa, monkeypatch):
-    rows = "".join(f"{n},{n * n % 17},{'ab'[n % 2]}\n" for n in range(30))
-    Path("counted.csv").write_text(f"n,x,y\n{rows}Total,9,\n")
-    with monkeypatch.context() as earlier:
-        earlier.setattr("singa.data._table.columns._counts", lambda name, numbers: False)
-        assert "from 'n', 'x'" in singa("train", "--data", "counted.csv", "--epochs", 1).out
-
-    assert "Epoch 2/2" in singa("resume", "runs/1", "--epochs", 2).out

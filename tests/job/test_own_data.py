@@ -1,14 +1,12 @@
 """Folders, spreadsheets and records as people have them, through the whole command."""
 
 import shutil
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from singa._job import job
 from support.optional import need
 from support.runs import metrics, outcome, read_csv
 
@@ -145,35 +143,3 @@ def test_users_text_stays_text(singa, rows):
     singa("predict", "runs/1", "odd.csv", "--out", "out.csv")
     for path in "out.csv", "runs/1/validation.csv":
         assert {row[1] for row in read_csv(path)[1:]} == {"'=1+1", names["no"]}
-
-
-def write_sales(name, cells, last_line=""):
-    rows = [f"{cell},{n * n % 17},{'ab'[n % 2]}\n" for n, cell in enumerate(cells)]
-    Path("sales.csv").write_text(f"{name},x,y\n{''.join(rows)}{last_line}")
-
-
-def test_a_run_that_dropped_its_dates_finds_its_data_again(singa):
-    write_sales("date", range(45000, 45120, 3))
-    trained = singa("train", "--data", "sales.csv", "--epochs", 1)
-    assert "'date' (nearly all distinct)" in trained.out
-    singa("resume", "runs/1", "--epochs", 2)
-    assert len(metrics("runs/1")) == 2
-
-
-@pytest.mark.parametrize(
-    ("name", "cells", "last_line"),
-    [
-        ("date", range(45000, 45120, 3), ""),
-        ("sold", ["01/02/2024", "2024-02-01", "1/2/2024", "2024-02-01"] * 10, ""),
-        ("n", range(40), ",3,\n"),
-    ],
-    ids=["serials", "ambiguous", "total"],
-)
-def test_a_run_on_a_table_read_literally_resumes(singa, monkeypatch, name, cells, last_line):
-    write_sales(name, cells, last_line)
-    with monkeypatch.context() as release:
-        release.setattr(job, "load", partial(job.load, literal=True))
-        trained = singa("train", "--data", "sales.csv", "--epochs", 1)
-    assert "Dropped columns" not in trained.out and "Read as dates" not in trained.out
-    singa("resume", "runs/1", "--epochs", 2)
-    assert len(metrics("runs/1")) == 2

@@ -72,7 +72,7 @@ def carry_on(options: TrainOptions, folder: RunFolder, progress: Progress) -> Jo
     return Job(trainer, folder, options, found)
 
 
-def load(options: TrainOptions, progress: Progress, *, literal: bool = False) -> data.Data:
+def load(options: TrainOptions, progress: Progress, recipe: data.Recipe | None = None) -> data.Data:
     return data.load(
         options.data,
         val=options.val,
@@ -82,7 +82,7 @@ def load(options: TrainOptions, progress: Progress, *, literal: bool = False) ->
         std=options.std,
         label=options.label,
         ignore=options.ignore,
-        literal=literal,
+        recipe=recipe,
         encoding=options.encoding,
         skip_bad=options.skip_bad,
         progress=progress,
@@ -99,13 +99,7 @@ def reload(options: TrainOptions, folder: RunFolder, progress: Progress) -> data
         )
     description = folder.read_command_description()
     recipe = data.Recipe.from_dict(description["recipe"])
-    # Such a run may be from release 0.1, or from a later one that kept no column of dates.
-    may_be_literal = isinstance(recipe, data.TableRecipe) and recipe._version() == 1
-    if may_be_literal:
-        with suppress(data.DataError):
-            if (found := load(options, progress)).fingerprint == description["fingerprint"]:
-                return found
-    found = load(options, progress, literal=may_be_literal)
+    found = load(options, progress, recipe)
     if found.fingerprint != description["fingerprint"]:
         raise data.DataError(
             f"The data in {' or '.join(places) or 'the sample'} has changed since {folder.path} "

@@ -111,7 +111,7 @@ def _same_run(folder: RunFolder, now: Mapping[str, Any]) -> dict[str, Any]:
     if then["fingerprint"] != now["fingerprint"]:
         raise DataError(
             f"The data, or its split, is not what {folder.path} began with. Pass the same x, y "
-            "and val, or start a new run. If release 0.1 began it on a table, read that with "
-            "`data.load(..., literal=True)`."
+            "and val, or start a new run. Data from `data.load` reads as it did if you pass that "
+            "the run's `recipe=`."
         )
     return then

@@ -7,6 +7,8 @@ from singa.data._load import Data, load, load_inputs, load_labelled
 from singa.data._loader import Loader
 from singa.data._named.catalogue import NAMES
 from singa.data._recipe import ImageRecipe, Recipe, TableRecipe
+from singa.data._table.frames import is_frame
+from singa.data._table.records import Rows, save_frame
 
 __all__ = [
     "NAMES",
@@ -17,8 +19,11 @@ __all__ = [
     "ImageRecipe",
     "Loader",
     "Recipe",
+    "Rows",
     "TableRecipe",
+    "is_frame",
     "load",
     "load_inputs",
     "load_labelled",
+    "save_frame",
 ]

@@ -50,11 +50,19 @@ class Labels:
                 f"Training needs at least two classes, but {origin} has only {some(self.classes)}. "
                 f"Add another.{hint}"
             )
-        if rare := [name for name, count in zip(self.classes, counts, strict=True) if count < 2]:
+        if empty := [name for name, count in zip(self.classes, counts, strict=True) if not count]:
             raise DataError(
-                f"Each class needs at least two samples, but {origin} has fewer of {some(rare)}. "
-                f"Add samples, or remove or respell those classes.{hint}"
+                f"{origin} has no sample of {some(empty)}. Add samples, or remove those classes."
             )
+        if 2 * len(self.lone()) > len(self.places):
+            raise DataError(
+                f"Most samples of {origin} are alone in their class, such as those of "
+                f"{some(self.lone(), 3)}, so nothing can be learnt. Add samples.{hint}"
+            )
+
+    def lone(self) -> list[str]:
+        """The classes that have one sample."""
+        return [self.classes[c] for c in np.flatnonzero(np.bincount(self.places) == 1)]
 
 
 class Spellings:

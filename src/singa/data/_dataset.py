@@ -5,7 +5,8 @@ import hashlib
 import io
 from collections.abc import Callable
 from functools import cached_property
-from typing import Self
+from numbers import Real
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -52,6 +53,7 @@ class Dataset:
     ) -> None:
         self._store, self._source = store, source
         self._rows: Indices = np.arange(store.shape[0])
+        self._cells: Callable[[Indices], dict[str, list[str]]] = lambda rows: {}
         self.labels, self.recipe = labels, recipe
 
     def __len__(self) -> int:
@@ -76,6 +78,20 @@ class Dataset:
     def source(self, index: int) -> str:
         """Where a sample came from: a file, `file:line`, or a record."""
         return self._source(int(self._rows[index]))
+
+    def cells(self, indices: ArrayLike | slice = slice(None)) -> dict[str, list[str]]:
+        """These rows of a table as they are written, by column. Other data has none."""
+        return self._cells(self._rows[_selection(indices)])
+
+    def with_samples(self, samples: Array) -> Self:
+        """The same data set with other values for `samples()`."""
+        if samples.shape != (shape := (len(self), *self._store.shape[1:])):
+            raise DataError(f"The samples must have shape {shape}, but have {samples.shape}.")
+        other, rows = copy.copy(self), self._rows
+        other._hold(samples, self.labels, self.recipe, self.source)
+        other._cells = lambda chosen: self._cells(rows[chosen])
+        vars(other).pop("_digests", None)
+        return other
 
     def thumbnail(self, index: int) -> bytes | None:
         """A small PNG of a sample as the model sees it, or None unless it is an image."""
@@ -121,6 +137,45 @@ class Dataset:
         return digests(self._store, self._rows)
 
 
+class Folded(Dataset):
+    """Table rows whose samples and inputs have one more column: the row's fold.
+
+    They train an ensemble in which each member holds one fold out, and then validate it.
+    """
+
+    @classmethod
+    def of(cls, rows: Dataset, folds: Array) -> Self:
+        assert rows.recipe is not None
+        samples = np.column_stack([rows.samples(), folds])
+        folded = cls._of(samples, rows.labels, rows.recipe, rows.source)
+        folded._cells = rows.cells
+        return folded
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (super().shape[0] + 1,)
+
+    def plain(self) -> Dataset:
+        """The same rows, without their folds."""
+        assert self.recipe is not None
+        rows = Dataset._of(self.samples()[:, :-1], self.labels, self.recipe, self.source)
+        rows._cells = self.cells
+        return rows
+
+    def _finish(self, samples: Array) -> Array:
+        return np.column_stack([super()._finish(samples), samples[:, -1].astype(np.float32)])
+
+
+class Prepared(NamedTuple):
+    """What a reader makes of labelled data. `findings` are reasons to distrust a result."""
+
+    train: Dataset
+    val: Dataset
+    recipe: Recipe
+    notes: list[str]
+    findings: list[str]
+
+
 def _selection(indices: ArrayLike | slice) -> Array | slice:
     if isinstance(indices, slice):
         return indices
@@ -130,6 +185,9 @@ def _selection(indices: ArrayLike | slice) -> Array | slice:
 
 def _numbers(name: str, values: ArrayLike) -> Array:
     array = np.asarray(values)
+    # A DataFrame with columns of floats and of booleans gives an array of objects.
+    if array.dtype == object and all(isinstance(x, Real | np.bool_) for x in array.flat):
+        array = np.array(array.tolist())
     if array.ndim == 0 or array.dtype.kind in "OSTUMm":
         raise DataError(
             f"{name} must be an array of numbers with one entry per sample, but is a "

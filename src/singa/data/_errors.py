@@ -9,7 +9,7 @@ class DataError(ValueError):
 
 def option(name: str) -> str:
     """An option as both the command line and Python spell it."""
-    return f"--{name.replace('_', '-')} ({name}= in Python)"
+    return f"--{'type' if name == 'types' else name.replace('_', '-')} ({name}= in Python)"
 
 
 def quoted(text: str) -> str:

@@ -1,122 +1,188 @@
-"""The ways in: a name or a path becomes data sets."""
+"""The ways in: a name, a path or a DataFrame becomes data sets."""
 
 import hashlib
 import json
 import os
 import warnings
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, TypeAlias
 
-import numpy as np
-
-from singa.data._dataset import Dataset
-from singa.data._errors import DataError, check_count, option, quoted, some
+from singa.data._dataset import Dataset, Prepared
+from singa.data._description import describe, shared_samples
+from singa.data._errors import DataError, check_count, option
 from singa.data._image.datasets import labelled_images, prepare_images, unlabelled_images
+from singa.data._image.sources import Collection, Opening
 from singa.data._named.catalogue import SAMPLE
 from singa.data._progress import Progress, silently
 from singa.data._recipe import ImageRecipe, Recipe, TableRecipe
-from singa.data._sources import Collection, Opening, Source
+from singa.data._sources import Source
 from singa.data._split import check_fraction
-from singa.data._table.datasets import labelled_table, prepare_table, unlabelled_tables
+from singa.data._table.datasets import Reading, labelled_table, prepare_table, unlabelled_tables
+from singa.data._table.files import is_in_memory, is_text, name_of
+
+Frame: TypeAlias = Any  # a DataFrame, or `Rows`
 
 _DEFAULT_FRACTION = 0.2
-_CLASSES_SHOWN = 20
 
 
 @dataclass(frozen=True)
 class Data:
-    """Labelled data, ready to train on. `description` has the lines that tell how it was read."""
+    """Labelled data, ready to train on.
+
+    `description` has the lines that tell how it was read, and `findings` any reasons to distrust
+    a score on it.
+    """
 
     train: Dataset
     val: Dataset
     recipe: Recipe
     description: list[str]
+    findings: list[str] = field(default_factory=list)
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """The class that each label stands for."""
+        """The class that each label stands for; for numbers and tags, the label columns."""
         return self.recipe.classes
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of all that training sees. Moving the files does not change it."""
-        parts = [self.train.fingerprint(), self.val.fingerprint(), self.recipe.to_dict()]
+        recipe = {name: x for name, x in self.recipe.to_dict().items() if name != "identifiers"}
+        parts = [self.train.fingerprint(), self.val.fingerprint(), recipe]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
 def load(
-    source: Source | None = None,
+    source: Source | Frame | None = None,
     *,
-    val: float | Source | None = None,
+    val: float | Source | Frame | None = None,
     seed: int = 0,
     size: int | None = None,
     mean: Sequence[float] | None = None,
     std: Sequence[float] | None = None,
     upright: bool = True,
     skip_bad: bool = False,
-    label: str | None = None,
+    label: str | Sequence[str] | None = None,
     ignore: str | Sequence[str] = (),
-    literal: bool = False,
+    task: str | None = None,
+    types: Mapping[str, str] | None = None,
+    missing: str | Sequence[str] = (),
+    group: str | None = None,
+    time: str | None = None,
+    folds: int = 0,
     encoding: str | None = None,
+    recipe: Recipe | None = None,
     progress: Progress | None = None,
 ) -> Data:
-    """Read one of `NAMES`, an image folder, list or record file, or a CSV; by default, the sample.
+    """Read one of `NAMES`, a table, or an image folder, list or record file (the sample).
 
     `val` is other such data, or the fraction to set aside (0.2) unless the data comes split.
 
     Images are resized to `size` and standardised, with `mean` and `std` if those are given. Unless
     `upright`, EXIF orientations are not applied. `skip_bad` leaves out unreadable images.
-    A table's classes are in the column `label` (the last), and `ignore` names columns to drop.
-    `literal` reads it as release 0.1 did, with dates left as the text or numbers they are.
+
+    A table's answers are in the columns `label` (the last), and their values decide the `task`
+    unless it is given. `ignore` names columns to drop, `types` overrides what columns hold, and
+    `missing` has further texts that mean an empty cell. Rows of one `group` stay on one side, and
+    the latest by `time` validate. With `folds`, both sides have all rows, each with its fold.
+
+    A stored `recipe` is applied as it is, in place of the options that would shape a new one.
     `progress(what, done, total)` is called during slow work.
     """
     source = SAMPLE if source is None else source
     check_count("seed", seed, 0)
     held_out = _held_out(val)
     opening = Opening(encoding, skip_bad, progress or silently)
-    recipe: Recipe
+    labels, ignored, markers = map(_texts, (label, ignore, missing))
+    of_tables = {"label": labels, "ignore": ignored, "types": types, "missing": markers}
+    splitting = {"group": group, "time": time, "folds": folds}
 
-    if not (found := opening.collections(source)):
+    if not (found := [] if is_in_memory(source) else opening.collections(source)):
         _refuse(source, "a table", size=size, mean=mean, std=std)
         _refuse(source, "a table", skip_bad=skip_bad or None, upright=None if upright else False)
-        ignore = [ignore] if isinstance(ignore, str) else ignore
-        train, validation, recipe, notes = prepare_table(
-            source,
-            held_out,
-            seed=seed,
-            label=label,
-            ignore=ignore,
-            encoding=encoding,
-            literal=literal,
-        )
-        return Data(train, validation, recipe, _describe(source, train, validation, recipe) + notes)
+        _check_encoding([source] if isinstance(held_out, float) else [source, held_out], encoding)
+        _check_split(val, held_out, group, time, folds)
+        if not isinstance(recipe, TableRecipe | None):
+            raise DataError(f"{name_of(source)} is a table, but the recipe is for images.")
+        reading = Reading(labels, ignored, task, types or {}, markers, group, time, folds, encoding)
+        return _data(source, prepare_table(source, held_out, seed, reading, recipe), held_out)
 
     other: Collection | float
-    if not isinstance(held_out, float):
-        other = opening.validation(held_out)
-    else:
+    if isinstance(held_out, float):
         other = found[1] if found[1:] else held_out
-    _refuse(source, "images", label=label, ignore=ignore or None, literal=literal or None)
+    else:
+        other = opening.validation(_of_images(held_out))
+    _refuse(source, "images", **{name: x or None for name, x in (of_tables | splitting).items()})
+    _refuse(source, "images with classes", task=None if task == "classify" else task)
     if not any(isinstance(part, Collection) and part.listed for part in (found[0], other)):
         _refuse(source, "images", encoding=encoding)
-    train, validation, recipe, notes = prepare_images(
-        found[0], other, opening, seed=seed, size=size, mean=mean, std=std, upright=upright
+    if not isinstance(recipe, ImageRecipe | None):
+        raise DataError(f"{name_of(source)} holds images, but the recipe is for a table.")
+    prepared = prepare_images(
+        found[0],
+        other,
+        opening,
+        seed=seed,
+        size=size,
+        mean=mean,
+        std=std,
+        upright=upright,
+        stored=recipe,
     )
     if found[1:] and isinstance(held_out, float) and val is not None:
-        notes.append(f"Split: kept as the data gives it, in place of the fraction {val}")
-    return Data(train, validation, recipe, _describe(source, train, validation, recipe) + notes)
+        prepared.notes.append(f"Split: kept as the data gives it, in place of the fraction {val}")
+    return _data(source, prepared, other)
 
 
-def _held_out(val: float | Source | None) -> float | Source:
-    if isinstance(val, str | os.PathLike):
+def _data(source: Source | Frame, prepared: Prepared, held_out: object) -> Data:
+    train, val, recipe, notes, findings = prepared
+    if not isinstance(held_out, float):
+        findings = findings + shared_samples(train, val)
+    return Data(train, val, recipe, describe(name_of(source), train, val, recipe) + notes, findings)
+
+
+def _texts(given: str | Iterable[str] | None) -> tuple[str, ...]:
+    if given is None:
+        return ()
+    every = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
+    return tuple(str(text).strip() for text in every)
+
+
+def _held_out(val: float | Source | Frame | None) -> float | Source | Frame:
+    if isinstance(val, str | os.PathLike) or is_in_memory(val):
         return val
     check_fraction(fraction := _DEFAULT_FRACTION if val is None else float(val))
     return fraction
 
 
+def _check_split(
+    val: object, held_out: object, group: str | None, time: str | None, folds: int
+) -> None:
+    if folds and (val is not None or time is not None):
+        raise DataError("With folds, every row validates in its turn. Leave out val and time.")
+    for name, column in ("group", group), ("time", time):
+        if column is not None and not (isinstance(held_out, float) and held_out):
+            raise DataError(
+                f"{option(name)} chooses the rows to set aside, but with this {option('val')} none "
+                "are. Leave one of them out."
+            )
+
+
+def _check_encoding(sources: Sequence[Source | Frame], encoding: str | None) -> None:
+    if not any(map(is_text, sources)):
+        _refuse(sources[0], "typed cells", encoding=encoding)
+
+
+def _of_images(source: Source | Frame) -> Source:
+    if is_in_memory(source):
+        raise DataError(f"{name_of(source)} is a table, but the model takes images. Give those.")
+    return source
+
+
 def load_labelled(
-    source: Source,
+    source: Source | Frame,
     recipe: Recipe,
     *,
     skip_bad: bool = False,
@@ -125,67 +191,57 @@ def load_labelled(
 ) -> Dataset:
     """Data to evaluate a model on; of data that comes split, the validation part.
 
-    What is left out is counted in a warning.
+    A warning counts what is left out, and names columns that are unlike the training data's.
     """
     if isinstance(recipe, TableRecipe):
         _refuse(source, "a table", skip_bad=skip_bad or None)
-        dataset, notes = labelled_table(source, recipe, encoding)
+        _check_encoding([source], encoding)
+        dataset, notes, unlike = labelled_table(source, recipe, encoding)
+        notes += unlike
     else:
         assert isinstance(recipe, ImageRecipe)
         opening = Opening(encoding, skip_bad, progress or silently)
-        dataset, notes = labelled_images(source, recipe, opening)
+        dataset, notes = labelled_images(_of_images(source), recipe, opening)
     if notes:
         warnings.warn("\n".join(notes), stacklevel=2)
     return dataset
 
 
 def load_inputs(
-    files: Source | Iterable[Source],
+    files: Source | Frame | Iterable[Source | Frame],
     recipe: Recipe,
     *,
     encoding: str | None = None,
     skip_bad: bool = False,
 ) -> Dataset:
-    """Images, folders of images, or CSVs to predict, in order. Images decode as they are used.
+    """Images, folders of images, or tables to predict, in order. Images decode as they are used.
 
-    `skip_bad` first tries them all, and leaves out those that are unreadable, with a warning.
+    `skip_bad` first tries them all, and leaves out those that are unreadable. A warning counts
+    what is left out, and names columns that are unlike the training data's.
     """
-    sources = [files] if isinstance(files, str | os.PathLike) else list(files)
+    sources: list[Any] = [files]
+    if not (isinstance(files, str | os.PathLike) or is_in_memory(files)):
+        sources = list(files)
     if not sources:
         raise DataError("There is nothing to read. Give at least one file or folder.")
     if isinstance(recipe, TableRecipe):
         _refuse(sources[0], "a table", skip_bad=skip_bad or None)
-        return unlabelled_tables(sources, recipe, encoding)
-    assert isinstance(recipe, ImageRecipe)
-    _refuse(sources[0], "images", encoding=encoding)
-    dataset, notes = unlabelled_images(sources, recipe, skip_bad=skip_bad)
+        _check_encoding(sources, encoding)
+        dataset, notes = unlabelled_tables(sources, recipe, encoding)
+    else:
+        assert isinstance(recipe, ImageRecipe)
+        _refuse(sources[0], "images", encoding=encoding)
+        dataset, notes = unlabelled_images([*map(_of_images, sources)], recipe, skip_bad=skip_bad)
     if notes:
         warnings.warn("\n".join(notes), stacklevel=2)
     return dataset
 
 
-def _refuse(source: Source, content: str, **options: object) -> None:
+def _refuse(source: Source | Frame, content: str, **options: object) -> None:
     """Raise if any of these options, which mean nothing for `content`, is set."""
     for name, value in options.items():
         if value is not None:
             raise DataError(
-                f"{option(name)} does not apply to {os.fspath(source)}, which is read as "
+                f"{option(name)} does not apply to {name_of(source)}, which is read as "
                 f"{content}. Leave it out."
             )
-
-
-def _describe(source: Source, train: Dataset, val: Dataset, recipe: Recipe) -> list[str]:
-    assert train.labels is not None
-    counts = np.bincount(train.labels, minlength=len(recipe.classes))
-    classes = [f"{quoted(c)} {n:,}" for c, n in zip(recipe.classes, counts, strict=True)]
-    more = ", ..." if len(classes) > _CLASSES_SHOWN else ""
-    unit = "rows" if isinstance(recipe, TableRecipe) else "images"
-    lines = [
-        f"Data: {os.fspath(source)}, {len(train):,} training and {len(val):,} validation {unit}",
-        f"Classes: {len(classes):,} ({', '.join(classes[:_CLASSES_SHOWN])}{more})",
-    ]
-    shape = " x ".join(map(str, recipe.shape))
-    if isinstance(recipe, TableRecipe):
-        names = some(column.name for column in recipe.columns)
-        return [*lines, f"Label: {quoted(recipe.label)}", f"Input: {shape} values, from {names}"]
-    return [*lines, f"Input: {shape} ({'grey' if recipe.shape[0] == 1 else 'RGB'})"]

@@ -4,14 +4,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from singa._core.dtypes import Array
+from singa.data._encodings import WEEK, Column, Quantity, Tag, column_from, target_from
 from singa.data._errors import DataError
 
-_VERSION = 2  # version 1, still written where it will do, has no `DateColumn`
+# Version 2 added dates as text. Version 3 added dates as cycles, numeric labels and deep pictures.
+_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,11 @@ class Recipe(ABC):
 
     kind: ClassVar[str]
     classes: tuple[str, ...]
+
+    @property
+    def task(self) -> str:
+        """What a model is to do: "classify", "regress" or "tags"."""
+        return "classify"
 
     @property
     @abstractmethod
@@ -32,10 +39,7 @@ class Recipe(ABC):
 
     def to_dict(self) -> dict[str, Any]:
         """The recipe as plain values, for JSON."""
-        return {"version": self._version(), "kind": self.kind, **_plain(asdict(self))}
-
-    def _version(self) -> int:
-        return 1
+        return {"version": 1, "kind": self.kind, **_plain(asdict(self))}
 
     @staticmethod
     def from_dict(values: Mapping[str, Any]) -> "Recipe":
@@ -46,8 +50,11 @@ class Recipe(ABC):
             if (version := fields.pop("version")) not in range(1, _VERSION + 1):
                 raise ValueError(f"it has version {version!r}, and the newest here is {_VERSION}")
             if "columns" in fields:
-                fields["columns"] = tuple(_column(column) for column in fields["columns"])
+                fields["columns"] = tuple(map(column_from, fields["columns"]))
+                fields["targets"] = tuple(map(target_from, fields.get("targets", ())))
+                fields["version"] = version
             recipe: Recipe = kinds[fields.pop("kind")](**fields)
+            _ = recipe.shape  # which checks a table's columns
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise DataError(
                 f"Cannot read the input recipe ({type(error).__name__}: {error}). It is damaged, "
@@ -61,7 +68,7 @@ class ImageRecipe(Recipe):
     """Resize the whole image to `size` x `size`, then standardise: `(pixel / 255 - mean) / std`.
 
     Images are grey if `mean` has one value, and RGB if it has three. Samples are uint8 (H, W, C)
-    and inputs (C, H, W).
+    and inputs (C, H, W). Pictures of 16 or 32 bits have black and white at the two `levels`.
     """
 
     kind: ClassVar[str] = "images"
@@ -70,6 +77,7 @@ class ImageRecipe(Recipe):
     mean: tuple[float, ...]
     std: tuple[float, ...]
     upright: bool = True  # whether a photo's EXIF orientation is applied
+    levels: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         if not (isinstance(self.size, int) and 1 <= self.size <= self.MAX_SIZE):
@@ -80,6 +88,15 @@ class ImageRecipe(Recipe):
                 "mean and std need one number each for grey images or three for RGB, with std "
                 f"above 0, but are {self.mean} and {self.std}."
             )
+        if self.levels and not -np.inf < self.levels[0] < self.levels[1] < np.inf:
+            raise DataError(f"levels must be a number and a larger one, but are {self.levels}.")
+
+    def to_dict(self) -> dict[str, Any]:
+        values = super().to_dict()
+        if self.levels:
+            return values | {"version": 3}
+        del values["levels"]
+        return values
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -99,88 +116,86 @@ class ImageRecipe(Recipe):
 
 
 @dataclass(frozen=True)
-class NumberColumn:
-    """Standardised, with `median` for a missing number and, if `indicator`, a 1 beside it."""
-
-    name: str
-    median: float
-    mean: float
-    std: float
-    indicator: bool
-
-    @property
-    def width(self) -> int:
-        return 1 + self.indicator
-
-
-@dataclass(frozen=True)
-class TextColumn:
-    """One-hot over `values`, and one more place for any other. Missing is the value ""."""
-
-    name: str
-    values: tuple[str, ...]
-
-    @property
-    def width(self) -> int:
-        return len(self.values) + 1
-
-
-@dataclass(frozen=True)
-class DateColumn(TextColumn):
-    """Dates among `values` have ISO's spelling. `day_first` is how training read 01/02/2024."""
-
-    day_first: bool | None
-
-
-Column = NumberColumn | TextColumn
-
-
-@dataclass(frozen=True)
 class TableRecipe(Recipe):
-    """Lay a row's `columns` side by side; the column `label` holds the class.
+    """Lay the inputs of a row's `columns` side by side.
 
-    A sample has one float64 per column: the number, NaN if it is missing, or the text's place.
+    A sample has one float64 per column: the number, the days since 1970, or the text's place; NaN
+    if a number or a date is missing. The column `label` holds the class, unless there are
+    `targets`, which `classes` then names.
     """
 
     kind: ClassVar[str] = "table"
     label: str
     columns: tuple[Column, ...]
+    targets: tuple[Quantity | Tag, ...] = ()
+    identifiers: tuple[str, ...] = ()  # columns that tell rows apart, and are no inputs
+    missing: tuple[str, ...] = ()  # further texts that stand for an empty cell
+    folds: int = 0  # how many parts the rows were dealt into, if they were
+    version: int = _VERSION
+
+    @property
+    def task(self) -> str:
+        if not self.targets:
+            return "classify"
+        return "tags" if isinstance(self.targets[0], Tag) else "regress"
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The names of the label columns."""
+        return self.classes if self.targets else (self.label,)
 
     @property
     def shape(self) -> tuple[int]:
-        return (sum(column.width for column in self.columns),)
-
-    def apply(self, samples: Array) -> Array:
-        starts, is_number, (median, mean, std, indicator) = self._layout
-        inputs = np.zeros((len(samples), starts[-1]), np.float32)
-        numbers, number_starts = samples[:, is_number], starts[:-1][is_number]
-        missing = np.isnan(numbers)
-        inputs[:, number_starts] = (np.where(missing, median, numbers) - mean) / std
-        inputs[:, number_starts[indicator > 0] + 1] = missing[:, indicator > 0]
-        places = starts[:-1][~is_number] + samples[:, ~is_number].astype(np.intp)
-        np.put_along_axis(inputs, places, 1, axis=1)
-        return inputs
-
-    def _version(self) -> int:
-        return 2 if any(isinstance(column, DateColumn) for column in self.columns) else 1
+        return (len(self.layout.source),)
 
     @cached_property
-    def _layout(self) -> tuple[Array, Array, Array]:
-        """Where the columns start, which hold numbers, and the settings of those."""
-        numbers = [column for column in self.columns if isinstance(column, NumberColumn)]
-        return (
-            np.cumsum([0, *(column.width for column in self.columns)]),
-            np.array([isinstance(column, NumberColumn) for column in self.columns], bool),
-            np.reshape([(c.median, c.mean, c.std, c.indicator) for c in numbers], (-1, 4)).T,
-        )
+    def layout(self) -> "Layout":
+        """What each input is."""
+        rows = [(n, *each) for n, column in enumerate(self.columns) for each in column.inputs()]
+        return Layout(*map(np.array, zip(*rows, strict=True)))
+
+    def apply(self, samples: Array) -> Array:
+        inputs = np.zeros((len(samples), *self.shape), np.float32)
+        for kind, (places, source, shift, scale, usual) in self._by_kind.items():
+            x = samples[:, source]
+            if kind == "number":
+                inputs[:, places] = (np.where(np.isnan(x), usual, x) - shift) / scale
+            elif kind == "missing":
+                inputs[:, places] = np.isnan(x)
+            elif kind == "equal":
+                inputs[np.arange(len(x))[:, None], places + x.astype(np.intp)] = 1
+            elif kind == "weekday":
+                inputs[:, places] = np.floor(x) % WEEK == shift
+            else:
+                inputs[:, places] = np.nan_to_num(np.sin(2 * np.pi * (x / scale + shift)))
+        return inputs
+
+    def to_dict(self) -> dict[str, Any]:
+        values = super().to_dict()
+        if self.version >= 3:
+            return values
+        # A run's fingerprint covers its recipe, so an older one stays just as it was written.
+        columns = [{k: c[k] for k in c if k not in ("low", "high")} for c in values["columns"]]
+        kept = ("version", "kind", "classes", "label")
+        return {name: values[name] for name in kept} | {"columns": columns}
+
+    @cached_property
+    def _by_kind(self) -> dict[str, tuple[Array, ...]]:
+        """Each kind's places and settings. A one-hot column needs only its first place."""
+        source, kinds, shift, scale, usual = self.layout
+        wanted = (kinds != "equal") | (shift == 0)
+        places = {kind: np.flatnonzero(wanted & (kinds == kind)) for kind in set(kinds.tolist())}
+        return {kind: (p, source[p], shift[p], scale[p], usual[p]) for kind, p in places.items()}
 
 
-def _column(fields: Mapping[str, Any]) -> Column:
-    if "day_first" in fields:
-        return DateColumn(fields["name"], tuple(fields["values"]), fields["day_first"])
-    if "values" in fields:
-        return TextColumn(fields["name"], tuple(fields["values"]))
-    return NumberColumn(**fields)
+class Layout(NamedTuple):
+    """For each input of a table's model: its column's place, and the fields of its `Input`."""
+
+    source: Array
+    kind: Array
+    shift: Array
+    scale: Array
+    usual: Array
 
 
 def _plain(value: Any) -> Any:

@@ -1,102 +1,23 @@
 """Telling what a name or a path holds."""
 
 import os
-from array import array
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
-from singa.data._classes import Labels
-from singa.data._errors import DataError, option
-from singa.data._image.decoding import Files, Images, Pixels, Records
-from singa.data._image.listing import given_split, is_image, is_image_list, scan_folder, scan_list
-from singa.data._named.catalogue import NAMES, name_of, read_copy, read_named
-from singa.data._named.formats import Parts
-from singa.data._progress import Progress
-from singa.io import FormatError
+from singa.data._errors import DataError
+from singa.data._named.catalogue import NAMES
 from singa.io._base import PathLike
-from singa.io._index import index_records, record_format
 
 Source: TypeAlias = PathLike  # or one of `NAMES`
 
+SHEETS, PARQUET, JSON_LINES = (".xlsx", ".xlsm"), (".parquet", ".pq"), (".jsonl", ".ndjson")
+_COMPRESSED = tuple(f"{suffix}.gz" for suffix in (".csv", ".tsv", ".txt", *JSON_LINES))
 _OTHER_FILES = {
-    (".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".json", ".jsonl"): "Save it as a CSV.",
-    (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"): "Unpack it first.",
+    (".xls", ".xlsb", ".ods", ".numbers"): "Save it as .xlsx, or as a CSV.",
+    (".json",): "Save it as JSON Lines (.jsonl), with an object on each line, or as a CSV.",
+    (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar", ".bz2", ".xz", ".zst"): "Unpack it first.",
     (".npy", ".npz"): "In Python, give its arrays to fit or to data.Loader.",
 }
-
-
-@dataclass(frozen=True)
-class Collection:
-    """Labelled images that are not decoded yet."""
-
-    origin: str
-    images: Images
-    labels: Labels
-    notes: tuple[str, ...] = ()
-    skipped: list[str] = field(default_factory=list)
-    listed: bool = False
-
-
-@dataclass(frozen=True)
-class Opening:
-    """The options that say how to open images."""
-
-    encoding: str | None
-    skip_bad: bool
-    progress: Progress
-
-    def collections(self, source: Source) -> list[Collection]:
-        """The images at `source`: one collection, two if they come split, or none for a table."""
-        if name := name_of(source):
-            return _published(name, read_named(name, self.progress))
-        path = existing(source)
-        if parts := read_copy(path):
-            return _published(str(path), parts)
-        if record_format(path):
-            return [self._records(path)]
-        if path.is_dir():
-            return [_folder(part) for part in given_split(path) if part]
-        if is_image(path.name):
-            raise DataError(f"{path} is one image. Give a folder with a subfolder for each class.")
-        check_text(path)
-        if not is_image_list(path, self.encoding):
-            return []
-        listing = scan_list(path, self.encoding)
-        return [Collection(str(path), Files(listing.paths), listing.labels, listed=True)]
-
-    def validation(self, source: Source) -> Collection:
-        if not (found := self.collections(source)):
-            raise DataError(f"{source} looks like a table, but the model takes images. Give those.")
-        return found[-1]
-
-    def _records(self, path: Path) -> Collection:
-        skipped: list[str] = []
-        kept = array("q")
-
-        def names(records: Records) -> Iterator[str]:
-            for number in range(len(records)):
-                try:
-                    record = records.record(number)
-                    if record.label is None:
-                        raise FormatError(f"{record.name} has no label. Write it with one.")
-                except FormatError as error:
-                    if not self.skip_bad:
-                        hint = f"To leave such records out, use {option('skip_bad')}."
-                        raise DataError(f"{error} {hint}") from error
-                    skipped.append(str(error))
-                else:
-                    kept.append(number)
-                    yield record.label_name or str(record.label)
-                self.progress("Reading labels", number + 1, len(records))
-
-        try:
-            index = index_records(path)
-        except (FormatError, ImportError, OSError) as error:
-            raise DataError(str(error)) from error
-        labels = Labels.of(names(Records(index, range(len(index)))))
-        return Collection(str(path), Records(index, kept), labels, skipped=skipped)
 
 
 def existing(source: Source) -> Path:
@@ -111,20 +32,13 @@ def existing(source: Source) -> Path:
     return path
 
 
-def check_text(path: Path) -> None:
-    """Refuse the files that are often given in place of a CSV."""
+def is_table_file(path: Path) -> bool:
+    """Whether the name alone shows a table. Plain text may be a list of images instead."""
+    return path.name.lower().endswith((*SHEETS, *PARQUET, *JSON_LINES, *_COMPRESSED))
+
+
+def check_kind(path: Path) -> None:
+    """Refuse the files that are often given in place of a table."""
     for suffixes, remedy in _OTHER_FILES.items():
-        if path.suffix.lower() in suffixes:
+        if path.suffix.lower() in suffixes and not is_table_file(path):
             raise DataError(f"{path} is a {path.suffix} file, which is not read. {remedy}")
-
-
-def _folder(path: Path) -> Collection:
-    listing = scan_folder(path)
-    return Collection(str(path), Files(listing.paths), listing.labels, listing.notes)
-
-
-def _published(origin: str, parts: Parts) -> list[Collection]:
-    return [
-        Collection(origin, Pixels(f"{origin}/{name}", pixels), labels)
-        for name, (pixels, labels) in zip(("train", "test"), parts, strict=True)
-    ]

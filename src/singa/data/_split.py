@@ -3,7 +3,7 @@
 import numpy as np
 
 from singa._core.dtypes import Array
-from singa.data._arrays import Digests, Indices
+from singa.data._arrays import Indices
 from singa.data._errors import DataError, check_count, option
 
 
@@ -12,7 +12,7 @@ def check_fraction(fraction: float) -> None:
         raise DataError(f"{option('val')} must be at least 0 and below 1, but is {fraction}.")
 
 
-def split(digests: Digests, classes: Array, fraction: float, seed: int) -> tuple[Indices, Indices]:
+def split(digests: Array, classes: Array, fraction: float, seed: int) -> tuple[Indices, Indices]:
     """The numbers of the training and of the validation samples, each in order.
 
     Samples with one digest form a group, which stays whole and belongs to its first sample's class.

@@ -1,5 +1,6 @@
 """Reading users' text."""
 
+import gzip
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,7 +14,7 @@ from singa.data._errors import DataError, option
 def reading_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
     """Open `path`, by default as UTF-8 with or without a byte order mark."""
     try:
-        file = path.open(encoding=encoding or "utf-8-sig")
+        file = _open(path, encoding or "utf-8-sig")
     except LookupError as error:
         raise DataError(
             f"{encoding!r} is not a text encoding. Give {option('encoding')} one such as cp1252."
@@ -31,10 +32,16 @@ def reading_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
             ) from error
 
 
+def _open(path: Path, encoding: str, errors: str = "strict") -> TextIO:
+    if path.suffix.lower() == ".gz":
+        return gzip.open(path, "rt", encoding=encoding, errors=errors)
+    return path.open(encoding=encoding, errors=errors)
+
+
 def _first_bad_line(path: Path, encoding: str) -> int:
     line = 1
     # UTF-16 without a byte order mark is refused even with `errors`.
-    with path.open(encoding=encoding, errors="replace") as file, suppress(UnicodeError):
+    with _open(path, encoding, "replace") as file, suppress(UnicodeError):
         while text := file.read(1 << 20):
             good, bad, _ = text.partition("\ufffd")
             line += good.count("\n")

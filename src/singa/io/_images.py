@@ -44,20 +44,31 @@ def decode_image(
     grayscale: bool = False,
     min_side: int | None = None,
     upright: bool = True,
+    levels: tuple[float, float] | None = None,
 ) -> Image:
     """The image in a file or in a file's bytes, with anything transparent laid over white.
 
     A JPEG is decoded at 1/2, 1/4 or 1/8 scale if both sides then still reach `min_side`. Unless
     `upright`, the EXIF orientation is not applied. Errors call the image `name`, or by its path.
+    A picture of 16 or 32 bits has black and white at `levels`, or at the ends of its type's range.
     """
     with _opened(source, name) as image:
-        return _decode(image, "L" if grayscale else "RGB", min_side, upright)
+        return _decode(image, "L" if grayscale else "RGB", min_side, upright, levels)
 
 
 def image_size(source: PathLike | bytes, *, name: str | None = None) -> tuple[int, int]:
     """Width and height from the header alone, before any EXIF orientation is applied."""
     with _opened(source, name) as image:
         return image.size
+
+
+def deep_levels(source: PathLike | bytes) -> tuple[float, float] | None:
+    """The darkest and the lightest level of a picture with 16 or 32 bits; None for any other."""
+    with _opened(source, None) as image:
+        if not image.mode.startswith(("I", "F")):
+            return None
+        levels = np.asarray(image)
+        return (float(levels.min()), float(levels.max())) if np.isfinite(levels).all() else None
 
 
 def is_grayscale(source: PathLike | bytes, *, name: str | None = None) -> bool:
@@ -104,7 +115,9 @@ def _identified(file: BinaryIO) -> Image:
         raise
 
 
-def _decode(image: Image, mode: str, min_side: int | None, upright: bool) -> Image:
+def _decode(
+    image: Image, mode: str, min_side: int | None, upright: bool, levels: tuple[float, float] | None
+) -> Image:
     from PIL import Image
 
     if min_side:
@@ -113,7 +126,7 @@ def _decode(image: Image, mode: str, min_side: int | None, upright: bool) -> Ima
     if upright:
         image = _upright(image)
     if image.mode.startswith(("I", "F")):
-        image = Image.fromarray(_eight_bit(np.asarray(image)))
+        image = Image.fromarray(_eight_bit(np.asarray(image), levels))
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
@@ -135,8 +148,11 @@ def _upright(image: Image) -> Image:
     return turned
 
 
-def _eight_bit(levels: Array) -> Array:
+def _eight_bit(levels: Array, ends: tuple[float, float] | None) -> Array:
     """Scale deep grey levels, which Pillow would clip."""
+    if ends and np.isfinite(levels).all():
+        shares = (levels.astype(np.float64) - ends[0]) / (ends[1] - ends[0])
+        return np.asarray(shares.clip(0, 1) * 255 + 0.5, np.uint8)
     white = 1 if levels.dtype.kind == "f" else 65535
     if not 0 <= levels.min() <= levels.max() <= white:
         raise ValueError(f"its levels run from {levels.min()} to {levels.max()}, not 0 to {white}")

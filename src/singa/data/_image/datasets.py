@@ -8,13 +8,22 @@ import numpy as np
 
 from singa.data._arrays import Digests, Indices, Store, chunks, picture
 from singa.data._classes import Labels
-from singa.data._dataset import Dataset
+from singa.data._dataset import Dataset, Prepared
 from singa.data._errors import DataError, check_count
 from singa.data._image.cache import decode_once
-from singa.data._image.decoding import Decoding, Files, Form, Pixels, decode, default_size
+from singa.data._image.decoding import (
+    Decoding,
+    Files,
+    Form,
+    Pixels,
+    decode,
+    default_size,
+    range_of_levels,
+)
 from singa.data._image.listing import images_under
+from singa.data._image.sources import Collection, Opening
 from singa.data._recipe import ImageRecipe
-from singa.data._sources import Collection, Opening, Source, existing
+from singa.data._sources import Source, existing
 from singa.data._split import split
 
 _SKIPPED_SHOWN = 10
@@ -68,21 +77,25 @@ def prepare_images(
     mean: Sequence[float] | None,
     std: Sequence[float] | None,
     upright: bool,
-) -> tuple[Dataset, Dataset, ImageRecipe, list[str]]:
-    """The training and validation sets, their recipe, and notes for the user."""
+    stored: ImageRecipe | None,
+) -> Prepared:
+    """With a `stored` recipe, nothing is measured: only the split is made again."""
     images, classes = collection.images, collection.labels.classes
+    if stored:
+        size, mean, std, classes = stored.size, stored.mean, stored.std, stored.classes
     if (mean is None) != (std is None):
         raise DataError("mean and std go together: give both, or neither to have them measured.")
     check_count("size", size := default_size(images) if size is None else size, 1)
     channels = images.array.shape[3] if isinstance(images, Pixels) else 3
+    levels = stored.levels if stored else range_of_levels(images)
 
     def recipe_with(mean: Sequence[float], std: Sequence[float]) -> ImageRecipe:
         return ImageRecipe(
-            classes, int(size), tuple(map(float, mean)), tuple(map(float, std)), upright
+            classes, int(size), tuple(map(float, mean)), tuple(map(float, std)), upright, levels
         )
 
     # What can be refused is refused before the slow decoding.
-    recipe = recipe_with(
+    recipe = stored or recipe_with(
         [0] * channels if mean is None else mean, [1] * channels if std is None else std
     )
     if isinstance(val, Collection):
@@ -105,8 +118,10 @@ def prepare_images(
     if mean is None:
         recipe = recipe_with(*_statistics(first.store, train_rows))
     notes = first.notes() + (second.notes() if second is not first else [])
+    if levels:
+        notes.append(f"Levels: {levels[0]:g} is black and {levels[1]:g} white in deep pictures")
     train, validation = first.dataset(recipe), second.dataset(recipe)
-    return train.subset(train_rows), validation.subset(val_rows), recipe, notes
+    return Prepared(train.subset(train_rows), validation.subset(val_rows), recipe, notes, [])
 
 
 def labelled_images(
@@ -144,7 +159,7 @@ def _skipped(problems: list[str], origin: str) -> list[str]:
 
 
 def form_of(recipe: ImageRecipe) -> Form:
-    return Form(recipe.size, len(recipe.mean), recipe.upright)
+    return Form(recipe.size, len(recipe.mean), recipe.upright, recipe.levels)
 
 
 def _statistics(store: Store, rows: Indices) -> tuple[list[float], list[float]]:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import statistics
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -18,13 +18,15 @@ from singa.data._arrays import Indices, picture
 from singa.data._background import map_ahead
 from singa.data._errors import DataError
 from singa.io import FormatError
-from singa.io._images import decode_image, image_size
+from singa.io._images import decode_image, deep_levels, image_size
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
     from singa.io._image_records import ImageRecord
     from singa.io._index import RecordIndex
+
+_T = TypeVar("_T")
 
 _LARGEST_DEFAULT_SIZE = 64
 _SIDES_MEASURED = 1000
@@ -38,6 +40,7 @@ class Form:
     size: int
     channels: int
     upright: bool
+    levels: tuple[float, float] | None = None
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -57,6 +60,10 @@ class Images(ABC):
 
     @abstractmethod
     def short_side(self, number: int) -> int: ...
+
+    def levels(self, number: int) -> tuple[float, float] | None:
+        """The darkest and the lightest, if the image has more than 8 bits."""
+        return None
 
     def files(self) -> Sequence[str]:
         """The files that the images are read from."""
@@ -80,6 +87,9 @@ class Files(Images):
 
     def short_side(self, number: int) -> int:
         return min(image_size(self.paths[number])) if os.path.isfile(self.paths[number]) else 0
+
+    def levels(self, number: int) -> tuple[float, float] | None:
+        return deep_levels(self.paths[number]) if os.path.isfile(self.paths[number]) else None
 
     def files(self) -> Sequence[str]:
         return self.paths
@@ -110,6 +120,9 @@ class Records(Images):
         if (record := self.record(number)).is_raw:
             return min(record.image().size)
         return min(image_size(record.pixel))
+
+    def levels(self, number: int) -> tuple[float, float] | None:
+        return None if (record := self.record(number)).is_raw else deep_levels(record.pixel)
 
     def files(self) -> Sequence[str]:
         path = self.index.path
@@ -189,18 +202,36 @@ def decode(
 
 def default_size(images: Images) -> int:
     """The median short side, up to a limit, of evenly spread images whose headers can be read."""
-    numbers = np.linspace(0, len(images) - 1, min(len(images), _SIDES_MEASURED)).round()
-    sides = list(filter(None, _short_sides(images, numbers.astype(int).tolist())))
+    sides = list(_measured(images.short_side, _spread(images)))
     return min(statistics.median_low(sides or [_LARGEST_DEFAULT_SIZE]), _LARGEST_DEFAULT_SIZE)
 
 
-def _short_sides(images: Images, numbers: list[int]) -> Iterator[int]:
+def range_of_levels(images: Images) -> tuple[float, float] | None:
+    """From the darkest level to the lightest of all deep images, if a spread of them has any."""
+    if not any(_measured(images.levels, _spread(images))):
+        return None
+    lows, highs = zip(*_measured(images.levels, range(len(images))), strict=True)
+    return (min(lows), max(highs)) if min(lows) < max(highs) else None
+
+
+def _spread(images: Images) -> list[int]:
+    numbers = np.linspace(0, len(images) - 1, min(len(images), _SIDES_MEASURED)).round()
+    return [int(number) for number in numbers]
+
+
+def _measured(measure: Callable[[int], _T | None], numbers: Iterable[int]) -> Iterator[_T]:
     for number in numbers:
         with suppress(FormatError, OSError):  # decoding reports what is wrong
-            yield images.short_side(number)
+            if found := measure(number):
+                yield found
 
 
 def decode_file(source: str | bytes, name: str, form: Form) -> Image:
     return decode_image(
-        source, name=name, grayscale=form.channels == 1, min_side=form.size, upright=form.upright
+        source,
+        name=name,
+        grayscale=form.channels == 1,
+        min_side=form.size,
+        upright=form.upright,
+        levels=form.levels,
     )

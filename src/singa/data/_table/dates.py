@@ -31,12 +31,40 @@ _FORMS = [
 _SERIAL = re.compile(r"[1-6][0-9]{4}(?:[.,][0-9]{1,20})?")  # 1927 to 2091
 _COMPACT = re.compile(r"(?:19|20)[0-9]{6}")
 _SERIAL_ZERO = datetime(1899, 12, 30)
+_TIME_ALONE = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d{1,9})?))? ?([ap]m)?", re.ASCII)
+_MONTH_ALONE = re.compile(r"(?:19|20)\d\d-\d\d|[a-z]{3,9}\.?[- ]\d{4}", re.ASCII)
+_EPOCH = datetime(1970, 1, 1)
 _NAME_WORDS = {"date", "dates", "datetime", "timestamp", "birthdate", "dob", "datum", "fecha"}
 
 
 def is_named_for_dates(name: str) -> bool:
     words = [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+    if words[-2:] == ["to", "date"]:  # a running total
+        return False
     return bool(_NAME_WORDS & {*words}) or name.lower().endswith(("ed_at", "ed_on"))
+
+
+def with_a_day(text: str) -> str:
+    """A month such as 2024-01 or Jan 2024 as its first day; any other text as it is."""
+    if not _MONTH_ALONE.fullmatch(text.lower()):
+        return text
+    return f"{text}-01" if text[0].isdigit() else f"1 {text}"
+
+
+def days_of(iso: str) -> float:
+    """The days from 1970 to a date in ISO's spelling."""
+    return (datetime.fromisoformat(iso).replace(tzinfo=None) - _EPOCH) / timedelta(days=1)
+
+
+def time_of_day(text: str) -> float | None:
+    """The share of a day that has passed at 18:30 or 6:30 pm."""
+    if not (found := _TIME_ALONE.fullmatch(text.lower())):
+        return None
+    hour, minute, second, half = int(found[1]), int(found[2]), float(found[3] or 0), found[4]
+    if hour > (12 if half else 23):
+        return None
+    hour = hour % 12 + 12 * (half == "pm") if half else hour
+    return (hour * 3600 + minute * 60 + second) / (24 * 3600)
 
 
 def written_date(text: str) -> tuple[str, str]:

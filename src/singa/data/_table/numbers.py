@@ -12,11 +12,16 @@ import numpy as np
 
 from singa._core.dtypes import Array
 from singa.data._arrays import distinct
-from singa.data._errors import DataError
+from singa.data._errors import DataError, option
 
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "?"})
+# These mean "no value" among numbers and dates, but may be categories among texts.
+_NO_NUMBER = frozenset(
+    {"-", "--", "\u2013", "\u2014", ".", "none", "nat", "<na>", "n.a.", "\\n"}
+    | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"}
+)
 _LARGEST = 1e38  # about float32's
-_NUMERIC_SHARE = 0.9  # a column with more numbers than this is meant to have nothing else
+NUMERIC_SHARE = 0.9  # a column with more numbers than this is meant to have nothing else
 
 _CURRENCY = r"[$€£¥₹]?\s?"
 _AMOUNT = re.compile(
@@ -38,6 +43,11 @@ _DIGITS = {
 
 def is_missing(text: str) -> bool:
     return text.lower() in _MISSING
+
+
+def is_no_number(text: str) -> bool:
+    """Whether this stands for a missing number or date. Accounting formats write `$ -`."""
+    return is_missing(text) or text.lower().strip("$€£¥₹ ") in _NO_NUMBER
 
 
 def is_number(text: str) -> bool:
@@ -104,7 +114,7 @@ class Numbers:
         seen, places = distinct(cells.tolist())
         readings = np.fromiter(map(_values, seen), (np.float64, 2))
         point, comma = ~np.isnan(readings.T)
-        text = ~(point | comma | np.fromiter(map(is_missing, seen), bool))
+        text = ~(point | comma | np.fromiter(map(is_no_number, seen), bool))
         marks = "." * bool((point & ~comma).any()) + "," * bool((comma & ~point).any())
         with_point, with_comma = readings[places].T
         text_rows = np.flatnonzero(text[places])
@@ -118,11 +128,11 @@ class Numbers:
     def numeric(self) -> bool:
         """Whether this is a column of numbers, with perhaps some stray text."""
         count = self.count
-        return count > _NUMERIC_SHARE * (count + len(self.text_rows))
+        return count > NUMERIC_SHARE * (count + len(self.text_rows))
 
     def values(
         self,
-        file_marks: Collection[str],
+        file_marks: Callable[[], Collection[str]],
         delimiter: str,
         cell: Callable[[int], str],
     ) -> Array:
@@ -134,11 +144,11 @@ class Numbers:
         if len(self.text_rows):
             raise DataError(
                 f"{cell(self.text_rows[0])}, which is not a number, and the column needs numbers. "
-                "Correct it, or leave the cell empty if the value is missing."
+                f"Correct it; or, if it marks a missing value, name it with {option('missing')}."
             )
         point, comma = self.with_point, self.with_comma
         open_rows = np.flatnonzero((point < comma) | (point > comma))  # neither is NaN
-        marks = set(self.marks or file_marks)
+        marks = set(self.marks or (file_marks() if len(open_rows) else ()))
         if len(open_rows) and len(marks) != 1:
             # A file split by commas or tabs has decimal points, unless it shows a comma.
             with_commas = open_rows[np.abs(point[open_rows]) > np.abs(comma[open_rows])]
