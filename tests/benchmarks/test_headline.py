@@ -1,4 +1,4 @@
-"""From the same weights, each contestant's timed step gives the same losses, update after update."""
+"""From the same weights, each contestant's timed step gives the same run of losses."""
 
 from importlib import import_module
 from pathlib import Path

@@ -43,7 +43,8 @@ OTHERS = {
         "FeedForwardNet.backward": "dy, output=[], freeze=None",
         "FeedForwardNet.train FeedForwardNet.backprob FeedForwardNet.evaluate": "x, y",
         "FeedForwardNet.predict": "x",
-        "FeedForwardNet.save FeedForwardNet.load": FILE,
+        "FeedForwardNet.save": FILE,
+        "FeedForwardNet.load": f"{FILE}, partial=False",
     },
     loss: {
         "Loss.forward Loss.evaluate": "flag, x, y",

@@ -172,3 +172,12 @@ def test_an_unknown_engine_is_refused(use_engine):
     use_engine("mkl")
     with pytest.raises(ValueError, match="singacpp"):
         dense()
+
+
+def test_autograd_refuses_to_stop_silently_at_a_named_layer():
+    autograd.training = True
+    before, named, after, x = layer.Linear(90), dense(), layer.Linear(1), tensor.random((1, 90))
+    with pytest.raises(RuntimeError, match=r"cannot pass through .*fc.*would never train"):
+        list(autograd.backward(after(named.forward(True, before(x)))))
+    as_features = autograd.gradients(after(named.forward(False, x)))
+    assert as_features.keys() == {id(after.W), id(after.b)}

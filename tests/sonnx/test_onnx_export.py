@@ -224,6 +224,8 @@ def test_to_onnx_refuses_what_the_tape_missed():
         sonnx.to_onnx([x], [autograd.tanh(hidden)])
     with pytest.raises(sonnx.UnsupportedError, match="off the tape"):
         sonnx.to_onnx([x], [autograd.add(x, hidden)])
+    with pytest.raises(sonnx.UnsupportedError, match="off the tape"):
+        sonnx.to_onnx([x], [autograd.add(x, layer.Activation("relu").forward(False, x))])
     with pytest.raises(TypeError, match="a list of outputs"):
         sonnx.to_onnx([x], autograd.relu(x))
 

@@ -142,7 +142,8 @@ class CSVDecoder(Decoder):
             raise FormatError(f"{subject} has no values. Remove it if it is a header or blank.")
         for place, cell in enumerate(cells[first:], first + 1):
             if fault := _not_float32(cell):
-                raise FormatError(f"{subject} has {cell[:20]!r} in cell {place}, {fault}.")
+                shown = cell[:20].decode(errors="replace")
+                raise FormatError(f"{subject} has {shown!r} in cell {place}, {fault}.")
         return _pack(np.array(list(map(float, cells[first:])), FLOAT32), label)
 
 

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from math import isfinite
 from numbers import Real
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from typing import Any, ClassVar, NoReturn, TypeAlias, TypeVar
 
 from singa._core.errors import ShapeError
 from singa._core.layout import Shape
 from singa._ops import Value
 from singa._runtime import unrecorded
-from singa._tape import mode
+from singa._tape import Node, link, mode
 from singa.layer._base import Layer
 from singa.layer._checks import ANY_RANK, choice, float_shape, tensor_shape, title, whole
 from singa.layer._v2.engine import current_engine
@@ -23,6 +23,17 @@ from singa.tensor import Tensor
 SampleShape: TypeAlias = Sequence[int] | None
 Tensors: TypeAlias = Tensor | Sequence[Tensor]
 T = TypeVar("T", bound=type)
+
+
+class Barrier(Node):
+    """Stands on the tape where a gradient would otherwise stop without a word."""
+
+    def pull(self, dys: object, wanted: object) -> NoReturn:
+        raise RuntimeError(
+            f"autograd cannot pass through {self.name}, a layer of the 2.0 API, so the parameters "
+            "before it would never train. Use the newer layer, such as `Linear` for `Dense`; or "
+            "`clone` its output, and pass on the gradient that its own `backward` gives."
+        )
 
 
 class Builtin(Layer):
@@ -115,6 +126,7 @@ class Builtin(Layer):
         self._setup_from(xs[0], shapes)
         self._check(*xs)
         ys = self._call(self._compute, [x._value for x in xs], training)
+        ys = self._barred(xs, ys)
         return ys if self._gives_several else ys[0]
 
     def backward(self, flag: int, dy: Tensors) -> tuple[Any, list[Tensor]]:
@@ -133,6 +145,16 @@ class Builtin(Layer):
         with mode.overriding(training=training):
             ys = self._latest.call(partial(_in_one_dtype, function), inputs, training)
         return [Tensor._wrap(y) for y in ys]
+
+    def _barred(self, xs: Sequence[Tensor], ys: list[Tensor]) -> list[Tensor]:
+        """The outputs `ys`, marked so that neither a gradient nor an export skips this layer."""
+        if mode.differentiating and any(x._trains for x in xs):
+            barrier = Barrier()
+            barrier.name = title(self)
+            return link(barrier, xs, [y._value for y in ys])
+        for y in ys:
+            y._untaped = True
+        return ys
 
     def _pull(self, flag: int, dy: Tensors) -> tuple[list[Tensor], list[Tensor]]:
         is_training(flag)  # either flag gives the same gradients

@@ -82,7 +82,8 @@ class _Recurrent(Builtin):
         first = steps[0]._value
         blank = Spec(self._stack.state_shape(first.shape[0]), first.dtype)
         initial = [full(first.owner, blank, 0) if s.is_empty() else s._value for s in states]
-        return self._call(self._compute, [step._value for step in steps] + initial, training)
+        ys = self._call(self._compute, [step._value for step in steps] + initial, training)
+        return self._barred([t for t in inputs if not t.is_empty()], ys)
 
     def backward(self, flag: int, dy: Tensors) -> tuple[Any, list[Tensor]]:
         return self._pull(flag, dy)

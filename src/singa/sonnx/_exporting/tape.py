@@ -9,6 +9,7 @@ from singa._ops import Value
 from singa._tape import Node, Source, Variable, mode
 from singa.autograd._losses import _Loss
 from singa.autograd._operator import Builtin, Operator
+from singa.layer._v2.base import Barrier
 from singa.sonnx._exporting.primitives import translate
 from singa.sonnx._exporting.spellings import SPELLINGS
 from singa.sonnx._exporting.writer import Symbol, Writer
@@ -116,6 +117,8 @@ def _unwrapped(function: Callable[..., Any]) -> tuple[Callable[..., Any], dict[s
 def _problem(node: Node) -> str | None:
     if isinstance(node, _Loss):
         return f"{node.name} is a loss"
+    if isinstance(node, Barrier):
+        return f"{node.name} is a layer of the 2.0 API"
     if isinstance(node, Operator) and type(node).forward is not Builtin.forward:
         return f"{node.name} has a `forward` of its own, on raw tensors"
     return None
