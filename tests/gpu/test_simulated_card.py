@@ -3,11 +3,13 @@
 import platform
 import shutil
 import sys
+import sysconfig
+from pathlib import Path
 
 import pytest
 
 from support.optional import everything_is_required, need
-from support.ranks import TESTS, finish, launch, start
+from support.ranks import TESTS, finish, start
 
 pytestmark = pytest.mark.skipif(
     (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="needs x86-64 Linux"
@@ -30,6 +32,9 @@ def test_the_tests_of_a_card_pass(monkeypatch):
     assert status == 0, out + err
 
 
-def test_two_ranks_train_as_one_process_and_each_opens_only_its_own_card():
-    status, out, err = launch(2, "on_simulated_cards.py")
+@pytest.mark.parametrize("joined_by", ["launcher", "nccl_id"])
+def test_two_ranks_train_as_one_process_and_each_opens_only_its_own_card(joined_by):
+    mpiexec = Path(sysconfig.get_path("scripts"), "mpiexec")
+    program = TESTS / "dist/programs/on_simulated_cards.py"
+    status, out, err = finish(start([mpiexec, "-n", 2, sys.executable, program, joined_by]))
     assert (status, out.split()) == (0, ["cuda:0", "cuda:1"]), err

@@ -15,6 +15,7 @@ from singa._core.extras import install
 from singa._ops import Spec, Value
 from singa._runtime.block import block_of
 from singa.dist._communicator import Communicator, Finish, cut
+from singa.dist._world import join
 
 
 def library() -> Any:
@@ -76,6 +77,7 @@ class NcclCommunicator(Communicator):
         self.rank = self.local_rank = rank
         self.size = self.local_size = size
         self._card = Card(device.CudaGPU(rank), name, rank, size)
+        join(self)  # for batch norm and `singa.dist`
 
     def start_sum_of(self, x: Value) -> Finish:
         on_card = x.owner is self._card.gpu

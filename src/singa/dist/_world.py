@@ -4,7 +4,6 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from functools import cache
 from importlib.util import find_spec
 
 from singa._core.extras import install
@@ -13,6 +12,8 @@ from singa.dist._communicator import Communicator
 # How MPICH and Intel MPI, Open MPI, and Slurm's srun tell a process the size of its job.
 _SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 _GRACE_SECONDS = 1.0
+
+_job = Communicator()
 
 
 def launched_size() -> int:
@@ -29,20 +30,26 @@ def need_mpi() -> None:
         raise ImportError(f"Several ranks need MPI. {install('mpi')}")
 
 
-@cache
 def world() -> Communicator:
     """All ranks of this job. The first call waits for the others."""
-    if not (size := launched_size()):
-        return Communicator()
-    need_mpi()
-    from singa.dist._mpi import MpiCommunicator
+    if _job.size == 1 and (size := launched_size()):
+        need_mpi()
+        from singa.dist._mpi import MpiCommunicator
 
-    return MpiCommunicator(size)
+        join(MpiCommunicator(size))
+    return _job
+
+
+def join(communicator: Communicator) -> None:
+    """Make these the ranks of this process's job, unless it has some."""
+    global _job
+    if _job.size == 1 < communicator.size:
+        _job = communicator
 
 
 def joined() -> Communicator:
-    """`world`, if that has been called, or else a job of one."""
-    return world() if world.cache_info().currsize else Communicator()
+    """The ranks that this process has joined so far, or else a job of one."""
+    return _job
 
 
 def own_card(communicator: Communicator) -> int:
