@@ -102,6 +102,31 @@ def test_states_hold_the_constants_too(tmp_path):
     assert_same(loaded.forward(x), saved.forward(x), 0)
 
 
+@pytest.mark.parametrize(
+    ("nodes", "trains"),
+    [
+        ("Mul a v y", False),  # output scaling
+        ("Mul a v b, Transpose b c, Add c x y", True),  # a layer scale
+        ("Sigmoid a b, Mul a b c, Mul c v y", False),  # a frozen norm after an activation
+        ("Mul a a b, ReduceMean b c, Sqrt c d, Reciprocal d e, Mul a e f, Mul v f y", True),  # RMS
+        ("MatMul a x b, Add b v c, Softmax c y", False),  # a mask of keys
+        ("Mul w v b, MatMul a b y", False),  # a pruning mask
+        ("Cast position_ids b, MatMul b v c, Cos c d, Mul a d y", False),  # rotary frequencies
+    ],
+)
+def test_a_vector_trains_by_its_use(nodes, trains):
+    made = [
+        node(kind, names[:-1], names[-1:], **({"to": 1} if kind == "Cast" else {}))
+        for kind, *names in map(str.split, f"MatMul x w a, {nodes}".split(","))
+    ]
+    inputs, weights = (
+        {"x": X, "position_ids": np.eye(4, dtype=int)},
+        {"w": X, "v": np.float32([1, 0, 1, 1])},
+    )
+    net = sonnx.SONNXModel(model_of(made, inputs, weights=weights))
+    assert training(net) == ({"w", "v"} if trains else {"w"})
+
+
 def test_an_export_says_what_trained():
     class Own(layer.Layer):
         def __init__(self):

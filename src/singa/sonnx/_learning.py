@@ -57,8 +57,9 @@ class _Uses:
         self._arrays = arrays
         self._makers = {name: node for node in nodes for name in node.outputs if name}
         self._readers: dict[str, list[Node]] = defaultdict(list)
-        self._data = {x.name for x in contents.inputs}  # what follows from the inputs' elements
-        self._positions = {name for name in self._data if "position" in name.lower()}
+        whole = (x.name for x in contents.inputs if x.dtype not in FLOATS)
+        self._positions = {name for name in whole if "position" in name.lower()}
+        self._data = {x.name for x in contents.inputs} - self._positions  # and what follows from it
         self._layered: set[str] = set()  # the results of products and norms
         self._scaled: set[str] = set()  # the results of a learned factor
         for node in nodes:
@@ -93,15 +94,28 @@ class _Uses:
                 yield vector
 
     def _takes_factor(self, x: str, product: Node) -> bool:
-        """After a norm it is the norm's. After a layer, with a shift, it is a frozen norm."""
+        """Whether `product` is a norm's, or scales a layer before a residual sum."""
         maker = self._makers.get(x)
-        if maker is None:
-            return False
-        is_written_out = maker.op_type in ("Div", "Mul") and self._data.issuperset(maker.inputs)
-        if is_written_out or maker.op_type in (*_NORMS, "MeanVarianceNormalization"):
+        if maker and maker.op_type in (*_NORMS, "MeanVarianceNormalization"):
             return True
-        shifts = (n for n in self._readers[product.outputs[0]] if n.op_type in ("Add", "Sub"))
-        return x in self._layered and all(self._data.issuperset(n.inputs) for n in shifts)
+        if maker and maker.op_type in ("Div", "Mul") and self._data.issuperset(maker.inputs):
+            return any(map(self._is_deviation, maker.inputs))
+        return x in self._layered and self._joins_data(product.outputs[0])
+
+    def _is_deviation(self, name: str) -> bool:
+        """Or the inverse of one."""
+        maker = self._makers.get(self._viewed(name))
+        if maker and maker.op_type in ("Div", "Reciprocal"):
+            return self._is_deviation(maker.inputs[-1])
+        return maker is not None and maker.op_type in ("Sqrt", "Pow")
+
+    def _joins_data(self, name: str) -> bool:
+        return any(
+            self._joins_data(reader.outputs[0])
+            if reader.op_type in _VIEWS
+            else reader.op_type == "Add" and self._data.issuperset(reader.inputs)
+            for reader in self._readers[name]
+        )
 
     def _vector_and_operand(self, node: Node) -> tuple[str, str] | None:
         vector, x = map(self._viewed, sorted(node.inputs, key=self._data.__contains__))
