@@ -64,6 +64,8 @@ SAVED = {
     "letter case": text().replace("Oslo", "OSLO", 2).replace("Lima", "lima", 1),
     "inner spaces": text().replace("o P", "o\xa0P", 2).replace("o P", "o  P", 1),
     "answers in any case": text().replace(",y\n", ",Y\n", 2).replace(",n\n", ",N\n", 1),
+    "full stop": text().replace("Oslo", "Oslo.", 1),
+    "wide letters": text().replace("Lima", "\uff2c\uff49\uff4d\uff41", 1),
     "accents apart": text().replace("ã", "a\u0303", 3),
 }
 
@@ -306,7 +308,7 @@ def test_new_rows_that_do_not_fit_the_recipe_are_named(write):
         data.load_inputs(write("age,city,spent\nold,Oslo,1"), recipe)
     with pytest.raises(data.DataError, match="lacks: 'maybe'"):
         data.load_labelled(write("age,city,spent,bought\n1,Oslo,1,maybe"), recipe)
-    with pytest.warns(match="only values that training never saw"):
+    with pytest.warns(match="values that training never saw in 1 of 1 rows"):
         data.load_inputs(write("age,city,spent\n1,OSL,1"), recipe)
 
 

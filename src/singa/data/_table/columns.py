@@ -1,8 +1,9 @@
 """A table's columns by name, as numbers or as texts."""
 
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -62,8 +63,7 @@ class Texts:
         Codes of one or two letters are left alone: "Aa" and "AA" may well differ. Answers
         such as "Y" and "n" are no codes.
         """
-        counts = Counter(dict(zip(self.values, self.counts.tolist(), strict=True)))
-        usual = {text.casefold(): text for text, _ in reversed(counts.most_common())}
+        usual = self._commonest(str.casefold)
         answers = usual.keys() - {""} in _ANSWERS
         return self.renamed(
             usual[text.casefold()]
@@ -71,6 +71,22 @@ class Texts:
             else text
             for text in self.values
         )
+
+    def in_one_spelling(self) -> Self:
+        """In one case, and also with "Oslo." as "Oslo" if that is commoner, and 1.0 as 1."""
+        texts = self.in_one_case()
+        usual = texts._commonest(_bare)
+        return texts.renamed(short_number(usual[_bare(text)]) for text in texts.values)
+
+    def _commonest(self, key: Callable[[str], str]) -> dict[str, str]:
+        counts = Counter(dict(zip(self.values, self.counts.tolist(), strict=True)))
+        return {key(text): text for text, _ in reversed(counts.most_common())}
+
+
+def _bare(text: str) -> str:
+    """Without wide letters, a closing full stop, or needless zeros."""
+    narrow = unicodedata.normalize("NFKC", text)
+    return short_number(narrow.removesuffix(".") or narrow)
 
 
 def short_number(text: str) -> str:
@@ -80,10 +96,10 @@ def short_number(text: str) -> str:
 
 
 def places_among(known: Sequence[str], texts: Sequence[str]) -> Array:
-    """Where each text is among the known, in any letter case and form of number; else -1."""
-    exact, short = Spellings(known), Spellings([short_number(text) for text in known])
+    """Where each text is among the known, as written or else in another spelling; else -1."""
+    exact, bare = Spellings(known), Spellings([_bare(text) for text in known])
     places = ((exact.place(text), text) for text in texts)
-    return np.array([n if n >= 0 else short.place(short_number(text)) for n, text in places])
+    return np.array([n if n >= 0 else bare.place(_bare(text)) for n, text in places])
 
 
 class Columns:

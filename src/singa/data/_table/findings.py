@@ -14,6 +14,7 @@ from singa.data._table.inference import TEXT_VALUES, Content, values_of
 _ROWS_JUDGED = 20_000
 _FEWEST_CHANGES = 15  # of label between neighbours in a random order; with fewer, all is chance
 _LEAK = {"classes": 0.02, "numbers": 0.005}  # the share of those changes that is left
+_NEW_SHARE = 0.2  # of a column of categories
 _FAR = 3  # widths of the training range
 _FEWEST_ROWS = 10  # for a whole column to be judged
 _EMPTY = "is empty throughout, unlike in training. Predictions may be poor without it."
@@ -68,17 +69,21 @@ def drift(origin: str, contents: Sequence[Content], recipe: TableRecipe) -> Iter
 
 
 def _text_drift(column: TextColumn, texts: Texts) -> str | None:
-    if not (present := [text for text in texts.values if text]):
+    if not any(texts.values):
         is_usual = column.values[:1] == ("",) or (
             "" in column.values and len(texts.places) < _FEWEST_ROWS
         )
         return None if is_usual else _EMPTY
-    if len(column.values) < TEXT_VALUES and places_among(column.values, present).max() < 0:
-        return (
-            f"has only values that training never saw, such as {some(present, 3)}. The known ones "
-            f"are {some(column.values, 3)}."
-        )
-    return None
+    places = places_among(column.values, texts.values)
+    new = {
+        t: n for t, n, at in zip(texts.values, texts.counts, places, strict=True) if t and at < 0
+    }
+    if len(column.values) >= TEXT_VALUES or sum(new.values()) <= _NEW_SHARE * texts.present.sum():
+        return None
+    return (
+        f"has values that training never saw in {sum(new.values()):,} of {len(texts.places):,} "
+        f"rows, such as {some(new, 3)}. The known ones are {some(column.values, 3)}."
+    )
 
 
 def _number_drift(column: NumberColumn, values: Array) -> str | None:

@@ -12,7 +12,7 @@ from singa._core.dtypes import Array
 from singa.data._arrays import Indices
 from singa.data._encodings import Column, MomentColumn, NumberColumn, TextColumn
 from singa.data._errors import option, quoted, some
-from singa.data._table.columns import Columns, Texts, short_number
+from singa.data._table.columns import Columns, Texts
 from singa.data._table.moments import Moments, cycles_in, read_moments, shares_of_moments
 from singa.data._table.numbers import NUMERIC_SHARE
 
@@ -63,10 +63,10 @@ def content_of(columns: Columns, name: str, kind: str | None, notes: list[str]) 
             spelt = some(dict.fromkeys(marks.tolist()), 5)
             notes.append(f"Read as missing: {len(marks):,} in {quoted(name)}, written {spelt}")
         return values
-    texts = columns.texts(name).in_one_case()
     if kind is None:
         notes += _doubts(columns, name, max(dates, times))
-    return texts if kind == "text" else texts.renamed(map(short_number, texts.values))
+    texts = columns.texts(name)
+    return texts.in_one_case() if kind == "text" else texts.in_one_spelling()
 
 
 def _holds_numbers(columns: Columns, name: str) -> bool:

@@ -9,7 +9,7 @@ from singa._core.dtypes import Array
 from singa.data._arrays import Indices
 from singa.data._errors import DataError, option, quoted
 from singa.data._split import split
-from singa.data._table.columns import Columns, Texts, short_number
+from singa.data._table.columns import Columns, Texts
 from singa.data._table.inference import content_of, values_of
 
 
@@ -25,8 +25,7 @@ class Order:
     def read(cls, columns: Columns, group: str | None, time: str | None) -> Self:
         groups, times, rules = np.arange(len(columns.table)), None, []
         if group is not None:
-            texts = columns.texts(group).in_one_case()
-            texts = texts.renamed(map(short_number, texts.values))
+            texts = columns.texts(group).in_one_spelling()
             groups = np.where(texts.present, texts.places, len(texts.values) + groups)
             if (groups == groups[0]).all():
                 raise DataError(
