@@ -24,6 +24,7 @@ requirements:
   run:
     - python >=3.11
     - cloudpickle >=3
+    - filelock >=3.13
     - huggingface_hub >=1
     - jinja2 >=3.1
     - llvmlite >=0.45

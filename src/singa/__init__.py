@@ -29,6 +29,7 @@ __all__ = [
     "singa_wrap",
     "snapshot",
     "tensor",
+    "train",
     "utils",
     "zoo",
 ]
@@ -37,6 +38,12 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name == "load_run":
         return import_module("singa._job.run").load_run
-    if name in (*__all__, "sonnx"):  # which needs an extra, so `import *` leaves it out
+    if name == "train":
+        return import_module("singa._job.api").train
+    if name in (
+        *__all__,
+        "estimators",
+        "sonnx",
+    ):  # which need extras, so `import *` leaves them out
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -18,7 +18,10 @@ import singa as package
 from singa._cli import progress
 from support.runs import metrics, outcome, read_csv
 
-FILES = "checkpoint.safetensors metrics.jsonl model.safetensors report.html run.json validation.csv"
+FILES = (
+    ".lock checkpoint.safetensors metrics.jsonl model.safetensors report.html run.json"
+    " validation.csv"
+)
 
 
 def last_command(text):
@@ -38,7 +41,7 @@ def test_the_embedded_sample_trains_and_the_suggested_command_works(singa):
 
 
 def test_a_run_holds_its_files_and_predicts_anywhere_without_the_data(singa, photos):
-    result = singa("train", "--data", photos, "--batch-size", 8)
+    result = singa("train", "--data", photos, "--batch-size", 8, "--epochs", 5)
     assert sorted(os.listdir("runs/1")) == FILES.split()
     assert [record["epoch"] for record in metrics("runs/1")] == [1, 2, 3, 4, 5]
     assert result.out.count("\nEpoch ") == 5
@@ -63,7 +66,7 @@ def test_evaluate_and_predict_agree_with_what_training_measured(singa, table):
     singa("train", "--data", table, "--out", "run")
     _, *judged = read_csv("run/validation.csv")
     truth, guesses = (np.array([row[column] for row in judged]) for column in (1, 2))
-    first, _, *classes = singa("evaluate", "run").out.splitlines()
+    first, _, *classes, _ = singa("evaluate", "run").out.splitlines()
     assert metrics("run")[-1]["val_accuracy"] == np.mean(truth == guesses)
     assert first.startswith(f"Accuracy: {np.mean(truth == guesses):.4f}")
     for line, name in zip(classes, ["no", "yes"], strict=True):
@@ -81,7 +84,7 @@ def test_evaluate_and_predict_agree_with_what_training_measured(singa, table):
     for source, _, guess, share in judged:
         assert by_source[source] == (guess, pytest.approx(float(share), abs=2e-4))
     lines = singa("evaluate", "run", "--data", table).out.splitlines()
-    assert sum(int(line.split()[-1]) for line in lines[2:]) == 150
+    assert sum(int(line.split()[-1]) for line in lines[2:-1]) == 150
 
 
 def test_runs_are_numbered_and_each_option_has_its_effect(singa, photos):
@@ -199,7 +202,8 @@ def test_a_full_disk_exits_with_1_and_loses_nothing(singa, table, monkeypatch):
     singa("train", "--data", table, "--epochs", 1, "--out", "run")
     before = {path: path.read_bytes() for path in Path("run").iterdir()}
     monkeypatch.setattr(os, "fsync", full)
-    assert "No space left" in singa("resume", "run", "--epochs", 2, code=1).err
+    error = singa("resume", "run", "--epochs", 2, code=1).err
+    assert "checkpoint.safetensors: No space left" in error
     assert {path: path.read_bytes() for path in Path("run").iterdir()} == before
 
 
@@ -214,4 +218,4 @@ def test_a_terminal_gets_a_progress_bar_and_results_stay_on_stdout(singa, table,
 def test_help_loads_no_numerical_code():
     code = "import singa._cli, sys; singa._cli.main(['train', '--help']); print(*sys.modules)"
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
-    assert "Train a classifier" in printed and "numpy" not in printed.split()
+    assert "Train a model" in printed and "numpy" not in printed.split()

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import json
 import re
 import shutil
 from pathlib import Path
@@ -12,9 +11,10 @@ import pytest
 from PIL import Image
 
 import singa as package
-from singa import zoo
 from singa._train.run import report
-from singa._train.run.scores import Legend, Scores
+from singa._train.run.scores import Legend
+from singa._train.run.verdict import Review, verdict_on
+from singa._train.tasks.classify import ClassScores
 from support.runs import metrics, read_csv
 
 SAMPLE = Path(__file__).parents[1] / "fixtures" / "run-format-1"
@@ -46,7 +46,7 @@ def flip_a_bit(contents):
         ("run.json", lambda b: b[:99], "resume", "damaged"),
         ("run.json", lambda b: b"[]", "evaluate", "damaged"),
         ("run.json", lambda b: b.replace(b'"seed": 0', b'"seed": "0"'), "resume", "'seed'"),
-        ("run.json", lambda b: b.replace(b'"format": 1', b'"format": 2'), "evaluate", "Upgrade"),
+        ("run.json", lambda b: b.replace(b'"format": 1', b'"format": 3'), "evaluate", "Upgrade"),
         ("model.safetensors", lambda b: b[:-1], "evaluate", "damaged"),
         ("model.safetensors", flip_a_bit, "evaluate", "checksum"),
         ("checkpoint.safetensors", lambda b: b"", "resume", "damaged"),
@@ -59,16 +59,9 @@ def test_a_damaged_file_is_named(singa, stored, name, spoil, command, message):
     assert name in error and message in error
 
 
-def test_the_weights_of_a_run_from_fit_load_into_the_users_model():
-    x = np.random.default_rng(0).normal(size=(20, 3)).astype(np.float32)
-    trained, fresh = zoo.create("mlp", num_classes=2), zoo.create("mlp", num_classes=2)
-    trained.fit(x, x[:, 0] > 0, epochs=1, out="run")
-    with pytest.raises(ValueError, match="load_safetensors"):
-        package.load_run("run")
-    fresh.compile([package.tensor.from_numpy(x)], use_graph=True)
-    fresh.load_safetensors("run/model.safetensors")
-    np.testing.assert_array_equal(fresh.predict(x), trained.predict(x))
-    assert json.loads(Path("run/run.json").read_text("utf-8"))["format"] == 1
+def counts_in(page):
+    matrix = page.partition('<table class="matrix">')[2].partition("</table>")[0]
+    return list(map(int, re.findall(r">(\d+)</td>", matrix)))
 
 
 def test_the_report_pictures_the_worst_mistake_and_needs_no_other_file(singa, photos):
@@ -82,15 +75,16 @@ def test_the_report_pictures_the_worst_mistake_and_needs_no_other_file(singa, ph
     (link,) = re.findall(r'(?:src|href)="([^"]*)"', page)
     picture = Image.open(io.BytesIO(base64.b64decode(link.removeprefix("data:image/png;base64,"))))
     assert np.mean(picture, axis=(0, 1)).argmax() == 0
-    assert re.findall(r">(\d+)</td>", page) == list("401040003")
+    assert counts_in(page) == [4, 0, 1, 0, 4, 0, 0, 0, 3]
     assert page.count("<polyline") == 4
 
 
 def test_the_report_of_many_classes_shows_those_missed_most():
-    labels = np.arange(5000).repeat(2)
+    labels, names = np.arange(5000).repeat(2), [f"c{n}" for n in range(5000)]
     guesses = np.where(labels == 4321, 77, labels)
-    scores = Scores(labels, guesses, np.ones(len(labels)), 5000)
+    scores = ClassScores(names, labels, guesses, np.ones(10_000), 1.0 * (labels == guesses))
     history = [{"epoch": 1, "loss": 0.0}]
-    page = report.render({}, history, scores, Legend([f"c{n}" for n in range(5000)]))
-    assert "30 of 5000 classes" in page and 'title="c4321"' in page
-    assert sum(map(int, re.findall(r">(\d+)</td>", page))) == 60
+    verdict = verdict_on(history, 1, scores, Review())
+    page = report.render(verdict, {}, history, scores.blocks(Legend()))
+    assert "30 of 5000 classes" in page and "c4321 as c77 (2)" in page
+    assert sum(counts_in(page)) == 60

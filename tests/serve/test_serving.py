@@ -1,12 +1,5 @@
-import http.client
-import json
-import shutil
-import signal
 import socket
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -16,37 +9,15 @@ from PIL import Image
 import singa
 from singa import zoo
 from singa._cli import main
-from support import twins
+from support import tasks, twins
 from support.optional import need
-from support.published import made_up_resnet18, needs_everything
+from support.published import made_up_resnet18
+from support.serving import FORM, form, pictures_form, post, post_json, serving
 
 for module in ("starlette", "uvicorn", "python_multipart"):
     need(module)
 
 CLASSES = ["<b>red<b>", "green", "blue"]
-FORM = {"Content-Type": "multipart/form-data; boundary=fence"}
-
-
-@contextmanager
-def serving(*arguments):
-    """The address of a server, which must end quietly on Ctrl-C."""
-    command = [sys.executable, "-m", "singa", "serve", *map(str, arguments), "--port", "0"]
-    with subprocess.Popen(
-        command,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        try:
-            line = process.stdout.readline()
-            assert line, process.stderr.read()
-            yield line.split()[-1]
-            process.send_signal(signal.SIGINT)
-            assert "Traceback" not in process.communicate(timeout=60)[1]
-            assert process.returncode == 130
-        finally:
-            process.kill()
 
 
 @pytest.fixture(scope="module")
@@ -69,18 +40,6 @@ def address(folder):
         yield address
 
 
-def form(content, field='name="image"; filename="a.png"', end=b"--fence--\r\n"):
-    head = f"--fence\r\nContent-Disposition: form-data; {field}\r\n\r\n"
-    return head.encode() + content + b"\r\n" + end
-
-
-def post(address, body, headers=FORM):
-    with closing(http.client.HTTPConnection(urlsplit(address).netloc, timeout=100)) as connection:
-        connection.request("POST", "/api", body, headers)
-        response = connection.getresponse()
-        return response.status, json.load(response)
-
-
 def test_sixteen_clients_at_once_each_get_their_own_answer(folder, address):
     assert urlsplit(address).hostname == "127.0.0.1"
     files = sorted(folder.glob("photos/*/*"))
@@ -96,13 +55,15 @@ def test_sixteen_clients_at_once_each_get_their_own_answer(folder, address):
 @pytest.mark.parametrize(
     ("body", "headers", "status", "cause"),
     [
-        (form(b"words"), FORM, 400, "not an image in a known format"),
+        (form(b"words"), FORM, 400, "a.png is not an image in a known format"),
         (form(b""), FORM, 400, "is an empty file"),
         (form(b"P6 9 9 255 short"), FORM, 400, "cannot be decoded"),
         (form(b"P6 90000 90000 255 "), FORM, 400, "past the limit of 178,956,970 pixels"),
         (form(b"x", 'name="photo"; filename="a"'), FORM, 400, "form field `image`"),
         (form(b"x", 'name="image"'), FORM, 400, "as a file"),
-        (form(b"x", end=form(b"y")), FORM, 400, "one picture at a time"),
+        (form(b"x", end=b"") * 65 + form(b"y"), FORM, 400, "files is 64"),
+        (form(b"P6 5000 4000 255 "), FORM, 400, "a.png is 5000 x 4000, past the limit of 17,000"),
+        (form(b"x"), FORM | {"Host": "rebound.example"}, 400, "only to localhost"),
         (b"raw bytes", {}, 400, "form field `image`"),
         (b"no fence", FORM, 400, "multipart"),
         (b"", FORM | {"Content-Length": "20000001"}, 413, "limit of 20 MB"),
@@ -116,6 +77,42 @@ def test_a_bad_upload_gets_its_cause(address, body, headers, status, cause):
 def test_the_limit_holds_for_a_body_of_unstated_length(address):
     status, answer = post(address, iter([form(b"", end=b""), *[bytes(1_000_000)] * 21]))
     assert status == 413 and "20 MB" in answer["error"]
+
+
+def test_health_names_the_run_and_its_epoch_under_any_local_name(folder, address):
+    epoch = singa.load_run(folder / "run").epoch
+    expected = {"status": "ok", "run": "run", "epoch": epoch, "task": "classify", "model": "cnn"}
+    for host in "localhost:80", "127.0.0.1", "[::1]:9999":
+        assert post(address, None, {"Host": host}, "GET", "/health") == (200, expected)
+
+
+def test_several_pictures_are_answered_in_order(folder, address):
+    files = [folder / "photos" / name / "0.png" for name in CLASSES]
+    _, answer = post(address, pictures_form(files))
+    assert [result["predictions"][0]["label"] for result in answer["results"]] == CLASSES
+
+
+def test_rows_come_in_three_forms_and_bad_ones_get_their_cause(tmp_path):
+    options, _ = tasks.write("regress", tmp_path)
+    assert (
+        main(["train", "mlp", *map(str, options), "--epochs", "2", "--out", f"{tmp_path}/run"]) == 0
+    )
+    row = {"area": 80, "town": "Oslo", "noise": "0.5"}
+    with serving(tmp_path / "run") as address:
+        first, *others = (post_json(address, sent) for sent in (row, [row], {"rows": [row]}))
+        assert others == [first] * 2 and list(first[1]["values"]) == ["price"]
+        assert "area" in post_json(address, [row | {"area": 8e7}] * 9)[1]["warnings"][0]
+        for sent, status, cause in [
+            ({"area": 80}, 400, "town"),
+            (row | {"area": "large"}, 400, "large"),
+            ([], 400, "Send rows"),
+            ([1], 400, "Send rows"),
+            ([{}] * 10_001, 413, "at most 10,000 rows"),
+        ]:
+            got, answer = post_json(address, sent)
+            assert got == status and cause in answer["error"]
+        assert "not JSON" in post(address, b"[" * 100_000, {})[1]["error"]
+        assert "5 MB" in post(address, b"", {"Content-Length": "5000001"})[1]["error"]
 
 
 def test_a_zoo_model_answers_with_imagenets_five_likeliest(folder, tmp_path):
@@ -138,32 +135,3 @@ def test_what_cannot_be_served_is_refused(folder, capsys):
     assert "is a run" in refusal(folder / "run", "--weights", folder, "--port", 0)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "Change --port" in refusal(folder / "run", "--port", taken.getsockname()[1])
-
-
-@needs_everything
-def test_the_page_classifies_chosen_and_dropped_pictures(folder, address):
-    api = need("playwright.sync_api")
-    api.expect.set_options(timeout=60_000)
-    drop = """bytes => {
-        const dataTransfer = new DataTransfer();
-        dataTransfer.items.add(new File([new Uint8Array(bytes)], "dropped.png"));
-        document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true}));
-    }"""
-    with api.sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        requests, errors = [], []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("pageerror", lambda error: errors.append(error))
-        page.goto(address)
-        likeliest = page.locator("li span").first
-
-        page.set_input_files("input", folder / "photos" / CLASSES[0] / "0.png")
-        api.expect(likeliest).to_have_text(CLASSES[0])
-        api.expect(page.locator("img")).to_be_visible()
-        page.evaluate(drop, list((folder / "photos/blue/0.png").read_bytes()))
-        api.expect(likeliest).to_have_text("blue")
-        page.evaluate(drop, list(b"words"))
-        api.expect(page.get_by_role("status")).to_contain_text("not an image")
-        api.expect(page.locator("li")).to_have_count(0)
-    assert not errors
-    assert {url for url in requests if not url.startswith("blob:")} == {address, f"{address}api"}

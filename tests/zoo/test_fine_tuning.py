@@ -53,7 +53,7 @@ def test_a_run_resumes_evaluates_and_predicts_without_the_weights(unfreeze, tmp_
     run = singa.load_run("cut")
     assert (run.recipe.size, list(run.recipe.mean)) == (32, twins.MEAN)
     options = json.loads((tmp_path / "cut/run.json").read_text())["options"]
-    assert options["lr"] == (0.001 if unfreeze else 0.01)
+    assert options["lr"] == (0.0003 if unfreeze else 0.01)
     for source, _, label, probability in read_csv("cut/validation.csv")[1:]:
         (prediction,) = run.predict(source)
         assert prediction.label == label

@@ -60,4 +60,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _root() -> None:
-    """Train classifiers of images and table rows, and use them."""
+    """Train models on tables and pictures, and use them."""

@@ -10,8 +10,9 @@ from typing import Annotated, Any
 import typer
 
 from singa._cli.output import remark
+from singa._train.interrupts import raising_on_sigterm
 
-FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+FAILED, BAD_INPUT, INTERRUPTED, TERMINATED = 1, 2, 130, 143
 
 _BAD_INPUT_ERRORS = (
     ValueError,
@@ -36,7 +37,7 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def run(*, debug: bool, **options: Any) -> None:
         try:
-            with warnings.catch_warnings():
+            with warnings.catch_warnings(), raising_on_sigterm():
                 warnings.showwarning = lambda message, *_: remark(f"warning: {message}")
                 command(**options)
         except (typer.Exit, BrokenPipeError):  # typer ends quietly when the reader has gone
@@ -66,5 +67,7 @@ def _report(message: str, status: int) -> None:
 
 def _explain(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename is not None:
-        return f"{error.filename}: {error.strerror}."
-    return str(error) or type(error).__name__
+        cause = f"{error.filename}: {error.strerror}."
+    else:
+        cause = str(error) or type(error).__name__
+    return "\n".join([cause, *getattr(error, "__notes__", [])])

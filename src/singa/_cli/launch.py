@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Exit, Option
 
-from singa._cli.failure import BAD_INPUT, FAILED, INTERRUPTED
+from singa._cli.failure import BAD_INPUT, FAILED, INTERRUPTED, TERMINATED
 from singa._cli.output import remark
 
 
@@ -40,7 +40,7 @@ def among_workers(context: Context, asked: int | None, otherwise: int) -> int:
     from singa.dist._launcher import run_ranks
 
     status = run_ranks(count, None, context.obj)
-    if status not in (0, FAILED, BAD_INPUT, INTERRUPTED):
+    if status not in (0, FAILED, BAD_INPUT, INTERRUPTED, TERMINATED):
         remark(f"error: A worker died, with status {status}. `singa resume` continues the run.")
         status = FAILED
     raise Exit(status)

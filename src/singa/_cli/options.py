@@ -5,8 +5,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from singa._job.options import name_or_path
-
 DEVICE_HELP = "cpu, cuda or opencl; cuda:1 is the second GPU."
 
 RunPath = Annotated[Path, Argument(metavar="RUN", help="A folder that `train` wrote.")]
@@ -35,4 +33,4 @@ def fraction_or_path(text: str | None) -> float | str | None:
     try:
         return float(text)
     except ValueError:
-        return name_or_path(text)
+        return text

@@ -1,9 +1,7 @@
 """`singa predict`."""
 
-from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -11,50 +9,53 @@ from singa._cli.options import DeviceName, Encoding, RunPath, SkipBad, Threads
 from singa._cli.output import say
 from singa._job.options import open_device
 
-if TYPE_CHECKING:
-    from singa._job.run import Prediction
-
 
 def predict(
     run: RunPath,
-    files: Annotated[list[str], Argument(metavar="FILES...", help="Images, folders or CSVs.")],
+    files: Annotated[list[str], Argument(metavar="FILES...", help="Images, folders or tables.")],
     top: Annotated[int, Option(min=1, metavar="K", help="Classes to show for each input.")] = 1,
+    each_class: Annotated[
+        bool, Option("--each-class", help="Add the probability of each class, in order.")
+    ] = False,
     out: Annotated[
-        Path | None, Option(metavar="FILE.csv", help="Write a CSV instead of printing.")
+        Path | None,
+        Option(metavar="FILE.csv|FOLDER", help="Write a CSV instead of printing; or the masks."),
     ] = None,
     encoding: Encoding = None,
     skip_bad: SkipBad = False,
     threads: Threads = None,
     device: DeviceName = "cpu",
 ) -> None:
-    """Print the class of each image or table row, and its probability."""
-    from singa._core.spreadsheets import write_csv
+    """Print what a run's model makes of each image or table row."""
+    from singa import data
+    from singa._job import outputs
     from singa._job.run import load_run
 
-    if out is not None:
-        _check_destination(out, files)
-    loaded = load_run(run, open_device(device, threads))
-    rows = map(_cells, loaded._predictions(files, top, encoding, skip_bad))
-    if out is None:
-        for row in rows:
-            say(*row)
-    else:
-        write_csv(out, chain([["source", *_headings(min(top, len(loaded.classes)))]], rows))
-
-
-def _check_destination(out: Path, files: list[str]) -> None:
-    if out.suffix.lower() != ".csv":
-        raise ValueError(f"--out writes a CSV, but {out} is not named like one. End it in .csv.")
-    if out.exists() and any(map(out.samefile, files)):
+    if out is not None and out.is_file() and any(map(out.samefile, files)):
         raise ValueError(f"{out} is an input, and --out would overwrite it. Name another file.")
+    loaded = load_run(run, open_device(device, threads))
+    loaded._check_top(top)
+    if each_class and loaded.task != "classify":
+        raise ValueError(
+            f"--each-class is for classes, but the task is {loaded.task}. Leave it out."
+        )
+    if out is not None:
+        _check_name(out, loaded.task)
+        outputs.check_replaceable(out, loaded._folder, is_folder=loaded.task == "segment")
+    inputs = data.load_inputs(files, loaded.recipe, encoding=encoding, skip_bad=skip_bad)
+    if out is None:
+        lines = outputs.rows(loaded, inputs, top, each_class=each_class)
+    elif loaded.task == "segment":
+        lines = outputs.write_masks(loaded, inputs, out)
+    else:
+        return outputs.write_table(loaded, inputs, out, top, each_class)
+    for line in lines:
+        say(*line)
 
 
-def _cells(prediction: "Prediction") -> list[str]:
-    pairs = ((name, f"{probability:.4f}") for name, probability in prediction.top.items())
-    return [prediction.source, *chain.from_iterable(pairs)]
-
-
-def _headings(count: int) -> Iterator[str]:
-    yield from ("class", "probability")
-    for rank in range(2, count + 1):
-        yield from (f"class {rank}", f"probability {rank}")
+def _check_name(out: Path, task: str) -> None:
+    if task == "segment":
+        if out.is_file() or out.suffix.lower() in (".csv", ".png"):
+            raise ValueError(f"--out is the folder for the masks, but {out} names a file.")
+    elif out.suffix.lower() != ".csv":
+        raise ValueError(f"--out writes a CSV, but {out} is not named like one. End it in .csv.")

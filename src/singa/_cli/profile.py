@@ -1,5 +1,6 @@
 """`singa profile`."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
@@ -37,6 +38,11 @@ def profile(
     """Show where a step's time goes, against the most that the device can do."""
     from singa.profiler import Profile
 
+    if trace and os.path.isdir(model):
+        from singa._job.outputs import check_replaceable
+        from singa._train.run.folder import RunFolder
+
+        check_replaceable(trace, RunFolder(model))
     dev = open_device(device, threads)
     if model.lower().endswith(".onnx") and not Path(model).is_dir():
         step, inference = _onnx_step(model, batch_size, length, dev), True
@@ -74,13 +80,15 @@ def _model_step(name: str, batch: int, inference: bool, dev: "Device") -> Step:
     from singa._tape import mode
     from singa._train import network
     from singa._train.fit import choose_step
+    from singa._train.tasks import Segment, Task
     from singa.zoo._catalogue import CATALOGUE
 
     if name in CATALOGUE:
         net, shape = zoo.create(name), CATALOGUE[name].shape
+        task: Task | None = Segment(()) if CATALOGUE[name].segments else None
     elif Path(name).is_dir():
         run = load_run(name, dev)
-        net, shape = run.model, run.recipe.shape
+        net, shape, task = run.model, run.recipe.shape, run._task
     else:
         raise ValueError(
             f"{name} is not a model of the zoo, a run folder or an .onnx file. `singa zoo` lists "
@@ -91,11 +99,16 @@ def _model_step(name: str, batch: int, inference: bool, dev: "Device") -> Step:
         net.compile([x], is_train=False, use_graph=True)
     if inference:
         return lambda: network.infer(net, x)
+    shape = network.infer(net, x).shape
     if name in CATALOGUE and CATALOGUE[name].classes is None:
         y = x
+    elif task is None or task.name == "classify":
+        y = tensor.from_numpy(np.zeros(shape[:-1], np.int32), dev)
+    elif task.name == "segment":
+        y = tensor.from_numpy(np.zeros((batch, *shape[2:]), np.int32), dev)
     else:
-        y = tensor.from_numpy(np.zeros(network.infer(net, x).shape[:-1], np.int32), dev)
-    step = choose_step(net, None, None)
+        y = tensor.Tensor(shape, dev)
+    step = choose_step(net, None, task.loss if task else None)
 
     def train() -> None:
         with network.training(net):

@@ -1,6 +1,6 @@
 """`singa resume`."""
 
-from dataclasses import replace
+from functools import partial
 from typing import Annotated
 
 from typer import Context, Option
@@ -37,22 +37,16 @@ def resume(
     ] = None,
 ) -> None:
     """Continue a run exactly where it stopped, or extend it."""
-    from singa._cli.progress import Bar
-    from singa._cli.watching import run_in_view
-    from singa._job.job import carry_on
+    from singa._cli.watching import watch
+    from singa._job.job import resuming
     from singa._train.run.folder import RunFolder
 
-    folder = RunFolder(run)
-    then = TrainOptions.of(folder)
-    now = replace(
-        then,
-        data=name_or_path(data) or then.data,
-        val=name_or_path(val) or then.val,
-        epochs=epochs or then.epochs,
-        workers=among_workers(context, workers, then.workers),
-        threads=threads or then.threads,
-        device=device or then.device,
-    )
-    with Bar() as bar:
-        job = carry_on(now, folder, bar)
-    run_in_view(job)
+    changes = {
+        "data": name_or_path(data),
+        "val": name_or_path(val),
+        "epochs": epochs,
+        "workers": among_workers(context, workers, TrainOptions.of(RunFolder(run)).workers),
+        "threads": threads,
+        "device": device,
+    }
+    watch(partial(resuming, run, {name: value for name, value in changes.items() if value}))

@@ -29,7 +29,7 @@ def serve(
     threads: Threads = None,
     device: DeviceName = "cpu",
 ) -> None:
-    """Classify pictures over HTTP, and in a page to drop them on."""
+    """Answer for pictures or rows over HTTP, and in a page to try them on."""
     if not all(map(find_spec, ("starlette", "uvicorn", "python_multipart"))):
         raise ImportError(f"Serving needs an extra. {install('serve')}")
     from singa._serving import server

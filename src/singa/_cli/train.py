@@ -1,6 +1,6 @@
 """`singa train`."""
 
-import os
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,21 +8,21 @@ from typer import Argument, Context, Option
 
 from singa._cli.launch import among_workers
 from singa._cli.options import DeviceName, Encoding, SkipBad, Threads, Weights, fraction_or_path
-from singa._job.options import TrainOptions, name_or_path
+from singa._job.options import TASKS
 
 
 def train(
     context: Context,
     model: Annotated[
         str | None,
-        Argument(metavar="MODEL", show_default="cnn; mlp for a CSV", help="One from `singa zoo`."),
+        Argument(metavar="MODEL", show_default="by the data", help="One from `singa zoo`."),
     ] = None,
     data: Annotated[
         str | None,
         Option(
             metavar="NAME|PATH",
             show_default="a sample of Fashion-MNIST",
-            help="A name such as fashion-mnist, a folder of images, a CSV, or image records.",
+            help="A name such as fashion-mnist, a table, a folder of images, or image records.",
         ),
     ] = None,
     val: Annotated[
@@ -33,20 +33,50 @@ def train(
             help="Validation data.",
         ),
     ] = None,
+    task: Annotated[
+        str | None, Option(metavar="NAME", show_default="by the data", help=", ".join(TASKS) + ".")
+    ] = None,
     label: Annotated[
-        str | None, Option(metavar="COLUMN", show_default="the last", help="The CSV's classes.")
+        list[str] | None,
+        Option(metavar="COLUMN", show_default="the last", help="What to predict; may be repeated."),
     ] = None,
     ignore: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="A column to leave out; may be repeated.")
     ] = None,
+    types: Annotated[
+        list[str] | None,
+        Option(
+            "--type", metavar="COLUMN=TYPE", help="number, category, date or text; may be repeated."
+        ),
+    ] = None,
+    missing: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="A cell that means none; may be repeated.")
+    ] = None,
+    group: Annotated[
+        str | None, Option(metavar="COLUMN", help="Keep each group on one side of the split.")
+    ] = None,
+    time: Annotated[
+        str | None, Option(metavar="COLUMN", help="Validate on the latest rows.")
+    ] = None,
     encoding: Encoding = None,
-    epochs: Annotated[int, Option(min=1, metavar="N", help="Passes over the data.")] = 5,
-    batch_size: Annotated[int, Option(min=1, metavar="N", help="Samples in a step.")] = 64,
+    epochs: Annotated[
+        int | None,
+        Option(
+            min=1,
+            metavar="N",
+            show_default="until validation stops improving",
+            help="Passes over the data.",
+        ),
+    ] = None,
+    batch_size: Annotated[
+        int | None,
+        Option(min=1, metavar="N", show_default="by the model", help="Samples in a step."),
+    ] = None,
     lr: Annotated[
         float | None,
         Option(
             metavar="X",
-            show_default="0.003; a new head 0.01; unfrozen 0.001",
+            show_default="by the model",
             help="The peak learning rate.",
         ),
     ] = None,
@@ -63,7 +93,7 @@ def train(
         Option(
             min=1,
             metavar="N",
-            show_default="median short side, at most 64; pretrained 224",
+            show_default="median short side, at most 64; masks 128; pretrained 224",
             help="Image side.",
         ),
     ] = None,
@@ -77,6 +107,9 @@ def train(
     sync_batch_norm: Annotated[
         bool, Option("--sync-batch-norm", help="Normalise over the batches of all workers.")
     ] = False,
+    tensorboard: Annotated[
+        bool, Option("--tensorboard", help="Write the curves to RUN/tensorboard.")
+    ] = False,
     threads: Threads = None,
     device: DeviceName = "cpu",
     out: Annotated[
@@ -84,38 +117,46 @@ def train(
         Option(metavar="DIR", show_default="the next free runs/N", help="A new or empty folder."),
     ] = None,
 ) -> None:
-    """Train a classifier into a new run folder."""
+    """Train a model on a table or on pictures, into a new run folder."""
     workers = among_workers(context, workers, 1)
-    from singa._cli.progress import Bar
-    from singa._cli.watching import run_in_view
-    from singa._job.job import begin
+    from singa._cli.watching import watch
+    from singa._job.api import options_from
+    from singa._job.job import starting
 
-    pretrained = pretrained or weights is not None
-    if lr is None:
-        lr = 0.001 if unfreeze else 0.01 if pretrained else 0.003
-    options = TrainOptions(
-        model=model,
-        data=name_or_path(data),
-        val=fraction_or_path(val),
-        label=label,
-        ignore=ignore or [],
-        encoding=encoding,
-        size=size,
-        skip_bad=skip_bad,
-        epochs=epochs,
-        batch_size=batch_size,
-        lr=lr,
-        seed=seed,
-        augment=augment,
-        balance=balance,
-        device=device,
-        threads=threads,
-        workers=workers,
-        sync_batch_norm=sync_batch_norm,
-        pretrained=pretrained,
-        weights=None if weights is None else os.path.abspath(weights),
-        unfreeze=unfreeze,
-    )
-    with Bar() as bar:
-        job = begin(options, out, bar)
-    run_in_view(job)
+    options = {
+        "model": model,
+        "data": data,
+        "val": fraction_or_path(val),
+        "task": task,
+        "label": label,
+        "ignore": ignore,
+        "types": dict(map(_column_and_type, types or [])),
+        "missing": missing,
+        "group": group,
+        "time": time,
+        "encoding": encoding,
+        "size": size,
+        "skip_bad": skip_bad,
+        "epochs": epochs,
+        "batch_size": batch_size,
+        "lr": lr,
+        "seed": seed,
+        "augment": augment,
+        "balance": balance,
+        "device": device,
+        "threads": threads,
+        "workers": workers,
+        "sync_batch_norm": sync_batch_norm,
+        "pretrained": pretrained,
+        "weights": weights,
+        "unfreeze": unfreeze,
+        "tensorboard": tensorboard,
+    }
+    watch(partial(starting, options_from(options), out))
+
+
+def _column_and_type(text: str) -> tuple[str, str]:
+    column, equals, kind = text.rpartition("=")
+    if not equals:
+        raise ValueError(f"--type needs COLUMN=TYPE, as in zip=category, but got {text!r}.")
+    return column, kind

@@ -1,19 +1,22 @@
-"""From options to a trainer: for a new run, or for one that goes on."""
+"""From options to a trained model: for a new run, or for one that goes on."""
 
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, replace
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Literal
 
 from singa import data, dist, zoo
-from singa._job import fine_tuning
+from singa._job import fine_tuning, plans, review
 from singa._job.options import TrainOptions, open_device
-from singa._train.losses import balanced_loss, usual_loss
+from singa._train.checkpoint import Record
+from singa._train.run import events
 from singa._train.run.folder import RunFolder
-from singa._train.steps import RecipeStep
+from singa._train.run.verdict import Review, Verdict, verdict_on
+from singa._train.tasks import task_of
 from singa._train.trainer import Trainer
-from singa.data._progress import Progress
+from singa.data._progress import Progress, silently
 from singa.device import Device
 from singa.model import Model
 from singa.zoo._catalogue import look_up
@@ -21,76 +24,139 @@ from singa.zoo._catalogue import look_up
 _RUNS = Path("runs")
 
 
-class Job(NamedTuple):
-    trainer: Trainer
-    folder: RunFolder
-    options: TrainOptions
-    found: data.Data
+class Job:
+    """A model and its data, ready to train. `options` are settled. It writes no file by itself."""
 
-
-def begin(options: TrainOptions, out: Path | None, progress: Progress) -> Job:
-    """Nothing is written until the options and the data have proved good."""
-    if out is not None:
-        RunFolder(out).check_unused()
-    if options.model and options.model not in zoo.NAMES and Path(options.model).exists():
-        raise ValueError(
-            f"{options.model} is a path, where the name of a model from `singa zoo` goes. To train "
-            "on it, put --data before it; to continue a run, use `singa resume`."
+    def __init__(
+        self,
+        options: TrainOptions,
+        net: Model,
+        found: data.Data,
+        device: Device,
+        progress: Progress = silently,
+    ) -> None:
+        assert found.train.labels is not None
+        self.net, self.found, task = net, found, task_of(found.recipe)
+        if options.augment and found.recipe.kind == "table":
+            raise data.DataError("--augment moves pixels, but this data is a table. Leave it out.")
+        loss = task.balanced_loss(found.train.labels, device) if options.balance else task.loss
+        if options.head_only:
+            found = fine_tuning.as_features(found, net, device, progress)
+            net = fine_tuning.HeadOnly(net)
+        plan = plans.plan(net, loss, found, options)
+        size, seed, stops = plan.batch_size, options.seed, options.stops or not options.epochs
+        augment: bool | Literal["nudge"] = "nudge" if options.nudge else options.augment
+        self._seen, self._review = plan.seen, Review(found.description, found.findings)
+        self.trainer = Trainer(
+            plan.step,
+            task,
+            data.Loader(plan.train, batch_size=size, seed=seed, augment=augment),
+            data.Loader(plan.val, batch_size=size, shuffle=False) if len(plan.val) else None,
+            epochs=options.epochs,
+            seed=seed,
+            device=device,
+            sync_batch_norm=options.sync_batch_norm,
+            stopping=plan.stopping if stops else None,
+            most_epochs=plan.most_epochs,
+            review=self._review,
         )
-    if options.model is not None and not look_up(options.model).classifies:
-        raise ValueError(f"{options.model} is not a classifier. Train it from Python, with `fit`.")
-    fine_tuning.check(options)
+        self.options = replace(
+            options,
+            task=task.name,
+            batch_size=size,
+            lr=plan.lr,
+            epochs=self.trainer.epochs,
+            stops=self.trainer.stopping is not None,
+        )
+
+    def run(
+        self,
+        on_epoch: Callable[[Record], object] | None = None,
+        on_step: Callable[[], object] | None = None,
+    ) -> Verdict:
+        history = self.trainer.run(on_epoch, on_step)
+        whole = review.completed(self._review, self.trainer, self._seen)
+        self.trainer.conclude(whole)
+        return verdict_on(history, self.trainer.kept.epoch, self.trainer.kept.scores, whole)
+
+
+def prepare(
+    options: TrainOptions, progress: Progress = silently, frames: Mapping[str, Any] = {}
+) -> Job:
+    """A job from its beginning. `frames` stand in for the options `data` and `val`."""
+    _check(options)
     device, published = open_device(options.device, options.threads), None
     if options.pretrained:
         published, options = fine_tuning.published(options)
-    found = load(options, progress)
-    usual = "mlp" if found.recipe.kind == "table" else "cnn"
-    options = replace(options, model=options.model or usual)
+    found = _load(options, progress, frames)
+    options = replace(options, model=options.model or plans.usual_model(found.recipe))
+    options = plans.with_regularisers(options, found.recipe)
+    _check_model_fits(str(options.model), found.recipe)
     net = fine_tuning.with_new_head(published, found) if published else _untrained(options, found)
-    trainer = _trainer(options, net, found, device, progress)
-    folder = RunFolder(out or _next_run())
-    description = {
-        "options": asdict(options),
-        "classes": found.classes,
-        "recipe": found.recipe.to_dict(),
-        "fingerprint": found.fingerprint,
-    }
-    trainer.start_in(folder, description)
-    return Job(trainer, folder, options, found)
+    if options.unfreeze:  # a random head's gradients would spoil the layers below it
+        head = replace(options, unfreeze=False, augment=False, stops=False)
+        head = replace(head, epochs=None, batch_size=None, lr=None)
+        Job(head, net, found, device, progress).trainer.run()
+    job = Job(options, net, found, device, progress)
+    if options.unfreeze and job.options.stops:
+        job.trainer.keep_start()
+    return job
 
 
-def carry_on(options: TrainOptions, folder: RunFolder, progress: Progress) -> Job:
-    device, found = open_device(options.device, options.threads), reload(options, folder, progress)
-    net = _untrained(options, found)
-    if options.head_only:
-        fine_tuning.recall(net, folder, found, device)
-    trainer = _trainer(options, net, found, device, progress)
-    description = folder.read_description()
-    for name in ("data", "val", "device", "threads", "workers"):
-        description["options"][name] = getattr(options, name)
-    trainer.resume_from(folder, description)
-    return Job(trainer, folder, options, found)
+@contextmanager
+def starting(
+    options: TrainOptions,
+    out: Path | None,
+    progress: Progress = silently,
+    frames: Mapping[str, Any] = {},
+) -> Iterator[tuple[Job, RunFolder]]:
+    """A new run. Nothing is written until the options and the data have proved good."""
+    if out is not None:
+        RunFolder(out).check_unused()
+    job = prepare(replace(options, copied=list(frames)), progress, frames)
+    with closing(RunFolder(out or _next_run())) as folder, closing(job.trainer):
+        if frames and not dist.rank():
+            folder.claim()
+            folder.check_unused()
+            folder.describe(_description(job))  # which marks the copies as the run's own
+            for part, frame in frames.items():
+                data.save_frame(frame, folder.copies[part])
+        job.trainer.start_in(folder, _description(job))
+        yield job, folder
 
 
-def load(options: TrainOptions, progress: Progress, recipe: data.Recipe | None = None) -> data.Data:
-    return data.load(
-        options.data,
-        val=options.val,
-        seed=options.seed,
-        size=options.size,
-        mean=options.mean,
-        std=options.std,
-        label=options.label,
-        ignore=options.ignore,
-        recipe=recipe,
-        encoding=options.encoding,
-        skip_bad=options.skip_bad,
-        progress=progress,
-    )
+@contextmanager
+def resuming(
+    path: Path, changes: Mapping[str, Any], progress: Progress = silently
+) -> Iterator[tuple[Job, RunFolder]]:
+    """The run at `path`, with `changes` to its options."""
+    with closing(RunFolder(path)) as folder:
+        options = TrainOptions.of(folder)
+        if not dist.rank():
+            folder.claim()
+        copied = [part for part in options.copied if part not in changes]
+        options = replace(options, **changes, copied=copied)
+        if has_begun := folder.has_begun():
+            device = open_device(options.device, options.threads)
+            found = reload(options, folder, progress)
+            net = _untrained(options, found)
+            if options.head_only:
+                fine_tuning.recall(net, folder, found, device)
+            job = Job(options, net, found, device, progress)
+        else:
+            job = prepare(
+                replace(options, stops=options.stops and "epochs" not in changes), progress
+            )
+        with closing(job.trainer):
+            if has_begun:
+                job.trainer.resume_from(folder, _description(job), changes.get("epochs"))
+            else:
+                job.trainer.start_in(folder, _description(job))
+            yield job, folder
 
 
-def reload(options: TrainOptions, folder: RunFolder, progress: Progress) -> data.Data:
-    """The run's data, if it is still what the run began with."""
+def reload(options: TrainOptions, folder: RunFolder, progress: Progress = silently) -> data.Data:
+    """The run's data, read by its stored recipe, if it is still what the run began with."""
     places = [place for place in (options.data, options.val) if isinstance(place, str)]
     if gone := [place for place in places if place not in data.NAMES and not Path(place).exists()]:
         raise data.DataError(
@@ -98,8 +164,8 @@ def reload(options: TrainOptions, folder: RunFolder, progress: Progress) -> data
             "place with `resume --data` or `--val`. `evaluate --data` takes any data."
         )
     description = folder.read_command_description()
-    recipe = data.Recipe.from_dict(description["recipe"])
-    found = load(options, progress, recipe)
+    folder.check_entries(description, {"recipe": dict})
+    found = _load(options, progress, {}, data.Recipe.from_dict(description["recipe"]))
     if found.fingerprint != description["fingerprint"]:
         raise data.DataError(
             f"The data in {' or '.join(places) or 'the sample'} has changed since {folder.path} "
@@ -108,33 +174,66 @@ def reload(options: TrainOptions, folder: RunFolder, progress: Progress) -> data
     return found
 
 
+def _load(
+    options: TrainOptions,
+    progress: Progress,
+    frames: Mapping[str, Any],
+    recipe: data.Recipe | None = None,
+) -> data.Data:
+    return data.load(
+        frames.get("data", options.data),
+        val=frames.get("val", options.val),
+        seed=options.seed,
+        size=options.size,
+        mean=options.mean,
+        std=options.std,
+        task=options.task,
+        label=options.label,
+        ignore=options.ignore,
+        types=options.types or None,
+        missing=options.missing,
+        group=options.group,
+        time=options.time,
+        recipe=recipe,
+        encoding=options.encoding,
+        skip_bad=options.skip_bad,
+        progress=progress,
+    )
+
+
+def _description(job: Job) -> dict[str, Any]:
+    return {
+        "options": asdict(job.options),
+        "classes": job.found.classes,
+        "recipe": job.found.recipe.to_dict(),
+        "fingerprint": job.found.fingerprint,
+    }
+
+
+def _check(options: TrainOptions) -> None:
+    if options.model and options.model not in zoo.NAMES and Path(options.model).exists():
+        raise ValueError(
+            f"{options.model} is a path, where the name of a model from `singa zoo` goes. To train "
+            "on it, put --data before it; to continue a run, use `singa resume`."
+        )
+    if options.model is not None and not look_up(options.model).classifies:
+        raise ValueError(f"{options.model} is not a classifier. Train it from Python, with `fit`.")
+    if options.tensorboard:
+        events.check_installed()
+    fine_tuning.check(options)
+
+
+def _check_model_fits(name: str, recipe: data.Recipe) -> None:
+    if look_up(name).segments == (recipe.task == "segment"):
+        return
+    if recipe.task == "segment":
+        raise ValueError(f"{name} gives one class for a whole picture, but masks need unet.")
+    raise ValueError(f"{name} needs a folder with images/ and masks/. Name another model.")
+
+
 def _untrained(options: TrainOptions, found: data.Data) -> Model:
     net: Model = zoo.create(str(options.model), num_classes=len(found.classes))
     return net
-
-
-def _trainer(
-    options: TrainOptions, net: Model, found: data.Data, device: Device, progress: Progress
-) -> Trainer:
-    assert found.train.labels is not None
-    if options.augment and found.recipe.kind != "images":
-        raise data.DataError("--augment moves pixels, but this data is a table. Leave it out.")
-    classes, size, seed = len(found.classes), options.batch_size, options.seed
-    loss = balanced_loss(found.train.labels, classes, device) if options.balance else usual_loss
-    step = RecipeStep(fine_tuning.HeadOnly(net) if options.head_only else net, options.lr, loss)
-    if options.head_only:
-        found = fine_tuning.as_features(found, net, device, progress)
-    train = data.Loader(found.train, batch_size=size, seed=seed, augment=options.augment)
-    val = data.Loader(found.val, batch_size=size, shuffle=False) if len(found.val) else None
-    return Trainer(
-        step,
-        train,
-        val,
-        epochs=options.epochs,
-        seed=seed,
-        device=device,
-        sync_batch_norm=options.sync_batch_norm,
-    )
 
 
 def _next_run() -> Path:

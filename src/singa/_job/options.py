@@ -1,41 +1,73 @@
 """The options that a run remembers."""
 
 import os
-from dataclasses import MISSING, dataclass, fields
-from typing import TYPE_CHECKING, Self
+from dataclasses import dataclass, field, fields
+from types import GenericAlias, UnionType
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 if TYPE_CHECKING:
     from singa._train.run.folder import RunFolder
     from singa.device import Device
 
+TASKS = ("classify", "regress", "tags", "segment")
 
-@dataclass(frozen=True)
+_LEAST = {"epochs": 1, "batch_size": 1, "seed": 0, "size": 1, "workers": 1, "threads": 1}
+
+
+@dataclass(frozen=True, kw_only=True)
 class TrainOptions:
-    """As `run.json` has them. Paths are absolute, so that a run resumes from any directory."""
+    """As `run.json` has them. Paths are absolute, so that a run resumes from any directory.
 
-    model: str | None
-    data: str | None
-    val: float | str | None
-    label: str | None
-    ignore: list[str]
-    encoding: str | None
-    size: int | None
-    skip_bad: bool
-    epochs: int
-    batch_size: int
-    lr: float
-    seed: int
-    augment: bool
-    balance: bool
-    device: str
-    threads: int | None
+    A None is for the job to settle, and is stored as it was settled. An option that a stored run
+    lacks has its default here.
+    """
+
+    model: str | None = None
+    data: str | None = None
+    val: float | str | None = None
+    task: str | None = None
+    label: str | list[str] | None = None
+    ignore: list[str] = field(default_factory=list)
+    types: dict[str, str] = field(default_factory=dict)
+    missing: list[str] = field(default_factory=list)
+    group: str | None = None
+    time: str | None = None
+    encoding: str | None = None
+    size: int | None = None
+    skip_bad: bool = False
+    epochs: int | None = None
+    batch_size: int | None = None
+    lr: float | None = None
+    seed: int = 0
+    augment: bool = False
+    balance: bool = False
+    device: str = "cpu"
+    threads: int | None = None
     pretrained: bool = False
     weights: str | None = None
     unfreeze: bool = False
-    mean: list[float] | None = None  # with `std`, what pretrained weights expect
-    std: list[float] | None = None
     workers: int = 1
     sync_batch_norm: bool = False
+    tensorboard: bool = False
+
+    # Set by the job alone
+    mean: list[float] | None = None  # with `std`, what pretrained weights expect
+    std: list[float] | None = None
+    stops: bool = False  # whether `epochs` is only the most
+    weight_decay: float = 0.0
+    nudge: bool = False  # whether pictures are shifted a little
+    copied: list[str] = field(default_factory=list)  # "data" or "val", if the folder holds it
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            if not _is_of(value := getattr(self, option.name), option.type):
+                kind = getattr(option.type, "__name__", option.type)
+                raise TypeError(f"{option.name!r} must be {kind}, but is {value!r}.")
+        for name, least in _LEAST.items():
+            if (value := getattr(self, name)) is not None and value < least:
+                raise ValueError(f"{name!r} must be {least} or more, but is {value}.")
+        if self.task not in (None, *TASKS):
+            raise ValueError(f"There is no task {self.task!r}. Choose from: {', '.join(TASKS)}.")
 
     @property
     def head_only(self) -> bool:
@@ -43,12 +75,26 @@ class TrainOptions:
 
     @classmethod
     def of(cls, folder: "RunFolder") -> Self:
-        defaults = {f.name: f.default for f in fields(cls) if f.default is not MISSING}
-        stored = defaults | folder.read_command_description()["options"]
-        lists = {"ignore": list, "mean": list | None, "std": list | None}
-        kinds = {field.name: field.type for field in fields(cls)} | lists
-        folder.check_entries(stored, kinds)
-        return cls(**{name: stored[name] for name in kinds})
+        from singa._train.run.folder import damaged
+
+        stored = dict(folder.read_command_description()["options"])
+        folder.check_entries(stored, {"batch_size": int, "lr": float, "seed": int})
+        try:
+            copies: dict[str, Any] = {
+                part: str(folder.copies[part].absolute()) for part in stored.get("copied", ())
+            }
+            return cls(**stored | copies)
+        except (KeyError, TypeError, ValueError) as error:
+            raise damaged(folder.description, error) from error
+
+
+def _is_of(value: object, kind: Any) -> bool:
+    if isinstance(kind, UnionType):
+        return any(_is_of(value, one) for one in get_args(kind))
+    if isinstance(kind, GenericAlias):
+        origin: Any = kind.__origin__
+        return isinstance(value, origin) and all(_is_of(x, get_args(kind)[0]) for x in value)
+    return isinstance(value, kind) and (kind is bool or not isinstance(value, bool))
 
 
 def name_or_path(text: str | None) -> str | None:

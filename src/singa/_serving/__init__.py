@@ -1,1 +1,1 @@
-"""`singa serve`: one image classifier behind HTTP."""
+"""`singa serve`: one model behind HTTP."""

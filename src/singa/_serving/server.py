@@ -1,25 +1,35 @@
-"""The page, `POST /api`, and the socket that they are served on."""
+"""The page, `POST /api`, `/health`, and the socket that they are served on."""
 
 import asyncio
+import ipaddress
+import json
 import socket
+import warnings
+from collections.abc import Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from importlib.resources import files
+from typing import Any
+from urllib.parse import urlsplit
 
+import jinja2
 import uvicorn
 from starlette.applications import Starlette
-from starlette.datastructures import UploadFile
+from starlette.datastructures import Headers, UploadFile
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
-from starlette.types import Message
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from singa._serving.service import Service
+from singa._serving.service import Answer, Service
 
-UPLOAD_LIMIT = 20_000_000  # bytes in a request's body
+UPLOAD_LIMIT, JSON_LIMIT = 20_000_000, 5_000_000  # bytes in a request's body
+MOST_PICTURES, MOST_ROWS, MOST_CELLS = 64, 10_000, 1_000_000
 
+_ANSWER_LIMIT = 20_000_000  # bytes of masks
 _GRACE = 5  # seconds for requests to end after Ctrl-C
 _NO_FILE = "Send the picture as a file in the form field `image`, as `curl -F image=@a.jpg` does."
+_NO_ROWS = 'Send rows as objects of column names and values: {"rows": [{"price": 45}]}.'
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -40,46 +50,119 @@ def url(listener: socket.socket) -> str:
 
 
 def run(service: Service, listener: socket.socket) -> None:
-    """Serve until interrupted. Pictures take turns, so only one is ever decoded in memory."""
+    """Serve until interrupted. Inputs take turns, so only one is ever decoded in memory."""
+    is_local = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
     with ThreadPoolExecutor(max_workers=1) as worker:
         app = _application(service, worker)
-        config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=_GRACE)
+        config = uvicorn.Config(
+            _for_this_machine(app) if is_local else app,
+            log_level="warning",
+            timeout_graceful_shutdown=_GRACE,
+        )
         uvicorn.Server(config).run([listener])
 
 
 def _application(service: Service, worker: Executor) -> Starlette:
-    page = (files("singa._serving") / "page.html").read_text("utf-8")
+    template = (files("singa._serving") / "page.html").read_text("utf-8")
+    page = jinja2.Template(template, autoescape=True).render(service.about)
 
     async def home(_: Request) -> Response:
         return HTMLResponse(page)
 
+    async def health(_: Request) -> Response:
+        return _json({"status": "ok", **service.about})
+
     async def api(request: Request) -> Response:
         try:
-            async with _limited(request).form() as form:
-                uploads = form.getlist("image")
-                if len(uploads) > 1:
-                    raise HTTPException(400, f"Send one picture at a time, not {len(uploads)}.")
-                if not uploads or not isinstance(upload := uploads[0], UploadFile):
-                    raise HTTPException(400, _NO_FILE)
-                job = worker.submit(lambda: service.classify(upload.file.read()))
-                return JSONResponse({"predictions": await asyncio.wrap_future(job)})
+            reply = await (of_pictures if service.prepare else of_rows)(request)
         except (ValueError, ClientDisconnect) as error:
             raise HTTPException(400, str(error)) from error
         except FloatingPointError as error:
             raise HTTPException(500, str(error)) from error
+        return _json(reply)
 
-    routes = [Route("/", home), Route("/api", api, methods=["POST"])]
+    async def of_pictures(request: Request) -> Answer:
+        async with _limited(request, UPLOAD_LIMIT).form(max_files=MOST_PICTURES) as form:
+            uploads = [part for part in form.getlist("image") if isinstance(part, UploadFile)]
+            if not uploads or len(uploads) < len(form.getlist("image")):
+                raise HTTPException(400, _NO_FILE)
+            results, size = [], 0
+            for upload in uploads:  # one at a time, so that other requests get in between
+                results.append(await asyncio.wrap_future(worker.submit(of_picture, upload)))
+                if (size := size + len(results[-1].get("mask", ""))) > _ANSWER_LIMIT:
+                    raise HTTPException(413, "The masks are too large for one answer. Send fewer.")
+            return _reply(results)
+
+    def of_picture(upload: UploadFile) -> Answer:
+        return service.of_picture(upload.file.read(), upload.filename or "The image")
+
+    async def of_rows(request: Request) -> Answer:
+        body = await _limited(request, JSON_LIMIT).body()
+        return await asyncio.wrap_future(worker.submit(of_json, body))
+
+    def of_json(body: bytes) -> Answer:
+        rows = _rows_in(body)
+        if len(rows) > (most := min(MOST_ROWS, MOST_CELLS // len(service.about["columns"]))):
+            raise HTTPException(413, f"Send at most {most:,} rows at a time, not {len(rows):,}.")
+        with warnings.catch_warnings(record=True, action="always") as heard:
+            results = service.of_rows(rows)
+        return _reply(results) | {"warnings": [str(warning.message) for warning in heard]}
+
+    routes = [Route("/", home), Route("/health", health), Route("/api", api, methods=["POST"])]
     return Starlette(routes=routes, exception_handlers={HTTPException: _explain})
 
 
-def _limited(request: Request) -> Request:
+def _reply(results: list[Answer]) -> Answer:
+    return {**(results[0] if len(results) == 1 else {}), "results": results}
+
+
+def _json(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    """In ASCII, which can spell any name."""
+    return Response(json.dumps(content), status, headers, "application/json")
+
+
+def _rows_in(body: bytes) -> list[dict[str, Any]]:
+    """`{"rows": [...]}`, the list alone, or one row."""
+    try:
+        sent = json.loads(body)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"The body is not JSON ({error}). {_NO_ROWS}") from None
+    if isinstance(sent, dict):
+        sent = sent["rows"] if isinstance(sent.get("rows"), list) else [sent]
+    if not (isinstance(sent, list) and sent and all(isinstance(row, dict) for row in sent)):
+        raise ValueError(_NO_ROWS)
+    return sent
+
+
+def _for_this_machine(app: ASGIApp) -> ASGIApp:
+    """A web page could otherwise point its own name at 127.0.0.1, and read the answers."""
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and not _is_local(Headers(scope=scope).get("host", "localhost")):
+            error = "This server answers only to localhost. To serve other names, use --host."
+            await _json({"error": error}, 400)(scope, receive, send)
+        else:
+            await app(scope, receive, send)
+
+    return guarded
+
+
+def _is_local(host: str) -> bool:
+    try:
+        name = urlsplit(f"//{host}").hostname or ""
+        return name == "localhost" or ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return False
+
+
+def _limited(request: Request, most: int) -> Request:
     """The request, which is refused as soon as it says or proves that it is too long."""
     received = 0
 
     def check(length: int) -> None:
-        if length > UPLOAD_LIMIT:
-            limit = f"{UPLOAD_LIMIT // 1_000_000} MB"
-            raise HTTPException(413, f"The upload is past the limit of {limit}. Scale it down.")
+        if length > most:
+            limit = f"{most // 1_000_000} MB"
+            raise HTTPException(413, f"The upload is past the limit of {limit}. Send less.")
 
     async def receive() -> Message:
         nonlocal received
@@ -93,4 +176,4 @@ def _limited(request: Request) -> Request:
 
 async def _explain(_: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
-    return JSONResponse({"error": error.detail}, error.status_code, error.headers)
+    return _json({"error": error.detail}, error.status_code, error.headers)

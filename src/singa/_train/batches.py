@@ -92,11 +92,8 @@ def _as_batch(batch: Any) -> Batch:
     return _as_array(x), None if y is None else _as_array(y)
 
 
-def legend_of(val: Batches | None, class_count: int) -> Legend:
+def legend_of(val: Batches | None) -> Legend:
     """Samples have their own names only if they come from a data set, in its order."""
-    numbers = [str(number) for number in range(class_count)]
     if not isinstance(val, Loader) or val._shuffle:
-        return Legend(numbers)
-    dataset = val.dataset
-    names = dataset.recipe.classes if dataset.recipe else ()
-    return Legend([*names, *numbers[len(names) :]], dataset.source, dataset.thumbnail)
+        return Legend()
+    return Legend(val.dataset.source, val.dataset.thumbnail, val.dataset.cells)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +15,9 @@ from singa._train.network import home_of
 from singa._train.run.folder import RunFolder
 from singa._train.sharing import fingerprint
 from singa._train.steps import OwnStep, RecipeStep, Step
+from singa._train.tasks.given import Given
 from singa._train.trainer import Trainer
-from singa.data import DataError, Loader
+from singa.data import DataError, Loader, Recipe
 
 if TYPE_CHECKING:
     from singa.model import Model
@@ -34,19 +36,32 @@ def fit(
     on_epoch: Callable[[Record], object] | None,
     sync_batch_norm: bool,
 ) -> list[Record]:
+    if epochs is None:
+        raise ValueError("epochs must be a whole number from 1 up, but is None.")
     if resume and out is None:
         raise ValueError("resume=True needs `out`, the folder of the run to continue.")
-    device = home_of(step.net)
+    train, val = data
+    recipe = train.dataset.recipe if isinstance(train, Loader) else None
+    recipe = recipe if recipe and recipe.task == "classify" else None
     trainer = Trainer(
-        step, *data, epochs=epochs, seed=seed, device=device, sync_batch_norm=sync_batch_norm
+        step,
+        Given(recipe.classes if recipe else ()),
+        train,
+        val,
+        epochs=epochs,
+        seed=seed,
+        device=home_of(step.net),
+        sync_batch_norm=sync_batch_norm,
     )
-    if out is not None:
-        folder, description = RunFolder(out), _describe(trainer, step, seed)
-        if resume and folder.description.exists():
-            trainer.resume_from(folder, _same_run(folder, description))
+    if out is None:
+        return trainer.run(on_epoch)
+    with closing(RunFolder(out)) as folder, closing(trainer):
+        description = _describe(trainer, step, seed, recipe)
+        if resume and folder.has_begun():
+            trainer.resume_from(folder, _same_run(folder, description), trainer.epochs)
         else:
             trainer.start_in(folder, description)
-    return trainer.run(on_epoch)
+        return trainer.run(on_epoch)
 
 
 def choose_step(net: Model, lr: float | None, loss: Loss | None) -> Step:
@@ -87,7 +102,7 @@ def divide(
     return train, as_batches(val_x, val_y)
 
 
-def _describe(trainer: Trainer, step: Step, seed: int) -> dict[str, Any]:
+def _describe(trainer: Trainer, step: Step, seed: int, recipe: Recipe | None) -> dict[str, Any]:
     train = trainer.train
     options = {
         "model": type(trainer.net).__name__,
@@ -96,7 +111,13 @@ def _describe(trainer: Trainer, step: Step, seed: int) -> dict[str, Any]:
         "lr": step.peak if isinstance(step, RecipeStep) else None,
         "seed": int(seed),
     }
-    return {"options": options, "fingerprint": f"{fingerprint(train)}; {fingerprint(trainer.val)}"}
+    return {
+        "options": options,
+        "zoo": trainer.net._made_as,
+        "input": {"shape": trainer.example.shape[1:], "dtype": str(trainer.example._value.dtype)},
+        "recipe": recipe and recipe.to_dict(),
+        "fingerprint": f"{fingerprint(train)}; {fingerprint(trainer.val)}",
+    }
 
 
 def _same_run(folder: RunFolder, now: Mapping[str, Any]) -> dict[str, Any]:

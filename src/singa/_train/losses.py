@@ -50,13 +50,23 @@ def usual_loss(out: Tensor, y: Tensor) -> Tensor:
 
 def balanced_loss(labels: Array, class_count: int, device: Device) -> Loss:
     """Cross-entropy in which each class of `labels` weighs the same, and a sample 1 on average."""
-    counts = np.bincount(labels, minlength=class_count)
-    shares = counts * np.count_nonzero(counts) / len(labels)
-    weights = np.divide(1, shares, out=np.ones(class_count), where=counts > 0)
-    on_device = tensor.from_numpy(weights, device)
+    weights = tensor.from_numpy(balancing(np.bincount(labels, minlength=class_count)), device)
+    return lambda out, y: weighted_cross_entropy(out, y, weights)
 
-    def weighted(logits: Value, classes: Value, weights: Value) -> Value:
-        targets = one_hot(classes, class_count, weights.dtype) * weights
-        return SoftmaxCrossEntropy()(logits, targets).mean().reshape((1,))
 
-    return lambda out, y: apply("balanced_loss", weighted, out, y, on_device)[0]
+def balancing(counts: Array) -> Array:
+    """The weights that give each class that occurs the same total."""
+    shares = counts * np.count_nonzero(counts) / counts.sum()
+    weights: Array = np.divide(1, shares, out=np.ones(len(counts)), where=counts > 0)
+    return weights
+
+
+def weighted_cross_entropy(logits: Tensor, classes: Tensor, *weights: Tensor) -> Tensor:
+    """The mean over (N, C) rows, weighted by class if at all. A class beyond C adds nothing."""
+
+    def mean(logits: Value, classes: Value, *weights: Value) -> Value:
+        targets = one_hot(classes.reshape(logits.shape[:1]), logits.shape[1], logits.dtype)
+        weighted = targets * weights[0] if weights else targets
+        return SoftmaxCrossEntropy()(logits, weighted).mean().reshape((1,))
+
+    return apply("weighted_cross_entropy", mean, logits, classes, *weights)[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice, zip_longest
@@ -9,16 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from singa import autograd, tensor
+from singa import tensor
 from singa._core.dtypes import Array
 from singa._runtime import Device
 from singa._tape import mode
 from singa._train.batches import Batch
-from singa._train.losses import Loss, usual_loss
+from singa._train.losses import Loss
 from singa._train.run.scores import Scores
 from singa._train.tally import Tally
+from singa._train.tasks import Task
 from singa.data import DataError
 from singa.dist._communicator import Communicator
+from singa.profiler import Profile
 from singa.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -30,7 +33,7 @@ def home_of(net: Model) -> Device:
     return net._home_device()
 
 
-def upload(batch: Batch, device: Device) -> tuple[Tensor, Tensor]:
+def upload(batch: Batch, task: Task, device: Device) -> tuple[Tensor, Tensor]:
     """A labelled batch as tensors. Targets that are whole numbers become int32."""
     x, y = batch
     if y is None:
@@ -40,6 +43,7 @@ def upload(batch: Batch, device: Device) -> tuple[Tensor, Tensor]:
             f"A batch has inputs of shape {x.shape} and targets of shape {y.shape}. It needs one "
             "or more samples, and a target for each."
         )
+    y = task.targets(y)
     kind = tensor.int32 if y.dtype.kind in "biu" else None
     return tensor.from_numpy(x, device), tensor.from_numpy(y, device, dtype=kind)
 
@@ -61,10 +65,6 @@ def infer(net: Model, x: Tensor) -> Any:
         return net(x)
 
 
-def probabilities(logits: Tensor) -> Array:
-    return tensor.to_numpy(autograd.softmax(logits))
-
-
 def predict(net: Model, batches: Iterable[Batch]) -> Any:
     """All the outputs as an array, or as a tuple of arrays if `forward` returns several."""
     device, parts = home_of(net), []
@@ -79,31 +79,38 @@ def predict(net: Model, batches: Iterable[Batch]) -> Any:
 
 
 def measure(
-    net: Model, batches: Iterable[Batch], loss: Loss = usual_loss, ranks: Communicator | None = None
+    net: Model, batches: Iterable[Batch], task: Task, loss: Loss, ranks: Communicator | None = None
 ) -> tuple[dict[str, float], Scores | None]:
-    """The mean loss and, for a classifier, its accuracy and its scores.
+    """The mean loss with the task's headline figure, and its scores if it can judge the targets.
 
     `ranks` take whole batches in turn, and each gets the results for all.
     """
     ranks = ranks or Communicator()
-    device, own, tally, parts = home_of(net), Tally(), Tally(), []
+    device, own, tally = home_of(net), Tally(), Tally()
+    parts: list[tuple[Array, ...]] = []
     for batch in islice(batches, ranks.rank, None, ranks.size):
-        x, y = upload(batch, device)
+        x, y = upload(batch, task, device)
         out = infer(net, x)
         with mode.overriding(training=False):
-            value = number(loss(out, y))
-        logits = tensor.to_numpy(out) if isinstance(out, Tensor) else None
-        if classes := own.add(value, logits, batch[1]):
-            parts.append((*classes, probabilities(out).max(axis=1), out.shape[1]))
+            own.add(len(batch[0]), number(loss(out, y)))
+        parts.append((isinstance(out, Tensor) and task.judge(out, batch[1])) or ())
     tally.include(own, ranks)
     if not tally.samples:
         raise DataError("There is nothing to evaluate: the data has no samples.")
-    if tally.judged < tally.samples:
+    turns = chain.from_iterable(zip_longest(*ranks.all_gather(parts)))
+    if not all(in_order := [part for part in turns if part is not None]):
         return tally.means(), None
-    in_order = filter(None, chain.from_iterable(zip_longest(*ranks.all_gather(parts))))
-    *columns, class_counts = zip(*in_order, strict=True)
-    labels, guesses, confidence = map(np.concatenate, columns)
-    return tally.means(), Scores(labels, guesses, confidence, class_counts[-1])
+    scores = task.scores(*map(np.concatenate, zip(*in_order, strict=True)))
+    key, headline = scores.headline
+    return tally.means() | ({} if math.isnan(headline) else {key: headline}), scores
+
+
+def flops_of(net: Model, x: Tensor) -> int:
+    """The arithmetic of a forward pass."""
+    infer(net, x)  # which also derives what it can from the weights, once
+    with Profile(x.device) as profile:
+        infer(net, x)
+    return sum(kernel.flops for kernel in profile.kernels)
 
 
 def number(loss: object) -> float:

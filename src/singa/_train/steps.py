@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from singa import opt
 from singa._tape.replay import Replayer
+from singa._train.length import Cycle
 from singa._train.losses import Loss
 from singa._train.settings import held_by
 from singa.dist._world import world
@@ -18,16 +19,36 @@ if TYPE_CHECKING:
 _BUCKET = 1 << 18  # elements: small enough that most gradients travel during the backward pass
 
 
-class RiseAndFall(opt.DecayScheduler):
-    """From step `first` on: up to `peak` over a fifth of `count` steps, then down to 0."""
+class Step(Protocol):
+    """What the loop trains with. `loss(net(x), y)` validates."""
 
-    def __init__(self, peak: float, first: int, count: int) -> None:
+    net: Model
+    loss: Loss
+
+    @property
+    def optimizers(self) -> dict[str, opt.Optimizer]:
+        """By the names that a checkpoint gives them."""
+
+    def plan_rate(self, cycle: Cycle) -> None:
+        """Called before each epoch."""
+
+    def __call__(self, x: Tensor, y: Tensor) -> tuple[Any, Any]:
+        """The output, or None, and the loss."""
+
+
+class Trapezoid(opt.DecayScheduler):
+    """A rate that follows `cycle`, with `peak` at its top."""
+
+    def __init__(self, peak: float, cycle: Cycle) -> None:
         super().__init__(peak)
-        rising = count // 5
-        self.first, self.cycle = first, opt.WarmUp(opt.LinearDecay(peak, count - rising), rising)
+        self.first, self.falls_from = cycle.first, cycle.first + cycle.rising + cycle.holding
+        self.rise = opt.WarmUp(1.0, cycle.rising)
+        self.fall = opt.LinearDecay(peak, cycle.falling) if cycle.falling else opt.Constant(peak)
 
     def call(self, step: Tensor) -> Tensor:
-        return self.cycle(step - self.first)
+        fallen = Tensor._wrap((step - self.falls_from)._value.map("relu"))
+        rate: Tensor = self.fall(fallen) * self.rise(step - self.first)
+        return rate
 
 
 class OwnStep:
@@ -53,7 +74,7 @@ class OwnStep:
         """By their paths from the model."""
         return held_by(self.net, opt.Optimizer)
 
-    def plan_rate(self, first: int, count: int) -> None:
+    def plan_rate(self, cycle: Cycle) -> None:
         """The model's optimizers keep their own schedules."""
 
     def __call__(self, x: Tensor, y: Tensor) -> tuple[Any, Any]:
@@ -66,22 +87,22 @@ class OwnStep:
 class RecipeStep:
     """Adam on a loss of the model's output, with a rate that rises and falls."""
 
-    def __init__(self, net: Model, peak: float, loss: Loss) -> None:
+    def __init__(self, net: Model, peak: float, loss: Loss, weight_decay: float = 0.0) -> None:
         if not 0 < peak < math.inf:
             raise ValueError(f"The learning rate must be a number above 0, but is {peak}.")
         self.net, self.peak, self.loss = net, peak, loss
-        self._adam, self._replayer = opt.Adam(peak), Replayer()
+        self._adam = opt.AdamW(peak, weight_decay=weight_decay) if weight_decay else opt.Adam(peak)
+        self._replayer = Replayer()
         self._shared = opt.DistOpt(self._adam) if world().size > 1 else None
-        self._cycle: tuple[int, int] | None = None
+        self._cycle: Cycle | None = None
 
     @property
     def optimizers(self) -> dict[str, opt.Optimizer]:
         return {"adam": self._adam}
 
-    def plan_rate(self, first: int, count: int) -> None:
-        """Spread one rise and fall over `count` steps, from step `first`."""
-        if self._cycle != (first, count):
-            self._cycle, self._adam.lr = (first, count), RiseAndFall(self.peak, first, count)
+    def plan_rate(self, cycle: Cycle) -> None:
+        if self._cycle != cycle:
+            self._cycle, self._adam.lr = cycle, Trapezoid(self.peak, cycle)
 
     def __call__(self, x: Tensor, y: Tensor) -> tuple[Any, Any]:
         if not self.net.graph_mode:
@@ -97,6 +118,3 @@ class RecipeStep:
         else:
             self._adam(loss)
         return out, loss
-
-
-Step = OwnStep | RecipeStep

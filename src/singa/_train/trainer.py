@@ -1,7 +1,7 @@
 """The training loop."""
 
 import math
-import threading
+import signal
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, nullcontext
@@ -9,106 +9,150 @@ from itertools import islice
 from typing import Any
 
 from singa import dist, tensor
+from singa._core.dtypes import Array
 from singa._runtime import Device
-from singa._train import checkpoint, sharing
+from singa._train import checkpoint, length, sharing
 from singa._train.batches import Batch, Batches, legend_of
 from singa._train.checkpoint import Position, Record
-from singa._train.interrupts import deferred_interrupt
-from singa._train.network import measure, number, training, upload
+from singa._train.interrupts import Interruption, ending
+from singa._train.length import Cycle, Stopping
+from singa._train.network import flops_of, measure, number, training, upload
+from singa._train.run.arrays import read_arrays
 from singa._train.run.folder import RunFolder
-from singa._train.run.results import write_results
+from singa._train.run.results import Kept, Results
 from singa._train.run.scores import Scores
+from singa._train.run.verdict import Review
 from singa._train.steps import Step
 from singa._train.tally import Tally
+from singa._train.tasks import Task
 from singa.data import DataError, Loader
 from singa.dist._world import world
-from singa.layer._states import to_save
+from singa.layer._states import restore, to_save
 
 SAVE_EVERY = 300.0  # seconds
+_LEAST_PAUSE, _PAUSE_FACTOR = 1.0, 10  # between saves of short epochs: seconds; times a save's own
 
 
 class _Pause(Exception):
-    """Ctrl-C was pressed, and the loop is between two steps."""
+    """A signal has come, and the loop is between two steps."""
 
 
 class Trainer:
     """Sets a model up for `train`, and takes it through the epochs.
 
-    After `start_in` or `resume_from` it keeps a run folder up to date. In a job of several ranks
-    each has a trainer; they share every batch, and rank 0 alone writes.
+    With `stopping`, `epochs` is only the most, and the model ends with its best weights. Without
+    `epochs`, arithmetic decides them, up to `most_epochs`.
+
+    After `start_in` or `resume_from` it keeps a run folder up to date, until it is closed. In a job
+    of several ranks each has a trainer; they share every batch, and rank 0 alone writes.
     """
 
     def __init__(
         self,
         step: Step,
+        task: Task,
         train: Batches,
         val: Batches | None,
         *,
-        epochs: int,
+        epochs: int | None,
         seed: int,
         device: Device,
         sync_batch_norm: bool = False,
+        stopping: Stopping | None = None,
+        most_epochs: int | None = None,
+        review: Review | None = None,
     ) -> None:
-        if isinstance(epochs, bool) or not hasattr(epochs, "__index__") or epochs < 1:
+        if epochs is not None and (
+            isinstance(epochs, bool) or not hasattr(epochs, "__index__") or epochs < 1
+        ):
             raise ValueError(f"epochs must be a whole number from 1 up, but is {epochs!r}.")
         for name, batches in (("training", train), ("validation", val)):
             if batches is not None and not len(batches):
                 raise DataError(f"The {name} data has no samples.")
         self._ranks = ranks = world()
         train, val = sharing.own_part(train, ranks), sharing.whole(val, ranks)
-        self.net, self.train, self.val = step.net, train, val
-        self._sync_batch_norm = sync_batch_norm
-        self.position = Position([int(epochs)])
-        self._step, self._device = step, device
+        self.net, self.task, self.train, self.val = step.net, task, train, val
+        self.stopping = None if val is None else stopping
+        self._step, self._device, self._sync_batch_norm = step, device, sync_batch_norm
+        self._review = review or Review()
         self._folder: RunFolder | None = None
-        self._options: Mapping[str, Any] = {}
-        self._pressed = threading.Event()
-        self._scores: Scores | None = None
-        self._save_at = self._clock = 0.0
+        self._results: Results | None = None  # on rank 0
+        self._interruption = Interruption()
+        self._kept: Kept | None = None
+        self._best: Mapping[str, Array] | None = (
+            None  # the kept weights, if training goes past them
+        )
+        self._unsaved_epochs = self._unsaved_model = False
+        self._save_from = self._save_at = self._clock = 0.0
 
         with closing(train.epoch(0)) as first:
-            self._example, _ = upload(next(first), device)
+            self.example, _ = upload(next(first), task, device)
         device.SetRandSeed(seed)
         with training(self.net):
-            self.net.compile([self._example], True, self.net.graph_mode, self.net.sequential)
+            self.net.compile([self.example], True, self.net.graph_mode, self.net.sequential)
         options = {"epochs": epochs, "seed": seed, "lr": getattr(step, "peak", None)}
         sharing.check_alike(ranks, self.net, train, val, sync_batch_norm=sync_batch_norm, **options)
         dist.broadcast(self.net.get_states().values())
+        self.position = Position([int(epochs or self._affordable_epochs(most_epochs))])
         self._take_own_random_numbers()
         if val is not None:  # what is wrong with it should not wait for the end of an epoch
             with closing(val.epoch(0)) as first:
-                measure(self.net, islice(first, 1), step.loss)
+                measure(self.net, islice(first, 1), task, step.loss)
 
     @property
     def epochs(self) -> int:
+        """The last one, as far as is known."""
         return self.position.cycles[-1]
+
+    @property
+    def stops_by_itself(self) -> bool:
+        return self.stopping is not None and len(self.position.cycles) == 1
+
+    @property
+    def kept(self) -> Kept:
+        """After `run`, it describes the model's own weights."""
+        if self._kept is None:
+            self._kept = self._judged(len(self.position.history))[1]
+        return self._kept
 
     def start_in(self, folder: RunFolder, description: Mapping[str, Any]) -> None:
         folder.check_unused()
-        checkpoint.check_all_parameters_are_named(self.net, self._example)
+        checkpoint.check_all_parameters_are_named(self.net, self.example)
         self._ranks.agree(["a new run"])  # and nobody writes before all have looked
         if not self._ranks.rank:
-            folder.path.mkdir(parents=True, exist_ok=True)
-        self._adopt(folder, description)
+            folder.claim()
+            folder.check_unused()
+        self._adopt(folder, description, self.epochs)
+        self._save()
 
-    def resume_from(self, folder: RunFolder, description: Mapping[str, Any]) -> None:
-        """Take up the saved position. Epochs beyond the run's own get a new cycle of the rate."""
-        wanted, planned = self.epochs, description["options"]["epochs"]
-        if wanted < planned:
-            raise ValueError(
-                f"{folder.path} is a run of {planned} epochs, which cannot shrink to {wanted}. "
-                f"The number is a total: give {planned} to finish the run, or more to extend it."
-            )
+    def resume_from(
+        self, folder: RunFolder, description: Mapping[str, Any], epochs: int | None
+    ) -> None:
+        """Take up the saved position. `epochs` beyond the run's own get a new cycle of the rate."""
+        if not self._ranks.rank:
+            folder.claim()
+        if self.stopping and folder.model.exists():
+            weights, notes = read_arrays(folder.model)
+            restore(folder.model, self.net, weights)
+            self._kept, self._best = self._judged(notes["epoch"])[1], weights
         optimizers = self._step.optimizers
-        self.position = checkpoint.load_checkpoint(folder.checkpoint, self.net, optimizers)
-        self._ranks.agree([f"a run after {len(self.position.history)} epochs"])
+        position = self.position = checkpoint.load_checkpoint(
+            folder.checkpoint, self.net, optimizers
+        )
+        self._ranks.agree([f"a run after {len(position.history)} epochs"])
         self._take_own_random_numbers()
         samples = len(self.train.dataset) if isinstance(self.train, Loader) else None
-        if self.position.tally.samples == samples:  # the steps in an epoch depend on the ranks
-            self.position.step = len(self.train)
-        if wanted > self.epochs:
-            self.position.cycles.append(wanted)
-        self._adopt(folder, description)
+        if position.tally.samples == samples:  # the steps in an epoch depend on the ranks
+            position.step = len(self.train)
+        if epochs is not None:
+            self._extend(folder, epochs)
+        self._folder = folder
+        self._save()
+        self._adopt(folder, description, epochs or description["options"]["epochs"])
+
+    def keep_start(self) -> None:
+        """Let the weights as they are compete with those of each epoch."""
+        self._consider(self._judged(0)[1])
 
     def run(
         self,
@@ -117,7 +161,7 @@ class Trainer:
     ) -> list[Record]:
         """Train until the last epoch, or until `on_epoch` returns true."""
         with (
-            deferred_interrupt(self._pressed) if self._folder else nullcontext(),
+            self._interruption.deferred() if self._folder else nullcontext(),
             sharing.synchronized_batch_norm(self.net) if self._sync_batch_norm else nullcontext(),
         ):
             try:
@@ -129,24 +173,70 @@ class Trainer:
                         break
             except _Pause:
                 self._save_midway()
-        if self._ranks.any(self._pressed.is_set()):
-            raise KeyboardInterrupt
+            if self._unsaved_epochs:
+                self._save()
+        if self._ranks.any(self._interruption):
+            is_term = self._ranks.any(self._interruption.number == signal.SIGTERM)
+            raise ending(signal.SIGTERM if is_term else signal.SIGINT)
+        if self._best is not None:
+            restore("The best epoch", self.net, self._best)
         return self.position.history
 
-    def scores(self) -> Scores | None:
-        """Of a classifier, on the validation data, after `run`."""
-        if self._scores is None:
-            self._validate()
-        return self._scores
+    def conclude(self, review: Review) -> None:
+        """Write the report again, with what could be found out only at the end."""
+        if self._results:
+            self._results.review = review
+            self._results.write_progress(self.position.history, self.kept)
+
+    def close(self) -> None:
+        if self._results:
+            self._results.close()
+
+    # Length
+
+    def _affordable_epochs(self, most: int | None) -> int:
+        assert isinstance(self.train, Loader) and isinstance(self.val, Loader | None)
+        sample = tensor.from_numpy(tensor.to_numpy(self.example)[:1], self._device)
+        parameters = sum(x.size() for x in self.net.get_params().values())
+        sizes = len(self.train.dataset), len(self.val.dataset) if self.val else 0
+        steps = math.ceil(sizes[0] / self.train.batch_size)
+        epochs = length.affordable_epochs(flops_of(self.net, sample), parameters, steps, *sizes)
+        if not self.stopping:
+            epochs = min(epochs, length.unwatched_epochs(steps))
+        return self._ranks.all_gather(min(epochs, most or epochs))[0]
+
+    def _extend(self, folder: RunFolder, epochs: int) -> None:
+        cycles, done = self.position.cycles, len(self.position.history)
+        begun = done + bool(self.position.step)
+        if epochs < (planned := begun if self.stops_by_itself else self.epochs):
+            raise ValueError(
+                f"{folder.path} is a run of {planned} epochs, which cannot shrink to {epochs}. "
+                f"The number is a total: give {planned} to finish the run, or more to extend it."
+            )
+        if self.stops_by_itself:
+            cycles[0] = done
+        if epochs > self.epochs:
+            cycles.append(epochs)
+
+    def _cycle(self) -> Cycle:
+        cycles, steps, epoch = self.position.cycles, len(self.train), len(self.position.history)
+        if self.stopping and self.stops_by_itself:
+            return self.stopping.cycle(self._val_losses(), self.epochs, steps)
+        first = max(end for end in (0, *cycles) if end <= epoch)
+        last = min(end for end in cycles if end > epoch)
+        return Cycle.over(first * steps, (last - first) * steps)
+
+    def _val_losses(self) -> list[float]:
+        return [record["val_loss"] for record in self.position.history]
+
+    # An epoch
 
     def _train_epoch(self, on_step: Callable[[], object] | None) -> None:
         position, steps = self.position, len(self.train)
         epoch = len(position.history)
-        first = max(end for end in (0, *position.cycles) if end <= epoch)
-        last = min(end for end in position.cycles if end > epoch)
-        self._step.plan_rate(first * steps, (last - first) * steps)
+        self._step.plan_rate(self._cycle())
         with closing(self.train.epoch(epoch, position.step)) as batches, training(self.net):
-            for batch in self._until_pressed(batches):
+            for batch in self._until_interrupted(batches):
                 self._take_step(batch)
                 if on_step:
                     on_step()
@@ -159,57 +249,73 @@ class Trainer:
             )
 
     def _take_step(self, batch: Batch) -> None:
-        out, loss = self._step(*upload(batch, self._device))
-        outputs = tensor.to_numpy(out) if isinstance(out, tensor.Tensor) else None
+        out, loss = self._step(*upload(batch, self.task, self._device))
+        hits = self.task.hits(out, batch[1]) if isinstance(out, tensor.Tensor) else None
         own, tally = Tally(), self.position.tally
-        own.add(number(loss), outputs, batch[1])
+        own.add(len(batch[0]), number(loss), hits)
         tally.include(own, self._ranks)
-        self._finite(tally.loss, f"loss at step {self.position.step + 1}")
+        self._check_finite(tally.loss, f"loss at step {self.position.step + 1}")
         self.position.step += 1
 
     def _finish_epoch(self) -> Record:
         position = self.position
         dist.broadcast(self.net.get_states().values())  # batch norm's statistics may differ
-        record = {"epoch": len(position.history) + 1, **position.tally.means(), **self._validate()}
+        validation, result = self._judged(len(position.history) + 1)
+        record = {"epoch": result.epoch, **position.tally.means(), **validation}
         if optimizers := list(self._step.optimizers.values()):
             record["lr"] = number(optimizers[0].lr_value)
         record["seconds"] = round(time.perf_counter() - self._clock, 3)
         position.history.append(record)
         position.step, position.tally, position.seconds = 0, Tally(), 0.0
-        if self._folder and not self._ranks.rank:
-            # The checkpoint goes last: if the process dies before it, resuming rewrites the rest.
-            history, scores = position.history, self._scores
-            legend = legend_of(self.val, scores.class_count if scores else 0)
-            write_results(self._folder, to_save(self.net), self._options, history, scores, legend)
+        self._consider(result)
+        if self.stopping and self.stops_by_itself:
+            position.cycles[0] = self.stopping.end(self._val_losses(), self.epochs)
+        self._unsaved_epochs = True
+        if not self.stopping or time.monotonic() >= self._save_from:
             self._save()
         return record
 
     def _report(self, record: Record, on_epoch: Callable[[Record], object] | None) -> bool:
         """Whether to stop. What `on_epoch` changes, such as a rate, belongs in the checkpoint."""
-        before = self._folder and checkpoint.fingerprint(self.net)
+        watched = (
+            self._folder and not self.stopping
+        )  # or else the model is out of the caller's reach
+        before = watched and checkpoint.fingerprint(self.net)
         stops = self._ranks.any(on_epoch and on_epoch(dict(record)))
-        if self._folder and self._ranks.any(checkpoint.fingerprint(self.net) != before):
+        if watched and self._ranks.any(checkpoint.fingerprint(self.net) != before):
             self._save()
         return stops
 
-    def _validate(self) -> Record:
+    def _consider(self, result: Kept) -> None:
+        if self.stopping:
+            if self._kept and (self._kept.loss or 0) <= (result.loss or 0):
+                return
+            self._best = to_save(self.net)
+        self._kept, self._unsaved_model = result, True
+
+    def _judged(self, epoch: int) -> tuple[Record, Kept]:
         """Leaves the random stream where it was, so that it can be cut short and begun again."""
         if self.val is None:
-            return {}
+            return {}, Kept(epoch, None, None)
         random_state = checkpoint.read_random_state(self._device)
         try:
             with closing(self.val.epoch(0)) as source:
                 # Ranks would have to wait for each other to agree on a pause.
-                batches = self._until_pressed(source) if self._ranks.size == 1 else source
-                means, self._scores = measure(self.net, batches, self._step.loss, self._ranks)
+                batches = self._until_interrupted(source) if self._ranks.size == 1 else source
+                means, scores = self.measure(batches)
         finally:
             checkpoint.write_random_state(self._device, random_state)
-        self._finite(means["loss"], "validation loss")
-        return {f"val_{name}": mean for name, mean in means.items()}
+        self._check_finite(means["loss"], "validation loss")
+        record = {f"val_{name}": mean for name, mean in means.items()}
+        return record, Kept(epoch, means["loss"], scores)
 
-    def _until_pressed(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+    def measure(self, batches: Iterator[Batch]) -> tuple[Record, Scores | None]:
+        """As validation does, with all ranks."""
+        return measure(self.net, batches, self.task, self._step.loss, self._ranks)
+
+    def _until_interrupted(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         for batch in batches:
-            if self._ranks.any(self._pressed.is_set()):
+            if self._ranks.any(self._interruption):
                 raise _Pause
             yield batch
 
@@ -217,27 +323,37 @@ class Trainer:
         seed, draws = checkpoint.read_random_state(self._device)
         checkpoint.write_random_state(self._device, (sharing.own_seed(seed, self._ranks), draws))
 
-    def _finite(self, loss: float, name: str) -> float:
-        if math.isfinite(loss):
-            return loss
-        raise FloatingPointError(
-            f"In epoch {len(self.position.history) + 1}, the {name} is {loss}. Train again with a "
-            "lower learning rate, and check that the data holds no NaN or infinity."
-        )
+    def _check_finite(self, loss: float, name: str) -> None:
+        if not math.isfinite(loss):
+            raise FloatingPointError(
+                f"In epoch {len(self.position.history) + 1}, the {name} is {loss}. Train again "
+                "with a lower learning rate, and check that the data holds no NaN or infinity."
+            )
 
-    def _adopt(self, folder: RunFolder, description: Mapping[str, Any]) -> None:
-        self._folder, self._options = folder, {**description["options"], "epochs": self.epochs}
-        self._save()
+    # Saving
+
+    def _adopt(self, folder: RunFolder, description: Mapping[str, Any], epochs: int) -> None:
+        self._folder, options = folder, {**description["options"], "epochs": epochs}
         if not self._ranks.rank:
-            folder.describe({**description, "options": self._options})
+            folder.describe({**description, "options": options})
+            self._results = Results(folder, options, legend_of(self.val), self._review)
 
     def _save_midway(self) -> None:
         self.position.seconds = time.perf_counter() - self._clock
         self._save()
 
     def _save(self) -> None:
-        assert self._folder is not None
-        path, optimizers = self._folder.checkpoint, self._step.optimizers
-        if not self._ranks.rank:
+        """The checkpoint goes last: if the process dies before it, resuming rewrites the rest."""
+        start = time.monotonic()
+        if self._results and self._unsaved_model:
+            self._results.write_model(self._best or to_save(self.net), self.kept)
+        if self._results and self._unsaved_epochs:
+            self._results.write_progress(self.position.history, self.kept)
+        if self._folder and not self._ranks.rank:
+            path, optimizers = self._folder.checkpoint, self._step.optimizers
             checkpoint.save_checkpoint(path, self.net, optimizers, self.position)
-        self._save_at = time.monotonic() + SAVE_EVERY
+        end = time.monotonic()
+        if self._unsaved_epochs:
+            self._save_from = end + max(_LEAST_PAUSE, _PAUSE_FACTOR * (end - start))
+        self._unsaved_epochs = self._unsaved_model = False
+        self._save_at = end + SAVE_EVERY

@@ -6,7 +6,7 @@ from singa.data._image.batch_iter import ImageBatchIter
 from singa.data._load import Data, load, load_inputs, load_labelled
 from singa.data._loader import Loader
 from singa.data._named.catalogue import NAMES
-from singa.data._recipe import ImageRecipe, Recipe, TableRecipe
+from singa.data._recipe import ImageRecipe, MaskRecipe, Recipe, TableRecipe
 from singa.data._table.frames import is_frame
 from singa.data._table.records import Rows, save_frame
 
@@ -18,6 +18,7 @@ __all__ = [
     "ImageBatchIter",
     "ImageRecipe",
     "Loader",
+    "MaskRecipe",
     "Recipe",
     "Rows",
     "TableRecipe",

@@ -17,7 +17,7 @@ def describe(origin: str, train: Dataset, val: Dataset, recipe: Recipe) -> list[
     sides = f"{len(train):,} training and {len(val):,} validation"
     if not isinstance(recipe, TableRecipe):
         colour = "grey" if recipe.shape[0] == 1 else "RGB"
-        answers = _classes(train, recipe)
+        answers = (_pixels if recipe.task == "segment" else _classes)(train, recipe)
         return [f"Data: {origin}, {sides} images", answers, f"Input: {shape} ({colour})"]
     rows = f"{sides} rows"
     if isinstance(train, Folded):
@@ -35,6 +35,15 @@ def _classes(train: Dataset, recipe: Recipe) -> str:
     counts = np.bincount(train.labels, minlength=len(recipe.classes))
     classes = [f"{quoted(c)} {n:,}" for c, n in zip(recipe.classes, counts, strict=True)]
     return f"Classes: {len(classes):,} ({_listed(classes)})"
+
+
+def _pixels(train: Dataset, recipe: Recipe) -> str:
+    assert train.labels is not None
+    counts = sum((np.bincount(mask.ravel(), minlength=256) for mask in train.labels), np.zeros(256))
+    shares = counts / train.labels.size
+    classes = [f"{name} {share:.1%}" for name, share in zip(recipe.classes, shares, strict=False)]
+    unlabelled = f"; {shares[-1]:.1%} are numbered 255, for unlabelled" if shares[-1] else ""
+    return f"Classes: {len(classes)}, by pixels ({_listed(classes)}){unlabelled}"
 
 
 def _targets(train: Dataset, recipe: TableRecipe) -> str:

@@ -13,10 +13,11 @@ from singa.data._dataset import Dataset, Prepared
 from singa.data._description import describe, shared_samples
 from singa.data._errors import DataError, check_count, option
 from singa.data._image.datasets import labelled_images, prepare_images, unlabelled_images
+from singa.data._image.masks import holds_masks, labelled_masks, prepare_masks
 from singa.data._image.sources import Collection, Opening
 from singa.data._named.catalogue import SAMPLE
 from singa.data._progress import Progress, silently
-from singa.data._recipe import ImageRecipe, Recipe, TableRecipe
+from singa.data._recipe import ImageRecipe, MaskRecipe, Recipe, TableRecipe
 from singa.data._sources import Source
 from singa.data._split import check_fraction
 from singa.data._table.datasets import Reading, labelled_table, prepare_table, unlabelled_tables
@@ -98,6 +99,31 @@ def load(
     labels, ignored, markers = map(_texts, (label, ignore, missing))
     of_tables = {"label": labels, "ignore": ignored, "types": types, "missing": markers}
     splitting = {"group": group, "time": time, "folds": folds}
+
+    usual = recipe.task if recipe else None
+    if (task or usual) == "segment" or (
+        not (task or usual or is_in_memory(source)) and holds_masks(source)
+    ):
+        _refuse(
+            source,
+            "images with masks",
+            **{n: x or None for n, x in (of_tables | splitting).items()},
+            encoding=encoding,
+        )
+        if not isinstance(recipe, MaskRecipe | None):
+            raise DataError(f"The task is to segment, but the recipe's is to {recipe.task}.")
+        prepared = prepare_masks(
+            _of_images(source),
+            held_out if isinstance(held_out, float) else _of_images(held_out),
+            opening,
+            seed=seed,
+            size=size,
+            mean=mean,
+            std=std,
+            upright=upright,
+            stored=recipe,
+        )
+        return _data(source, prepared, held_out)
 
     if not (found := [] if is_in_memory(source) else opening.collections(source)):
         _refuse(source, "a table", size=size, mean=mean, std=std)
@@ -201,7 +227,11 @@ def load_labelled(
     else:
         assert isinstance(recipe, ImageRecipe)
         opening = Opening(encoding, skip_bad, progress or silently)
-        dataset, notes = labelled_images(_of_images(source), recipe, opening)
+        if isinstance(recipe, MaskRecipe):
+            _refuse(source, "images with masks", encoding=encoding)
+            dataset, notes = labelled_masks(_of_images(source), recipe, opening)
+        else:
+            dataset, notes = labelled_images(_of_images(source), recipe, opening)
     if notes:
         warnings.warn("\n".join(notes), stacklevel=2)
     return dataset

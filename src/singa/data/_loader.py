@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,7 @@ from singa.data._background import map_ahead
 from singa.data._dataset import Dataset
 from singa.data._errors import DataError, check_count
 from singa.data._randomness import seeded, shift_and_mirror
+from singa.data._recipe import MaskRecipe
 
 Transform = Callable[[Any], ArrayLike]
 Batch = tuple[Array, Any]  # inputs, and labels or None
@@ -26,7 +27,8 @@ class Loader:
 
     Each `for` loop over the loader runs the next epoch; `epoch` runs a chosen one.
 
-    `augment` shifts and mirrors images. `transform` gets each stored sample and returns another;
+    `augment` shifts and mirrors images, and any masks; as "nudge" it only shifts, half as far.
+    `transform` gets each stored sample and returns another;
     `random` and `numpy.random` are seeded for it. It runs in the caller's thread, or in `workers`
     processes with the same results. A thread keeps `prefetch` batches ready; by default it does so
     unless the samples are in memory, where they are quicker to fetch than to hand over.
@@ -42,7 +44,7 @@ class Loader:
         batch_size: int = 64,
         shuffle: bool = True,
         seed: int = 0,
-        augment: bool = False,
+        augment: bool | Literal["nudge"] = False,
         transform: Transform | None = None,
         workers: int = 0,
         prefetch: int | None = None,
@@ -110,9 +112,13 @@ class Loader:
             if self._transform and len(samples):
                 samples = transform(samples, [_TRANSFORM, epoch, step, self._rank, self.seed])
             inputs, labels = self.dataset._finish(samples), self.dataset.labels
+            labels = None if labels is None else labels[order[self._share(step)]]
             if self._augment:
-                inputs = shift_and_mirror(inputs, self._draws(epoch, step))
-            return inputs, None if labels is None else labels[order[self._share(step)]]
+                draws, gently = self._draws(epoch, step), self._augment == "nudge"
+                inputs = shift_and_mirror(inputs, draws, gently=gently)
+                if labels is not None and isinstance(self.dataset.recipe, MaskRecipe):
+                    labels = shift_and_mirror(labels[:, None], draws, gently=gently)[:, 0]
+            return inputs, labels
 
         ahead = partial(map_ahead, tasks=steps, threads=self._workers or 1, ahead=self._prefetch)
         with ExitStack() as stack:

@@ -26,10 +26,11 @@ def seeded(key: Sequence[int]) -> Iterator[None]:
         np.random.set_state(numpy_state)
 
 
-def shift_and_mirror(images: Array, draws: Array) -> Array:
+def shift_and_mirror(images: Array, draws: Array, *, gently: bool = False) -> Array:
     """Shift (N, C, H, W) images, repeating their edges, and mirror half of them left to right.
 
-    `draws` holds three numbers in [0, 1) for each image.
+    `draws` holds three numbers in [0, 1) for each image. `gently` shifts half as far and
+    mirrors none, which leaves the meaning of any picture as it is.
     """
     if images.ndim != 4:
         raise DataError(
@@ -37,11 +38,11 @@ def shift_and_mirror(images: Array, draws: Array) -> Array:
             f"shape {images.shape[1:]}. Leave it off for other data."
         )
     height, width = images.shape[2:]
-    margins = (np.array([height, width]) * _LARGEST_SHIFT).astype(int)
+    margins = (np.array([height, width]) * _LARGEST_SHIFT / (1 + gently)).astype(int)
     padded = np.pad(images, [(0, 0), (0, 0), *((m, m) for m in margins)], mode="edge")
     corners = (draws[:, :2] * (2 * margins + 1)).astype(int).tolist()
     result = np.empty_like(images)
     for n, (top, left) in enumerate(corners):
         window = padded[n, :, top : top + height, left : left + width]
-        result[n] = window[..., ::-1] if draws[n, 2] < 0.5 else window
+        result[n] = window[..., ::-1] if draws[n, 2] < 0.5 and not gently else window
     return result

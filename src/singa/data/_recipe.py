@@ -25,7 +25,7 @@ class Recipe(ABC):
 
     @property
     def task(self) -> str:
-        """What a model is to do: "classify", "regress" or "tags"."""
+        """What a model is to do: "classify", "regress", "tags" or "segment"."""
         return "classify"
 
     @property
@@ -44,7 +44,7 @@ class Recipe(ABC):
     @staticmethod
     def from_dict(values: Mapping[str, Any]) -> "Recipe":
         """The recipe that `to_dict` described."""
-        kinds = {"images": ImageRecipe, "table": TableRecipe}
+        kinds = {"images": ImageRecipe, "masks": MaskRecipe, "table": TableRecipe}
         try:
             fields = {name: _frozen(value) for name, value in values.items()}
             if (version := fields.pop("version")) not in range(1, _VERSION + 1):
@@ -113,6 +113,20 @@ class ImageRecipe(Recipe):
         inputs *= (1 / (255 * std)).astype(np.float32)
         inputs -= (mean / std).astype(np.float32)
         return inputs
+
+
+@dataclass(frozen=True)
+class MaskRecipe(ImageRecipe):
+    """For images whose label is a mask. `classes` are the masks' numbers, as text."""
+
+    kind: ClassVar[str] = "masks"
+
+    @property
+    def task(self) -> str:
+        return "segment"
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"version": 3}
 
 
 @dataclass(frozen=True)

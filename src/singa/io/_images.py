@@ -52,19 +52,33 @@ def decode_image(
     `upright`, the EXIF orientation is not applied. Errors call the image `name`, or by its path.
     A picture of 16 or 32 bits has black and white at `levels`, or at the ends of its type's range.
     """
-    with _opened(source, name) as image:
+    with opened(source, name) as image:
         return _decode(image, "L" if grayscale else "RGB", min_side, upright, levels)
 
 
 def image_size(source: PathLike | bytes, *, name: str | None = None) -> tuple[int, int]:
     """Width and height from the header alone, before any EXIF orientation is applied."""
-    with _opened(source, name) as image:
+    with opened(source, name) as image:
         return image.size
+
+
+def shown_size(source: PathLike | bytes, *, upright: bool = True) -> tuple[int, int]:
+    """Width and height of what `decode_image` gives at full scale."""
+    with opened(source, None) as image:
+        if image.format not in ("JPEG", "MPO"):  # whose header tells all
+            image.load()
+        is_across = upright and _turn(image) in (
+            "TRANSPOSE",
+            "TRANSVERSE",
+            "ROTATE_90",
+            "ROTATE_270",
+        )
+        return (image.height, image.width) if is_across else image.size
 
 
 def deep_levels(source: PathLike | bytes) -> tuple[float, float] | None:
     """The darkest and the lightest level of a picture with 16 or 32 bits; None for any other."""
-    with _opened(source, None) as image:
+    with opened(source, None) as image:
         if not image.mode.startswith(("I", "F")):
             return None
         levels = np.asarray(image)
@@ -75,12 +89,13 @@ def is_grayscale(source: PathLike | bytes, *, name: str | None = None) -> bool:
     """Whether the file stores grey levels, going by its header."""
     from PIL import Image
 
-    with _opened(source, name) as image:
+    with opened(source, name) as image:
         return image.mode != "P" and Image.getmodebase(image.mode) == "L"
 
 
 @contextmanager
-def _opened(source: PathLike | bytes, name: str | None) -> Iterator[Image]:
+def opened(source: PathLike | bytes, name: str | None) -> Iterator[Image]:
+    """The image, not yet decoded. Any error in the block is reported as the file's."""
     from PIL import Image
 
     name = name or ("The image" if isinstance(source, bytes) else os.fspath(source))
@@ -137,15 +152,18 @@ def _upright(image: Image) -> Image:
     """Pillow's `exif_transpose` writes the tags again, and fails on any that is mistyped."""
     from PIL.Image import Transpose
 
-    try:
-        turn = _TURNS.get(image.getexif().get(_ORIENTATION, 1))
-    except (SyntaxError, ValueError, struct.error):  # viewers show such a picture as it is stored
-        return image
-    if turn is None:
+    if (turn := _turn(image)) is None:
         return image
     turned = image.transpose(Transpose[turn])
     turned.info = {key: item for key, item in image.info.items() if key not in _ORIENTING}
     return turned
+
+
+def _turn(image: Image) -> str | None:
+    try:
+        return _TURNS.get(image.getexif().get(_ORIENTATION, 1))
+    except (SyntaxError, ValueError, struct.error):  # viewers show such a picture as it is stored
+        return None
 
 
 def _eight_bit(levels: Array, ends: tuple[float, float] | None) -> Array:

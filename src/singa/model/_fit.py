@@ -24,6 +24,8 @@ class Fitting:
 
     __slots__ = ()
 
+    _made_as: tuple[str, int | None] | None = None  # the name and the classes of a zoo model
+
     def train_one_batch(self, *args: Any, **kwargs: Any) -> Any:
         """One step of training. It may take and return anything, usually `(out, loss)`."""
         raise NotImplementedError(
@@ -82,9 +84,10 @@ class Fitting:
     ) -> dict[str, float]:
         """The mean `"loss"` in evaluation mode and, if `y` holds classes, the `"accuracy"`."""
         from singa._train import batches, losses, network
+        from singa._train.tasks.given import Given
 
         with closing(batches.as_batches(x, y, batch_size).epoch(0)) as data:
-            return network.measure(cast("Model", self), data, losses.chosen_loss(loss))[0]
+            return network.measure(cast("Model", self), data, Given(), losses.chosen_loss(loss))[0]
 
     def predict(self, x: Any, *, batch_size: int | None = None) -> Any:
         """What `forward` gives in evaluation mode, as an array or a tuple of arrays."""

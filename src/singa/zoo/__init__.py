@@ -36,6 +36,8 @@ def create(
         if not isinstance(num_classes, Integral) or num_classes < 1:
             raise ValueError(f"num_classes must be 1 or more, but is {num_classes!r}.")
     net = entry.build() if entry.classes is None else entry.build(num_classes or entry.classes)
+    if not auxiliary:  # so that `load_run` can build what `fit` trained
+        net._made_as = name, num_classes and int(num_classes)
     if isinstance(net, Classifier):
         net.preprocessing = entry.preprocessing
     if auxiliary:

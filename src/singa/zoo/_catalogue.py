@@ -15,6 +15,7 @@ from singa.zoo._preprocessing import Preprocessing
 from singa.zoo._rbm import RBM
 from singa.zoo._resnet import Block, ResNet, basic, bottleneck, norm_after_sum, preactivated
 from singa.zoo._small import CNN, MLP
+from singa.zoo._unet import UNet
 from singa.zoo._vgg import DEPTHS, VGG, AlexNet
 from singa.zoo._vit import ViT
 
@@ -29,6 +30,7 @@ class Entry(NamedTuple):
     weights: str | None = None  # a repository at Hugging Face
     preprocessing: Preprocessing | None = None
     classifies: bool = True  # whether it gives one row of logits for each sample
+    segments: bool = False  # or, though it classifies, logits for each pixel
 
 
 _CAFFE = Preprocessing(224, (103.939 / 255, 116.779 / 255, 123.68 / 255), (1 / 255,) * 3, bgr=True)
@@ -70,6 +72,7 @@ _wide = partial(bottleneck, widening=2)
 CATALOGUE = {
     "cnn": Entry(CNN, (1, 28, 28), 10, 421_738),
     "mlp": Entry(MLP, (784,), 10, 269_322),
+    "unet": Entry(UNet, (3, 128, 128), 2, 353_394, segments=True),
     "cifar_cnn": Entry(CifarCNN, (3, 32, 32), 10, 89_578),
     "cifar_vgg": Entry(CifarVGG, (3, 32, 32), 10, 14_991_946),
     "cifar_resnet": Entry(CifarResNet, (3, 32, 32), 10, 273_258),

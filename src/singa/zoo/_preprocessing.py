@@ -45,18 +45,21 @@ class Preprocessing:
     def __call__(self, pictures: Picture | Iterable[Picture]) -> Array:
         """A float32 (N, 3, size, size) batch, from the paths or the bytes of image files."""
         several = [pictures] if isinstance(pictures, str | os.PathLike | bytes) else pictures
-        squares = np.array([self._square(picture) for picture in several], np.uint8)
+        return self._batch(several)
+
+    def _batch(self, pictures: Iterable[Picture], name: str | None = None) -> Array:
+        squares = np.array([self._square(picture, name) for picture in pictures], np.uint8)
         squares = squares.reshape(-1, self.size, self.size, 3)
         return self._recipe().apply(squares[..., ::-1] if self.bgr else squares)
 
     def _recipe(self) -> ImageRecipe:
         return ImageRecipe((), self.size, self.mean, self.std)
 
-    def _square(self, picture: Picture) -> Array:
+    def _square(self, picture: Picture, name: str | None) -> Array:
         """Only the part that is kept is resized, so a long thin image costs no more than others."""
         from PIL.Image import Resampling
 
-        image = decode_image(picture)
+        image = decode_image(picture, name=name)
         short = int(self.size / self.crop)
         edges = []
         for length in image.size:

@@ -6,15 +6,22 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 
 import singa
 from singa._core.files import write_text
 
-FORMAT = 1  # of the folder; each safetensors file carries it too, since it may travel alone
+# Of the folder; each safetensors file carries it too, since it may travel alone. Format 1 has only
+# classifiers, and always the last epoch's weights.
+FORMAT = 2
+
+_DRAFTS = ".*.part"  # what `replacing` leaves when its process is killed
 
 
 class RunFolder:
+    """A writer must `claim` it, and `close` it afterwards."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
         self.description = self.path / "run.json"
@@ -23,22 +30,68 @@ class RunFolder:
         self.checkpoint = self.path / "checkpoint.safetensors"
         self.validation = self.path / "validation.csv"
         self.report = self.path / "report.html"
+        self.example = self.path / "example.png"
+        self.events = self.path / "tensorboard"
+        self.copies = {part: self.path / f"{part}.jsonl" for part in ("data", "val")}  # of frames
+        self._lock = filelock.FileLock(self.path / ".lock", thread_local=False)
 
     def holds_run(self) -> bool:
         return os.path.isfile(self.description)
 
+    def has_begun(self) -> bool:
+        """A run that was killed before its first checkpoint has nothing to lose."""
+        return self.holds_run() and any(map(Path.exists, (self.checkpoint, self.model)))
+
     def check_unused(self) -> None:
-        if self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir())):
+        if not self.path.exists():
+            return
+        if self.path.is_dir():
+            leftovers = {
+                Path(self._lock.lock_file).name,
+                *(p.name for p in self.path.glob(_DRAFTS)),
+            }
+            if self._is_described():
+                leftovers |= {path.name for path in (self.description, *self.copies.values())}
+            if leftovers.issuperset(os.listdir(self.path)):
+                return
+        raise FileExistsError(
+            f"{self.path} is in use, and a run needs a new or empty folder. Name another"
+            + (", or resume the run that is there." if self.holds_run() else ".")
+        )
+
+    def claim(self) -> None:
+        """Become the one writer. The system ends the claim if the process dies."""
+        if self._lock.is_locked:
+            return
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            self._lock.acquire(blocking=False)
+        except filelock.Timeout:
             raise FileExistsError(
-                f"{self.path} is in use, and a run needs a new or empty folder. Name another"
-                + (", or resume the run that is there." if self.holds_run() else ".")
-            )
+                f"{self.path} is in use by a run that is still going. Wait for it, or stop it."
+            ) from None
+        for draft in self.path.glob(_DRAFTS):
+            draft.unlink(missing_ok=True)
+
+    def close(self) -> None:
+        self._lock.release()
+
+    def owns(self, path: Path) -> bool:
+        """Whether `path` is, or would be, one of the files that training writes here."""
+        own = [self.description, self.metrics, self.model, self.checkpoint, self.validation]
+        own += [self.report, self.example, *self.copies.values()]
+        return self.holds_run() and any(path.resolve() == file.resolve() for file in own)
+
+    def _is_described(self) -> bool:
+        try:
+            return bool(self.read_description())
+        except (OSError, ValueError):
+            return False
 
     def describe(self, description: Mapping[str, Any]) -> None:
         """Write `run.json`."""
-        self.path.mkdir(parents=True, exist_ok=True)
         versions = {"lionet": singa.__version__, "numpy": np.__version__}
-        whole = {"format": FORMAT, "versions": versions, **description}
+        whole = {**description, "format": FORMAT, "versions": versions}
         write_text(self.description, json.dumps(whole, indent=2) + "\n")
 
     def read_description(self) -> dict[str, Any]:
@@ -58,12 +111,12 @@ class RunFolder:
         return description
 
     def read_command_description(self) -> dict[str, Any]:
-        """The description of a run that names a zoo model and a recipe for its inputs."""
+        """The description of a run that `singa train` began, and so knows its data."""
         description = self.read_description()
-        if "recipe" not in description:
+        if "data" not in description["options"]:
             raise ValueError(
-                f"{self.path} was written by `Model.fit`, so only your program can build its "
-                "model. Use `fit(..., resume=True)`, or `load_safetensors` on model.safetensors."
+                f"{self.path} was written by `Model.fit`, so only your program knows its data. "
+                "Use `fit(..., resume=True)`, or `singa.load_run`."
             )
         return description
 
@@ -90,8 +143,8 @@ def damaged(path: Path, cause: object) -> ValueError:
 
 
 def check_format(path: Path, version: object) -> None:
-    if str(version) != str(FORMAT):
+    if str(version) not in map(str, range(1, FORMAT + 1)):
         raise ValueError(
-            f"{path} has format {version}, but Lionet {singa.__version__} reads format {FORMAT}. "
-            "Upgrade Lionet."
+            f"{path} has format {version}, but Lionet {singa.__version__} reads up to "
+            f"format {FORMAT}. Upgrade Lionet."
         )

@@ -1,4 +1,4 @@
-"""`report.html`: what goes on the page. The template beside this file lays it out."""
+"""`report.html`: the axes of its charts. The template beside this file lays the page out."""
 
 import base64
 import math
@@ -8,14 +8,13 @@ from importlib import resources
 from typing import NamedTuple
 
 import jinja2
-import numpy as np
 
-from singa._train.run.scores import Legend, Scores, figure
+from singa._train.run.blocks import Block
+from singa._train.run.scores import figure, title
+from singa._train.run.verdict import History, Verdict
 
-MOST_CLASSES, MOST_MISTAKES = 30, 24  # on the page; validation.csv has them all
-
-_CURVES = {"Loss": "loss", "Accuracy": "accuracy"}
 _LINES = {"training": "", "validation": "val_"}
+_NOT_CURVES = ("epoch", "lr", "seconds")
 
 
 class Axis(NamedTuple):
@@ -24,9 +23,9 @@ class Axis(NamedTuple):
     ticks: list[float]
 
     @classmethod
-    def around(cls, values: Sequence[float], least_step: float) -> "Axis":
+    def around(cls, values: Sequence[float], least_step: float | None = None) -> "Axis":
         low, high = min(values), max(values)
-        rough = max((high - low) / 6, least_step)
+        rough = max((high - low) / 5, least_step or max(-low, high) / 1e4 or 1)
         power = 10.0 ** math.floor(math.log10(rough))
         step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
         last = math.ceil(high / step)
@@ -45,50 +44,32 @@ class Chart(NamedTuple):
 
 
 def render(
-    facts: Mapping[str, object],
-    history: Sequence[Mapping[str, float]],
-    scores: Scores | None,
-    legend: Legend,
+    verdict: Verdict, facts: Mapping[str, object], history: History, blocks: Sequence[Block]
 ) -> str:
-    """The page, which needs no other file. Without `scores` it has only the curves."""
-    charts = [_chart(title, key, history) for title, key in _CURVES.items() if key in history[-1]]
-    page = {"facts": facts, "last": history[-1], "charts": charts, "figure": figure}
-    if scores is not None:
-        page |= {"confusion": _confusion(scores, legend), "mistakes": _mistakes(scores, legend)}
-    return _template().render(page)
+    """The page, which needs no other file."""
+    keys = dict.fromkeys(key.removeprefix("val_") for key in history[-1] if key not in _NOT_CURVES)
+    charts = [_chart(key, history) for key in keys]
+    sections = [(type(block).__name__, block) for block in blocks]
+    return _template().render(verdict=verdict, facts=facts, charts=charts, sections=sections)
 
 
-def _chart(title: str, key: str, history: Sequence[Mapping[str, float]]) -> Chart:
+def _chart(key: str, history: History) -> Chart:
     lines = {
-        name: [(record["epoch"], record[prefix + key]) for record in history]
+        name: points
         for name, prefix in _LINES.items()
-        if prefix + key in history[-1]
+        if (points := [(r["epoch"], r[prefix + key]) for r in history if prefix + key in r])
     }
     epochs, values = zip(*(point for line in lines.values() for point in line), strict=True)
-    finest = max(map(abs, values)) / 100 or 1
-    return Chart(title, Axis.around(epochs, 1), Axis.around(values, finest), lines)
+    name = title(key)
+    return Chart(name[0].upper() + name[1:], Axis.around(epochs, 1), Axis.around(values), lines)
 
 
-def _confusion(scores: Scores, legend: Legend) -> dict[str, object]:
-    """The matrix of all classes, or of those that were missed most often."""
-    support, precision, recall = scores.support, scores.precision, scores.recall
-    shown = np.sort(np.argsort(scores.hits - support, kind="stable")[:MOST_CLASSES])
-    is_partial = len(shown) < scores.class_count
-    counts = scores.confusion(shown)[:, : len(shown) + is_partial]
-    rows = [
-        (legend.classes[index], row, support[index], precision[index], recall[index])
-        for index, row in zip(shown.tolist(), counts.tolist(), strict=True)
-    ]
-    return {"rows": rows, "is_partial": is_partial, "class_count": scores.class_count}
-
-
-def _mistakes(scores: Scores, legend: Legend) -> dict[str, object]:
-    count = int(np.sum(scores.labels != scores.guesses))
-    worst = scores.worst_first()[: min(count, MOST_MISTAKES)]
-    thumbnails = map(legend.thumbnail, worst.tolist())
-    pictures = [base64.b64encode(png).decode() for png in thumbnails if png]
-    rows = list(scores.rows(legend, worst))
-    return {"rows": rows, "pictures": pictures, "count": count, "samples": len(scores.labels)}
+def _tick(value: float) -> str:
+    """Short enough for a phone's axis."""
+    for size, letter in (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"):
+        if abs(value) >= max(size, 1e4):
+            return f"{value / size:g}{letter}"
+    return f"{value:g}"
 
 
 @cache
@@ -97,4 +78,5 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    return environment.from_string(text)
+    environment.filters |= {"base64": lambda png: base64.b64encode(png).decode(), "tick": _tick}
+    return environment.from_string(text, {"axis_around": Axis.around, "figure": figure})

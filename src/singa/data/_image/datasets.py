@@ -64,7 +64,7 @@ class Readable:
         return dataset
 
     def notes(self) -> list[str]:
-        return [*self.collection.notes, *_skipped(self.skipped, self.collection.origin)]
+        return [*self.collection.notes, *skipped_notes(self.skipped, self.collection.origin)]
 
 
 def prepare_images(
@@ -116,10 +116,9 @@ def prepare_images(
         second = first
         train_rows, val_rows = split(first.digests, first.labels.places, val, seed)
     if mean is None:
-        recipe = recipe_with(*_statistics(first.store, train_rows))
+        recipe = recipe_with(*channel_statistics(first.store, train_rows))
     notes = first.notes() + (second.notes() if second is not first else [])
-    if levels:
-        notes.append(f"Levels: {levels[0]:g} is black and {levels[1]:g} white in deep pictures")
+    notes += level_notes(recipe)
     train, validation = first.dataset(recipe), second.dataset(recipe)
     return Prepared(train.subset(train_rows), validation.subset(val_rows), recipe, notes, [])
 
@@ -147,22 +146,28 @@ def unlabelled_images(
         results = enumerate(decode(Files(paths), range(len(paths)), form))
         problems = {number: result for number, result in results if isinstance(result, str)}
         paths = [path for number, path in enumerate(paths) if number not in problems]
-    notes = _skipped(list(problems.values()), "the input")
+    notes = skipped_notes(list(problems.values()), "the input")
     if not paths:
         raise DataError("\n".join(["No image is readable.", *notes]))
     return Dataset._of(Decoding(Files(paths), form), None, recipe, paths.__getitem__), notes
 
 
-def _skipped(problems: list[str], origin: str) -> list[str]:
+def skipped_notes(problems: list[str], origin: str) -> list[str]:
     count = [f"Skipped: {len(problems):,} unreadable in {origin}"] if problems else []
     return count + [f"  {problem}" for problem in problems[:_SKIPPED_SHOWN]]
+
+
+def level_notes(recipe: ImageRecipe) -> list[str]:
+    if not (levels := recipe.levels):
+        return []
+    return [f"Levels: {levels[0]:g} is black and {levels[1]:g} white in deep pictures"]
 
 
 def form_of(recipe: ImageRecipe) -> Form:
     return Form(recipe.size, len(recipe.mean), recipe.upright, recipe.levels)
 
 
-def _statistics(store: Store, rows: Indices) -> tuple[list[float], list[float]]:
+def channel_statistics(store: Store, rows: Indices) -> tuple[list[float], list[float]]:
     """Each channel's mean and standard deviation in 0..1, from exact counts of its levels."""
     counts = np.zeros((store.shape[3], 256), np.int64)
     for chunk in chunks(store, rows):

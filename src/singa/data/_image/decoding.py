@@ -200,10 +200,10 @@ def decode(
             yield from some
 
 
-def default_size(images: Images) -> int:
+def default_size(images: Images, largest: int = _LARGEST_DEFAULT_SIZE) -> int:
     """The median short side, up to a limit, of evenly spread images whose headers can be read."""
     sides = list(_measured(images.short_side, _spread(images)))
-    return min(statistics.median_low(sides or [_LARGEST_DEFAULT_SIZE]), _LARGEST_DEFAULT_SIZE)
+    return min(statistics.median_low(sides or [largest]), largest)
 
 
 def range_of_levels(images: Images) -> tuple[float, float] | None:

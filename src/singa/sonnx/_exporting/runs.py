@@ -1,4 +1,4 @@
-"""A finished run as one graph: its input recipe, its model, and softmax."""
+"""A finished run as one graph: its input recipe, its model, and its task's tail."""
 
 import json
 from functools import partial
@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from onnx import ModelProto, helper
 
-from singa import autograd, tensor
+from singa import tensor
 from singa._core.dtypes import FLOAT32
 from singa._job.run import Run
 from singa._ops import Value
@@ -17,7 +17,7 @@ from singa.sonnx._exporting.tables import table_inputs
 
 
 def export_run(run: Run) -> ModelProto:
-    """It takes what `Recipe.apply` takes, and gives each class's probability."""
+    """It takes what `Recipe.apply` takes, and gives the task's answers."""
     recipe = run.recipe
     if isinstance(recipe, ImageRecipe):
         example = tensor.Tensor((1, recipe.size, recipe.size, len(recipe.mean)), dtype="uint8")
@@ -27,11 +27,11 @@ def export_run(run: Run) -> ModelProto:
         example = tensor.Tensor((1, len(recipe.columns)), dtype="float64")
         prepare = partial(table_inputs, recipe)
 
-    def classifier(samples: tensor.Tensor) -> tensor.Tensor:
-        return autograd.softmax(run.model(*call("Recipe", prepare, samples)))
+    def answers(samples: tensor.Tensor) -> tensor.Tensor:
+        return run._task.tail(run.model(*call("Recipe", prepare, samples)))
 
-    model = export_model(classifier, [example], free_batch=True)
-    notes = {"classes": list(run.classes), "recipe": recipe.to_dict()}
+    model = export_model(answers, [example], free_batch=True)
+    notes = {"task": run.task, "classes": list(run.classes), "recipe": recipe.to_dict()}
     helper.set_model_props(model, {name: json.dumps(note) for name, note in notes.items()})
     return model
 

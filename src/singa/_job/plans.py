@@ -1,0 +1,68 @@
+"""How each kind of model is trained, where the user has not said."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from singa import data
+from singa._job.options import TrainOptions
+from singa._train.length import Stopping
+from singa._train.losses import Loss
+from singa._train.steps import RecipeStep, Step
+from singa.model import Model
+
+_WEIGHT_DECAY = 0.05
+_LEAST_NATS = 1e-3  # of cross-entropy, to count as an improvement
+_PATIENT_EPOCHS, _PATIENT_STEPS = 4, 100  # a run waits for the longer of the two
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`seen` is the training side as `predict` would get it. The last two apply without epochs."""
+
+    step: Step
+    train: data.Dataset
+    val: data.Dataset
+    seen: data.Dataset
+    batch_size: int
+    lr: float
+    stopping: Stopping
+    most_epochs: int | None = None
+
+
+Planner = Callable[[Model, Loss, data.Data, TrainOptions], Plan]
+
+
+def usual_model(recipe: data.Recipe) -> str:
+    return "unet" if recipe.task == "segment" else "mlp" if recipe.kind == "table" else "cnn"
+
+
+def with_regularisers(options: TrainOptions, recipe: data.Recipe) -> TrainOptions:
+    """For a new run. A network that learns pictures from scratch would soon know them by heart."""
+    if recipe.kind == "table" or options.pretrained:
+        return options
+    return replace(options, weight_decay=_WEIGHT_DECAY, nudge=not options.augment)
+
+
+def plan(net: Model, loss: Loss, found: data.Data, options: TrainOptions) -> Plan:
+    return _PLANNERS.get(str(options.model), _plan_with_adam)(net, loss, found, options)
+
+
+def _plan_with_adam(net: Model, loss: Loss, found: data.Data, options: TrainOptions) -> Plan:
+    if options.unfreeze:  # a step is dear, and the weights are nearly right
+        batch_size, lr, patient_steps = 16, 0.0003, 0
+    elif found.recipe.task == "segment":  # each picture holds thousands of labels
+        batch_size, lr, patient_steps = 8, 0.003, _PATIENT_STEPS
+    else:
+        batch_size, lr, patient_steps = 64, 0.01 if options.pretrained else 0.003, _PATIENT_STEPS
+    batch_size = options.batch_size or max(batch_size, options.workers)
+    lr = lr if options.lr is None else options.lr
+    steps = math.ceil(len(found.train) / batch_size)
+    stopping = Stopping(max(_PATIENT_EPOCHS, math.ceil(patient_steps / steps)))
+    if found.recipe.task != "regress":  # where a small loss is still an error that matters
+        stopping = replace(stopping, least=_LEAST_NATS)
+    step = RecipeStep(net, lr, loss, options.weight_decay)
+    return Plan(step, found.train, found.val, found.train, batch_size, lr, stopping)
+
+
+_PLANNERS: dict[str, Planner] = {}
