@@ -100,7 +100,7 @@ def test_every_step_and_layer_gets_a_fresh_mask_and_one_seed_repeats_them(dev):
 
     eager = masks(step)
     assert len(set(eager)) == 8
-    assert masks(lambda: replayer(dev, None, step)) == eager
+    assert masks(lambda: replayer(dev, step)) == eager
 
 
 def test_dropout_follows_training_and_not_the_tape(dev):

@@ -267,7 +267,7 @@ STEPS = [
     case("shape", np.shape, CUBE),
 ]
 READ_IN_PYTHON = {"nonzero", "constant_of_shape"}
-OTHERS = {"backward", "gradients", "no_grad", "onehot"}
+OTHERS = {"grad", "watch", "backward", "gradients", "no_grad", "onehot"}
 
 
 def listed(returned):
@@ -317,6 +317,26 @@ def test_value_and_gradients_match_float64(case, dev, use_graph):
     assert_close(ys, expected)
     assert_close(direct, slopes)
     assert_close([np.sum(parts, 0) for parts in walked], slopes)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_second_derivatives_match_float64(case):
+    """Along one direction, of a function of the outputs that is not linear in them."""
+    rng, step = np.random.default_rng(0), 1e-4
+    directions = [rng.normal(size=x.shape) for x in case.inputs]
+
+    def height(shift):
+        inputs = (x + shift * v for x, v in zip(case.inputs, directions, strict=True))
+        return sum(np.sin(y, dtype=float).sum() for y in listed(case.reference(*inputs)))
+
+    def along(y):
+        slopes = zip(autograd.grad(y, xs), directions, strict=True)
+        return sum(autograd.reduce_sum(g * constant(v, dtype=float), keepdims=0) for g, v in slopes)
+
+    xs = [parameter(x, dtype=float) for x in case.inputs]
+    total = sum(autograd.reduce_sum(autograd.sin(y), keepdims=0) for y in outputs(case, *xs))
+    expected = (height(step) - 2 * height(0) + height(-step)) / step**2
+    assert float(along(along(total))) == pytest.approx(expected, rel=1e-4, abs=1e-4)
 
 
 @pytest.mark.parametrize("case", STEPS, ids=lambda case: case.name)

@@ -82,12 +82,13 @@ def test_half_precision_sums_do_not_overflow(dev):
     assert float(autograd.mse_loss(x, tensor.zeros_like(x))) == 10_000
 
 
-def test_the_class_broadcasts_its_target_which_gets_no_gradient(dev):
+def test_the_class_broadcasts_its_target_which_gets_a_gradient_too(dev):
     x, t = parameter([[1, 2], [3, 4]], dev), parameter([1, 2], dev)
     (loss,) = autograd.MeanSquareError(t)(x)
     assert float(loss) == 2
     assert_array_equal(gradient(loss, x), [[0, 0], [1, 1]])
-    assert id(t) not in autograd.gradients(loss)
+    assert_array_equal(gradient(loss, t), [-1, -1])
+    assert loss.creator.backward().shape() == (2, 2)  # SINGA's operator gives one gradient
 
 
 @pytest.mark.parametrize("bad", [-1, 3, 0.5, np.nan])
@@ -103,7 +104,7 @@ def test_an_index_out_of_range_raises_in_replay_too_and_changes_nothing(name, ba
 
     def train(*indices):
         indices = constant(indices, dev, dtype)
-        replayer(dev, None, step, indices) if use_graph else step(indices)
+        replayer(dev, step, indices) if use_graph else step(indices)
         return np.asarray(w)
 
     train(0, 1, 2)

@@ -80,6 +80,7 @@ def test_function_and_class_have_their_signatures(name):
 
 def test_nothing_else_is_public():
     others = {"Operator", "Operation", "ElemMatmul", "training", "backward", "gradients", "no_grad"}
+    others |= {"grad", "watch"}
     assert sorted(autograd.__all__) == sorted({*FUNCTIONS, *map(class_name, FUNCTIONS), *others})
     assert parameters(autograd.backward) == parameters(autograd.gradients) == "y, dy=None"
     assert parameters(autograd.Operator) == "name=None"

@@ -107,7 +107,7 @@ def test_each_call_of_a_builtin_keeps_its_own_gradient(dev):
 def test_a_graph_follows_the_settings_of_an_operator_in_the_model(dev):
     leaky, replayer, x = autograd.LeakyRelu(0.5), Replayer(), parameter([-8], dev)
     for leaky.a in (0.5, 0.5, 0.25, 0.5):
-        assert float(replayer(dev, [leaky], lambda: leaky(x)[0])) == -8 * leaky.a
+        assert float(replayer(dev, lambda: leaky(x)[0])) == -8 * leaky.a
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])

@@ -96,5 +96,5 @@ def test_a_graph_neither_shares_prunes_nor_reorders_effects(dev):
     assert log == []
     replayer = Replayer()
     for _ in range(3):
-        replayer(dev, (), step)
+        replayer(dev, step)
     assert "".join(log) == "aabc" * 3

@@ -9,7 +9,7 @@ CASES = {
     2: [
         "weights_equal_one_process",
         "graphs_hold_the_collectives",
-        "a_step_that_cannot_be_a_graph",
+        "a_step_that_reads_on_one_rank",
         "models_that_were_never_compiled_start_equal",
         "half_precision",
         "partial_updates",

@@ -30,7 +30,7 @@ def test_a_captured_graph_serves_blocks_that_move(cuda, monkeypatch):
 
     arrays = [small_integers(seed, 6, 6) for seed in range(8)]
     inputs, matrix = [Variable._wrap(cuda.upload(x)) for x in arrays], cuda.upload(turn)
-    results = [replayer(cuda, None, step, x, Variable._wrap(matrix)) for x in inputs]
+    results = [replayer(cuda, step, x, Variable._wrap(matrix)) for x in inputs]
 
     assert len(captures) == 1
     for array, x, y in zip(arrays, inputs, results, strict=True):

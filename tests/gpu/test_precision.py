@@ -33,7 +33,7 @@ def test_a_switch_reaches_what_is_already_compiled(gpu):
         return Variable._wrap(matmul(x._value, x._value))
 
     for gpu.mixed_precision, expected in ((False, 1.002001), (True, 1), (False, 1.002001)):
-        for y in (square(x), replayer(gpu, None, square, x)):
+        for y in (square(x), replayer(gpu, square, x)):
             assert gpu.read(y._value).item() == pytest.approx(expected)
 
 

@@ -59,7 +59,7 @@ def test_random_programs_with_writes_replay_as_numpy_runs_them(dev, program):
         )
 
     for _ in range(2):
-        results = replayer(dev, None, step, *tensors)
+        results = replayer(dev, step, *tensors)
         expected = interpret(program, arrays, 1, lambda a, b: np.copyto(a, b.copy()))
         for got, wanted in zip(results + tensors, expected + arrays, strict=True):
             np.testing.assert_array_equal(dev.read(got._value), wanted)

@@ -65,7 +65,7 @@ def test_an_update_waits_for_every_reader_of_the_old_weights(dev):
         return Variable._wrap(y)
 
     for turn in range(3):
-        y = replayer(dev, None, step, *tensors)
+        y = replayer(dev, step, *tensors)
         np.testing.assert_array_equal(dev.read(y._value), x @ (w - turn * x.T @ x))
 
 

@@ -21,7 +21,7 @@ def inference(dev, function):
     def step(x):
         return tensor.Tensor._wrap(function(x._value))
 
-    return lambda x: tensor.to_numpy(replayer(dev, None, step, tensor.from_numpy(x, dev)))
+    return lambda x: tensor.to_numpy(replayer(dev, step, tensor.from_numpy(x, dev)))
 
 
 @pytest.mark.parametrize("transposed", [False, True])
@@ -121,7 +121,7 @@ def test_a_result_that_follows_from_weights_alone_is_a_tensor_of_its_own(dev):
         return tensor.Tensor._wrap(w * 2)
 
     for _ in range(3):
-        y = replayer(dev, None, step)
+        y = replayer(dev, step)
         np.testing.assert_array_equal(tensor.to_numpy(y), b * 2)
         y.set_value(0)
 

@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 
 from singa import autograd, layer, tensor
-from singa._tape.keys import MOST_ITEMS, Key
 from singa._tape.replay import Replayer, dry_run
 from support.layers import noise, parameter
 
@@ -142,13 +141,13 @@ def test_threads_that_make_the_first_call_together_share_one_set_up(x):
     np.testing.assert_array_equal(results, [tensor.to_numpy(net(x))] * 4)
 
 
-def test_set_up_inside_a_recorded_step_is_not_replayed(dev, x):
+def test_set_up_inside_a_traced_step_is_not_repeated(dev, x):
     net, replayer = layer.Sequential(layer.Dropout(), layer.Linear(2)), Replayer()
     autograd.training = True
-    replayer(dev, net, net, x)
+    replayer(dev, net, x)
     first = arrays(net.get_params())
     for _ in range(3):
-        replayer(dev, net, net, x)
+        replayer(dev, net, x)
     assert first["Linear_1.W"].all()
     np.testing.assert_equal(arrays(net.get_params()), first)
 
@@ -302,15 +301,6 @@ def test_depth_is_not_bounded_by_the_recursion_limit(x):
     net.set_states({name: np.ones(t.shape) for name, t in net.get_states().items()})
     assert innermost.W.name.count(".") == depth
     np.testing.assert_allclose(net(x), noise(5, 3) @ np.ones((3, 2)) + 1, atol=1e-5)
-
-
-def test_a_graphs_key_sees_settings_anywhere_in_a_long_chain_and_no_bookkeeping(x):
-    net = layer.Sequential(*(layer.Dropout() for _ in range(MOST_ITEMS + 1)))
-    before = Key(net).settings
-    net(x), net.get_states()
-    assert Key(net).settings == before
-    net[-1].ratio = 0.25
-    assert Key(net).settings != before
 
 
 @pytest.mark.parametrize("setter", ["set_params", "set_states"])

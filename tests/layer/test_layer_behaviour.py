@@ -16,7 +16,7 @@ def stepper(dev, use_graph, net):
 
     def step(array):
         x = tensor.from_numpy(array, dev)
-        return tensor.to_numpy(replayer(dev, net, net, x) if use_graph else net(x))
+        return tensor.to_numpy(replayer(dev, net, x) if use_graph else net(x))
 
     return step
 

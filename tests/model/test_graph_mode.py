@@ -1,37 +1,31 @@
-"""A replayed step does what the eager one would, or says why it runs eagerly."""
+"""A step in graph mode does what the eager one would, through programs that it plans once."""
 
 import dataclasses
 import gc
-import inspect
 import random
 import sys
-import types
-import warnings
-from argparse import Namespace
-from collections import deque, namedtuple
+from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
 import pytest
-from numpy.random import rand
 
 from singa import autograd, layer, model, opt, tensor
-from singa._core.errors import GraphWarning
-from singa._tape import replay
-from singa._tape.keys import Key
+from singa._runtime import trace
+from singa._runtime.trace import Trace
 from support.models import (
-    Runs,
     Small,
     assert_states_equal,
     batch,
     compiled,
     in_both_modes,
-    is_replayed,
     put,
+    settles,
     states_of,
     train,
 )
+from support.modes import planning, running
 
 
 def weighted(weight):
@@ -45,14 +39,14 @@ def weighted(weight):
 
 
 def test_each_batch_size_gets_a_graph_that_is_kept(dev):
-    """Pitfalls G1 and G2: every batch is a new pair of tensors."""
+    """Every batch is a new pair of tensors."""
 
     def story(net):
         sizes = [5, 5, 3, 5, 8, 3]
         losses = [float(net(*batch(dev, i, size))[1]) for i, size in enumerate(sizes)]
-        runs = net.runs.count
-        losses += [float(net(*batch(dev, i, size))[1]) for i, size in enumerate(sizes)]
-        assert not net.graph_mode or net.runs.count == runs
+        with planning() as plans:
+            losses += [float(net(*batch(dev, i, size))[1]) for i, size in enumerate(sizes)]
+        assert not plans.called
         return losses
 
     in_both_modes(dev, Small, story)
@@ -81,160 +75,27 @@ class Plain:
     def __init__(self, value):
         self.value = value
 
-    def get(self):
-        return self.value
 
-
-class Slotted:
-    __slots__ = ("value",)
-    __init__ = Plain.__init__
-
-
-def setting(name):
-    return lambda holder, value: setattr(holder, name, value)
-
-
-def first(holder, value):
-    holder[0] = value
-
-
-# For each kind: how to make one, how to read the number in it, and how to change that in place.
-HOLDERS = {
-    "list": (lambda v: [v], lambda h: h[0], first),
-    "dict": (lambda v: {0: v}, lambda h: h[0], first),
-    "deque": (lambda v: deque([v]), lambda h: h[0], first),
-    "array": (lambda v: np.array([v]), lambda h: float(h[0]), first),
-    "namespace": (lambda v: Namespace(value=v), lambda h: h.value, setting("value")),
-    "dataclass": (Record, lambda h: h.value, setting("value")),
-    "object": (Plain, lambda h: h.value, setting("value")),
-    "slots": (Slotted, lambda h: h.value, setting("value")),
-    "method": (lambda v: Plain(v).get, lambda h: h(), lambda h, v: h.__self__.__init__(v)),
-    "closure": (
-        lambda v: lambda: v,
-        lambda h: h(),
-        lambda h, v: setattr(h.__closure__[0], "cell_contents", v),
-    ),
-    "partial": (
-        lambda v: partial(dict, value=v),
-        lambda h: h()["value"],
-        lambda h, v: h.keywords.update(value=v),
-    ),
-}
-
-
-@pytest.mark.parametrize("where", ["argument", "attribute", "closure"])
-@pytest.mark.parametrize("kind", HOLDERS)
-def test_a_number_that_changes_is_seen_wherever_it_is_kept(dev, kind, where):
-    """Pitfall G4."""
-    make, read, change = HOLDERS[kind]
-    holder, outside = make(1.0), []
-
-    class Scaler(model.Model):
-        def forward(self, x, given=None):
-            self.runs.count += 1
-            return x * read(given if given is not None else self.kept or outside[0])
-
-    net, x = Scaler(), put(dev, [1.0])
-    net.runs, net.kept = Runs(), None
-    net.eval()
-    call = partial(net, x, holder if where == "argument" else None)
-    if where == "attribute":
-        net.kept = holder
-    elif where == "closure":
-        outside.append(holder)
-    for value in (1.0, 2.0, 3.0, 1.0):
-        change(holder, value)
-        assert is_replayed(net, call)
-        assert float(call()) == value
-
-
-class Doubled(Plain):
-    def get(self):
-        return 2 * self.value
-
-
-def rename(net):
-    net.named["b"] = net.named.pop("a")
-
-
-def swap_a_tensor_key(net):
-    old, item = net.by_tensor.popitem()
-    net.by_tensor[old.clone()] = item
-
-
-def move_an_item(net):
-    net.lists[1].insert(0, net.lists[0].pop())
-
-
-QUIET_CHANGES = {
-    "an equal number of another type": lambda net: setattr(net, "number", 0),
-    "the sign of zero": lambda net: setattr(net, "number", -0.0),
-    "a key": rename,
-    "a key that is an equal tensor": swap_a_tensor_key,
-    "where an item is": move_an_item,
-    "a class": lambda net: setattr(net.holder, "__class__", Doubled),
-    "a tensor's memory": lambda net: setattr(net.w, "data", (net.w * 2).data),
-    "a flag of a tensor": lambda net: setattr(net.w, "stores_grad", True),
-    "an array's shape": lambda net: net.array.resize((2, 1), refcheck=False),
-    "bytes": lambda net: net.bytes.append(1),
-    "the length of long data": lambda net: net.long.append(0),
-    "long data that gets short": lambda net: net.long.clear(),
-    "a new attribute": lambda net: vars(net).update(extra=1),
-}
-
-
-@pytest.mark.parametrize("change", QUIET_CHANGES)
-def test_a_models_key_is_kept_until_something_changes_however_quietly(dev, change):
-    net = Small()
-    net.number, net.named, net.lists, net.holder = 0.0, {"a": 1}, [[1, 2], [3]], Plain(1)
-    net.w, net.array, net.bytes, net.long = put(dev, [1.0]), np.ones(2), bytearray(1), [0] * 300
-    net.others = Slotted(1.5), random.Random(0), types.MappingProxyType({1: 2}), Plain(1).get
-    net.by_tensor = {put(dev, [1.0]): 1}
-    key = Key((net, 1))
-    assert key.is_current((net, 1))
-    QUIET_CHANGES[change](net)
-    assert not key.is_current((net, 1))
-    assert Key((net, 1)).settings != key.settings
-
-
-WEIGHT = 1.0
-CONFIG = types.ModuleType("config")
-CONFIG.__file__, CONFIG.weight = __file__, 1.0
-
-
-def global_weight():
-    return WEIGHT
-
-
-def test_globals_modules_and_class_attributes_are_seen(dev, monkeypatch):
-    class Net(weighted(lambda net: global_weight() * CONFIG.weight * net.doubled)):
-        factor = 0.5
-
-        @property
-        def doubled(self):
-            return self.factor * 2
+def test_the_steps_python_runs_at_every_call(dev):
+    log, settings = [], {"weight": 1.0}
 
     def story(net):
-        losses = train(net, dev, 3)
-        with monkeypatch.context() as patch:
-            for holder, name in (
-                (sys.modules[__name__], "WEIGHT"),
-                (CONFIG, "weight"),
-                (Net, "factor"),
-            ):
-                patch.setattr(holder, name, 0.3)
-                losses += train(net, dev, 3)
+        log.clear()
+        losses = []
+        for settings["weight"] in (1.0, 1.0, 0.5, 0.5, 1.0, 0.25):
+            losses += train(net, dev, 1)
+        assert len(log) == 6
         return losses
 
-    net = in_both_modes(dev, Net, story)
-    assert is_replayed(net, lambda: train(net, dev, 1))
+    in_both_modes(dev, weighted(lambda net: log.append(None) or settings["weight"]), story)
 
 
-def test_a_log_outside_the_model_is_written_only_while_recording(dev):
-    log = []
-    net = compiled(weighted(lambda net: log.append(None) or 1.0)(), dev, True)
-    train(net, dev, 8)
-    assert len(log) <= 3
+def test_our_own_code_is_skipped_once_its_trace_is_known(dev, monkeypatch):
+    net, ops, apply = compiled(Small(opt.Adam(clip_norm=1), ratio=0.5), dev, True), [], Trace.apply
+    train(net, dev, 2)
+    monkeypatch.setattr(Trace, "apply", lambda *call: ops.append(call[1].title) or apply(*call))
+    train(net, dev, 1)
+    assert ops == ["count_step"]
 
 
 def test_layers_can_be_changed_frozen_replaced_and_set(dev):
@@ -297,12 +158,10 @@ def test_a_long_array_that_the_step_uploads_is_seen(dev):
 
     make = weighted(lambda net: tensor.sum(put(dev, net.table)).reshape((1,)))
     net = in_both_modes(dev, make, story)
-    assert is_replayed(net, lambda: train(net, dev, 1))
+    assert settles(lambda: train(net, dev, 1))
 
 
 def test_evaluation_follows_the_mode_and_leaves_statistics_alone(dev):
-    """Pitfall G5."""
-
     def story(net):
         numbers, (x, _) = [], batch(dev)
         for _ in range(3):
@@ -314,15 +173,12 @@ def test_evaluation_follows_the_mode_and_leaves_statistics_alone(dev):
             np.testing.assert_array_equal(outputs[1:], outputs[:-1])
             assert_states_equal(net, before)
             numbers += list(outputs[0].ravel())
-        assert not net.graph_mode or net.runs.count <= 4
         return numbers
 
     in_both_modes(dev, lambda: Small(ratio=0.5), story)
 
 
 def test_dropout_masks_are_fresh_shared_with_backward_and_seeded(dev, use_graph):
-    """Pitfall G6."""
-
     class Masks(model.Model):
         def train_one_batch(self, w):
             a, b = autograd.dropout(w, ratio=0.5), autograd.dropout(w, ratio=0.5)
@@ -342,7 +198,6 @@ def test_dropout_masks_are_fresh_shared_with_backward_and_seeded(dev, use_graph)
 
 
 def test_results_keep_their_values(dev, use_graph):
-    """Pitfall G7."""
     net, kept = compiled(Small(), dev, use_graph), []
     for seed in range(6):
         kept += [(x, tensor.to_numpy(x)) for x in net(*batch(dev, seed))]
@@ -355,7 +210,6 @@ def test_arguments_and_results_may_be_of_any_kind(dev):
 
     class Net(model.Model):
         def train_one_batch(self, xs, *, device, step, owner=None):
-            self.runs.count += 1
             total = xs[0] + xs[1].value * step["scale"]
             return {
                 "pair": Pair(total, xs[0]),
@@ -364,14 +218,12 @@ def test_arguments_and_results_may_be_of_any_kind(dev):
             }
 
     net = Net()
-    net.runs = Runs()
     for value in (1.0, 2.0, 3.0):
         xs = [put(dev, [value]), Plain(put(dev, [value * 10]))]
         result = net(xs, device="text", step={"scale": 2, "range": range(3), "type": np.float32})
         assert [float(x) for x in result["pair"]] == [value * 21, value]
         assert (float(result["record"].value[0]), result["record"].value[1]) == (value * 42, "text")
         assert result["none"] is None
-    assert net.runs.count == 1
 
 
 def test_arguments_that_share_memory_or_are_written(dev, use_graph):
@@ -406,12 +258,10 @@ def test_a_step_may_write_to_a_tensor_that_the_model_keeps(dev):
         with pytest.raises(ValueError, match="got 7"):  # the first step fails after making state
             net(batch(dev)[0], put(dev, [7] * 5))
         assert np.isfinite(tensor.to_numpy(net.state)).all()
-        net.state.set_value(0)
-        net.norm.set_states({"norm.running_mean": np.zeros(6), "norm.running_var": np.ones(6)})
         return train(net, dev, 6) + list(tensor.to_numpy(net.state).ravel())
 
     net = in_both_modes(dev, Recurrent, story)
-    assert is_replayed(net, lambda: train(net, dev, 1))
+    assert settles(lambda: train(net, dev, 1))
 
 
 def test_a_blocks_version_rises_when_a_step_writes_it_and_only_then(dev):
@@ -428,10 +278,9 @@ def test_a_blocks_version_rises_when_a_step_writes_it_and_only_then(dev):
     written, read = zip(*versions, strict=True)
     assert seen[0] < written[0] < written[1] < written[2] < written[3]
     assert len(set(read)) == 1
-    assert len(seen) < 4
 
 
-def test_what_initialize_does_is_not_replayed(dev):
+def test_what_initialize_does_is_not_repeated(dev):
     class Centred(layer.Layer):
         def __init__(self):
             self.first = tensor.zeros((1,), dev)
@@ -463,11 +312,10 @@ def test_a_step_may_wait_for_a_thread_that_uses_the_device(dev):
 def test_two_optimizers_train_a_gan(dev):
     class Gan(model.Model):
         def __init__(self):
-            self.maker, self.judge, self.runs = layer.Linear(7), layer.Linear(1), Runs()
+            self.maker, self.judge = layer.Linear(7), layer.Linear(1)
             self.optimizers = {"maker": opt.Adam(0.01), "judge": opt.SGD(0.1, 0.5)}
 
         def forward(self, x):
-            self.runs.count += 1
             return self.judge(self.maker(tensor.Tensor((5, 4), dev).gaussian(0, 1)))
 
         def improve(self, name, loss):
@@ -480,11 +328,11 @@ def test_two_optimizers_train_a_gan(dev):
             ones, fake = tensor.ones((5, 1), dev), self.forward(x)
             loss = autograd.mse_loss(self.judge(x), ones) + autograd.mse_loss(fake, ones * 0)
             self.improve("judge", loss)
-            self.improve("maker", autograd.mse_loss(fake, ones))  # through the updated judge
+            self.improve("maker", autograd.mse_loss(fake, ones))  # through the judge as it was
             return fake, loss
 
     net = in_both_modes(dev, Gan, lambda net: train(net, dev, 7))
-    assert net.runs.count <= 3
+    assert settles(lambda: train(net, dev, 1))
 
 
 def test_a_model_inside_anothers_step_stays_on_the_tape(dev):
@@ -515,46 +363,47 @@ def test_a_gradient_can_flow_back_through_an_argument(dev):
     in_both_modes(dev, Small, story)
 
 
-def test_a_replayed_loss_cannot_be_differentiated_silently(dev):
+def test_a_step_that_takes_no_gradient_leaves_its_results_on_the_tape(dev):
     class Net(Small):
         def train_one_batch(self, x, y):
             return self.objective(self.forward(x), y)
 
-    net = compiled(Net(), dev, True)
-    with pytest.raises(RuntimeError, match="on the tape"):
-        net.optimizer(net(*batch(dev)))
+    def story(net):
+        losses = []
+        for seed in range(4):
+            net.optimizer(loss := net(*batch(dev, seed)))
+            losses.append(float(loss))
+        return losses
+
+    in_both_modes(dev, Net, story)
 
 
-# Steps that cannot be replayed. The warning names the line that ends in "# here".
+def test_a_step_that_learns_ends_its_tape(dev, use_graph):
+    net = compiled(Small(), dev, use_graph)
+    _, loss = net(*batch(dev))
+    with pytest.raises(RuntimeError, match="ends its tape"):
+        net.optimizer(loss)
 
 
 def reads_a_value(net):
-    return 1 / (1 + abs(float(tensor.sum(net.out.W))))  # here
+    return 1 / (1 + abs(float(tensor.sum(net.out.W))))
 
 
 def keeps_a_tensor(net):
-    net.kept = net.out.W * 2  # here
-    return 1.0
+    before, net.kept = net.kept, tensor.average(abs(net.out.W), 0)[0] + 0.5
+    return before
 
 
 def uploads_new_data(net):
-    return put_next(net.out.W.device, net.numbers)
+    return put(net.out.W.device, [1 / next(net.numbers)])
 
 
-def put_next(dev, numbers):
-    return tensor.from_numpy(np.array([1 / next(numbers)]), dev)  # here
+def gathers_other_indices(net):
+    return autograd.gather(put(net.out.W.device, [1.0, 0.5, 2.0]), 0, [next(net.numbers) % 3])
 
 
-def draws_in_python(net):
-    return random.random()  # here
-
-
-def draws_in_numpy(net):
-    return np.random.rand()  # here
-
-
-def draws_by_an_imported_name(net):
-    return rand()
+def raises_to_a_changing_power(net):
+    return tensor.sum((abs(net.out.W[0, 0]) + 1) ** (1 / next(net.numbers))).reshape((1,))
 
 
 def counts(net):
@@ -562,90 +411,100 @@ def counts(net):
     return 1 / net.count
 
 
-def draws_from_its_generator(net):
-    return net.generator.random()
-
-
 def decays_the_rate(net):
-    net.optimizer.lr = net.optimizer.lr.init_value * 0.9
+    net.optimizer.lr *= 0.9
+    return 1.0
+
+
+def slices_elsewhere(net):
+    return net.table[next(net.numbers)]
+
+
+def changes_a_setting(net):
+    net.drop.ratio, net.norm.momentum = 0.5 / next(net.numbers), random.random()
     return 1.0
 
 
 @pytest.mark.parametrize(
-    ("weight", "words", "culprit"),
+    ("weight", "stretches"),
     [
-        (reads_a_value, "reads a tensor's value", reads_a_value),
-        (keeps_a_tensor, "keeps a new tensor", keeps_a_tensor),
-        (uploads_new_data, "different data", put_next),
-        (draws_in_python, "random numbers in Python", draws_in_python),
-        (draws_in_numpy, "random numbers in Python", draws_in_numpy),
-        (draws_by_an_imported_name, "runs eagerly", None),
-        (counts, "changes the model's attributes", None),
-        (draws_from_its_generator, "changes the model's attributes", None),
-        (decays_the_rate, "changes the model's attributes", None),
+        (reads_a_value, 2),
+        (keeps_a_tensor, 1),
+        (uploads_new_data, 1),
+        (gathers_other_indices, 1),
+        (raises_to_a_changing_power, 1),
+        (lambda net: random.random(), 1),
+        (counts, 1),
+        (decays_the_rate, 1),
+        (slices_elsewhere, 2),
+        (changes_a_setting, 3),
     ],
 )
-def test_what_cannot_be_replayed_runs_eagerly_with_one_warning(dev, weight, words, culprit):
+def test_python_state_neither_stops_compilation_nor_plans_the_step_anew(
+    dev, weight, stretches, monkeypatch
+):
     def story(net):
         random.seed(0)
-        np.random.seed(0)
-        net.count, net.numbers, net.generator = 0, iter(range(1, 99)), np.random.default_rng(0)
-        return train(net, dev, 9)
+        net.count, net.numbers, net.kept = 0, iter(range(1, 99)), put(dev, [1.0])
+        net.table = put(dev, np.linspace(1, 0, 99))
+        return train(net, dev, 20)
 
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        in_both_modes(dev, weighted(weight), story)
-    (warning,) = caught
-    assert warning.category is GraphWarning
-    if weight is decays_the_rate and dev is not dev.host():
-        words = f"works on cpu as well as {dev}"  # where the rate is until the first update
-    assert words in str(warning.message)
-    if culprit:
-        lines, start = inspect.getsourcelines(culprit)
-        assert warning.filename == __file__
-        assert lines[warning.lineno - start].endswith("# here\n")
+    net = in_both_modes(dev, weighted(weight), story)
+    monkeypatch.setattr(Trace, "_compile", None)
+    with running() as runs:
+        train(net, dev, 3)
+    assert runs.call_count == 3 * stretches
 
 
-def test_an_argument_that_hides_its_state_runs_eagerly(dev):
-    def story(net):
-        return train(net, dev, 6, iter([1, 0.5, 0.2, 1, 0.1, 0.7]))
+def test_memory_that_another_library_shares_is_used_in_program_order(use_graph):
+    staging, seen = np.zeros(3, np.float32), []
 
-    with pytest.warns(GraphWarning, match="takes a list_iterator"):
-        in_both_modes(dev, weighted(lambda net, numbers: next(numbers)), story)
-
-
-def test_a_step_that_reorders_its_arguments_is_not_replayed(dev):
     class Net(model.Model):
-        def train_one_batch(self, pair):
-            pair.reverse()
-            return pair[0] * 1
+        def train_one_batch(self, x):
+            total = x * 0
+            for staging[:] in (1, 2, 3):
+                total += self.shared * x
+            self.shared += x
+            seen.append(staging[0])
+            return total
 
-    net, pair = Net(), [put(dev, [1.0]), put(dev, [2.0])]
-    with pytest.warns(GraphWarning, match="its arguments"):
-        assert [float(net(pair)) for _ in range(6)] == [2, 1] * 3
+    net = Net()
+    net.graph(use_graph)
+    net.shared = tensor.from_dlpack(staging)
+    for _ in range(3):
+        assert tensor.to_numpy(net(tensor.ones((3,)))).tolist() == [6, 6, 6]
+    assert seen == [4, 4, 4]
 
 
-def test_the_cache_is_bounded_and_keeps_what_is_in_use(dev):
-    net, x = compiled(Small(), dev, True), batch(dev)[0]
+def test_layers_that_start_in_a_step_draw_the_same_numbers_in_both_modes(dev):
+    def losses(use_graph):
+        dev.SetRandSeed(0)
+        net = Small(ratio=0.5)
+        net.graph(use_graph)
+        return train(net, dev, 3)
+
+    assert losses(True) == pytest.approx(losses(False), rel=1e-4)
+
+
+def test_many_shapes_are_kept_until_their_memory_is_too_much(dev, monkeypatch):
+    def plans_of_a_pass():
+        with planning() as plans:
+            for size in range(1, 41):
+                net(batch(dev, size=size)[0])
+        return plans.call_count
+
+    net = compiled(Small(), dev, True)
     net.eval()
-    for size in range(6, 2 * replay.MOST_GRAPHS + 6):
-        net(batch(dev, size=size)[0])
-        runs = net.runs.count
-        net(x)
-        assert size == 6 or net.runs.count == runs
-    assert len(net._Model__evaluations._graphs) == replay.MOST_GRAPHS
+    assert plans_of_a_pass() >= 40
+    assert plans_of_a_pass() == 0
+    (trie,) = net._Model__evaluations._tries.values()
+    monkeypatch.setattr(trace, "MOST_BYTES", trie.nbytes // 4)
+    net(batch(dev, size=41)[0])
+    assert plans_of_a_pass() >= 40
+    assert trie.nbytes <= trace.MOST_BYTES
 
 
-def test_an_argument_that_never_repeats_stops_being_recorded(dev):
-    def story(net):
-        return [loss for step in range(14) for loss in train(net, dev, 1, 1 / (step + 1))]
-
-    net = in_both_modes(dev, weighted(lambda net, weight: weight), story)
-    assert len(net._Model__steps._graphs) <= replay.MOST_MISSES
-    assert is_replayed(net, lambda: train(net, dev, 1, 0.75))
-
-
-@pytest.mark.parametrize("steps_before", [0, 3], ids=["recording", "replay"])
+@pytest.mark.parametrize("steps_before", [0, 3], ids=["first", "later"])
 @pytest.mark.parametrize(
     ("spoil", "words"),
     [
@@ -658,17 +517,56 @@ def test_an_argument_that_never_repeats_stops_being_recorded(dev):
     ],
     ids=["width", "label count", "high label", "low label", "fractional label", "array"],
 )
-def test_bad_input_raises_and_changes_nothing(dev, steps_before, spoil, words):
-    net, twin = (compiled(Small(), dev, True) for _ in range(2))
-    train(net, dev, steps_before)
+def test_bad_input_raises_and_changes_nothing(dev, use_graph, steps_before, spoil, words):
+    twin = compiled(Small(ratio=0.5), dev, use_graph)
     train(twin, dev, steps_before)
+    before, later = states_of(twin), train(twin, dev, 3)
+    net = compiled(Small(ratio=0.5), dev, use_graph)
+    train(net, dev, steps_before)
     for _ in range(2):
         with pytest.raises((ValueError, TypeError), match=words):
             net(*spoil(*batch(dev)))
-    assert_states_equal(net, states_of(twin))
+    assert_states_equal(net, before)
     assert net.optimizer.iter == steps_before
-    assert train(net, dev, 3) == train(twin, dev, 3)
-    assert is_replayed(net, lambda: train(net, dev, 1))
+    assert train(net, dev, 3) == later
+
+
+@pytest.mark.parametrize("reads", [False, True])
+def test_a_label_that_the_step_computes_undoes_updates_and_accumulation(dev, use_graph, reads):
+    class Net(Small):
+        def train_one_batch(self, x, y, shift=0):
+            self.kept = out = self.forward(x)
+            if reads:
+                float(tensor.sum(out))
+            self.optimizer(self.objective(out, y))
+            self.optimizer.accumulate(loss := self.objective(self.forward(x), y))
+            self.objective(out, (y + shift).as_type("int"))
+            return out, loss
+
+    def story(fails):
+        net = compiled(Net(opt.Adam(0.01), ratio=0.5), dev, use_graph)
+        for _ in range(fails):
+            with pytest.raises(ValueError, match="from 0 to 2"):
+                net(*batch(dev), 3)
+            assert np.isfinite(tensor.to_numpy(net.kept)).all()
+        return train(net, dev, 3)
+
+    assert story(fails=2) == pytest.approx(story(fails=0), rel=1e-5)
+
+
+def test_an_update_stands_once_the_step_has_read_a_value(dev):
+    class Net(Small):
+        def train_one_batch(self, x, y):
+            raise OverflowError(float(super().train_one_batch(x, y)[1]))
+
+    def story(net):
+        for _ in range(2):
+            with pytest.raises(OverflowError) as caught:
+                train(net, dev, 1)
+        assert net.optimizer.iter == 2
+        return caught.value.args
+
+    in_both_modes(dev, Net, story)
 
 
 def test_memory_stays_flat(dev, use_graph):

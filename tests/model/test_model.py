@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from singa import autograd, layer, model, opt, tensor
-from support.models import Runs, Small, batch, compiled, is_replayed, put, states_of, train
+from support.models import Small, batch, compiled, put, settles, states_of, train
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,6 @@ def test_compile_is_optional(dev):
     dev.SetRandSeed(0)
     net = Small()
     assert train(net, dev, 4) == pytest.approx(expected, rel=1e-4)
-    assert net.runs.count == 2
     assert not autograd.training
 
 
@@ -77,7 +76,7 @@ def test_a_model_in_training_mode_trains_whatever_another_has_set(dev, use_graph
 def logged(step):
     @functools.wraps(step)
     def wrapper(self, *args):
-        self.runs.count += 1
+        self.log = args
         return step(self, *args)
 
     return wrapper
@@ -104,10 +103,10 @@ class Decorated(Small):
 @pytest.mark.parametrize("kind", [Small, FromMixin, Extended, Decorated])
 def test_a_direct_call_of_the_step_uses_the_graph(dev, kind):
     net = compiled(kind(), dev, True)
-    assert is_replayed(net, lambda: net.train_one_batch(*batch(dev)))
-    assert not is_replayed(net, lambda: net.forward(batch(dev)[0]))
+    assert settles(lambda: net.train_one_batch(*batch(dev)))
+    assert not settles(lambda: net.forward(batch(dev)[0]))
     net.graph(False)
-    assert not is_replayed(net, lambda: net.train_one_batch(*batch(dev)))
+    assert not settles(lambda: net.train_one_batch(*batch(dev)))
 
 
 def test_a_step_may_be_assigned_to_an_instance(dev):
@@ -120,15 +119,13 @@ def test_a_step_may_be_assigned_to_an_instance(dev):
 def test_a_step_may_take_no_tensor(dev):
     class Descent(model.Model):
         def train_one_batch(self):
-            self.runs.count += 1
             self.optimizer(self.w * self.w)
 
     net = Descent()
     net.w = tensor.Tensor((1,), dev, stores_grad=True).set_value(1)
-    net.optimizer, net.runs = opt.SGD(0.25), Runs()
+    net.optimizer = opt.SGD(0.25)
     assert [net() for _ in range(4)] == [None] * 4
     assert float(net.w) == 1 / 16
-    assert net.runs.count == 2
 
 
 def test_evaluation_is_differentiable_while_autograd_trains(dev):

@@ -8,7 +8,7 @@ import pytest
 
 from singa import autograd, device, opt, tensor
 from singa._tape.replay import Replayer
-from support.models import Small, batch, compiled, in_both_modes, is_replayed, put, states_of, train
+from support.models import Small, batch, compiled, in_both_modes, put, settles, states_of, train
 
 VALUES = Path(__file__).parents[1] / "fixtures/singa-values/opt.npz"
 
@@ -29,21 +29,19 @@ SINGA_CASES = {
 
 
 def trajectory(dev, use_graph, optimizer, w, grads):
-    """`w` after each step. In graph mode the later steps are replays."""
-    replayer, runs, history = Replayer(), [], []
+    """`w` after each step."""
+    replayer, history = Replayer(), []
 
     def step(g):
-        runs.append(None)
         optimizer.apply("w", w, g)
         optimizer.step()
 
     for grad in grads:
         g = tensor.Tensor(device=dev, dtype=w.dtype, data=grad)
         before = tensor.to_numpy(g)
-        replayer(dev, (optimizer, w), step, g) if use_graph else step(g)
+        replayer(dev, step, g) if use_graph else step(g)
         np.testing.assert_array_equal(tensor.to_numpy(g), before)
         history.append(tensor.to_numpy(w))
-    assert not use_graph or len(runs) <= 2
     return np.array(history)
 
 
@@ -321,19 +319,17 @@ def test_moments_that_decay_become_zero_not_subnormal(dev, use_graph):
 def linear_steps(dev, use_graph, optimizer, plan):
     """Two parameters after each (method, gradient of a, gradient of b or None)."""
     a, b = (tensor.Tensor((n,), dev, stores_grad=True) for n in (3, 2))
-    replayer, runs, history = Replayer(), [], []
+    replayer, history = Replayer(), []
     autograd.training = True
 
     def step(method, da, db):
-        runs.append(None)
         loss = tensor.sum(a * da)
         getattr(optimizer, method)(loss + tensor.sum(b * db) if db else loss)
 
     for method, da, db in plan:
         arguments = method, put(dev, da), None if db is None else put(dev, db)
-        replayer(dev, optimizer, step, *arguments) if use_graph else step(*arguments)
+        replayer(dev, step, *arguments) if use_graph else step(*arguments)
         history.append(np.concatenate([tensor.to_numpy(a), tensor.to_numpy(b)]))
-    assert not use_graph or len(runs) < len(plan)
     return np.array(history)
 
 
@@ -414,7 +410,7 @@ class Lion(opt.Optimizer):
         param_value -= self.lr_value * tensor.tanh(average * 20)
 
 
-def test_a_users_optimizer_is_replayed_and_follows_its_attributes(dev):
+def test_a_users_optimizer_is_compiled_and_follows_its_attributes(dev):
     def story(net):
         losses = train(net, dev, 4)
         net.optimizer.lr, net.optimizer.beta = 0.02, 0.5
@@ -422,5 +418,5 @@ def test_a_users_optimizer_is_replayed_and_follows_its_attributes(dev):
 
     net = in_both_modes(dev, lambda: Small(Lion(0.05, clip_norm=0.5)), story)
     before = states_of(net)["out.W"]
-    assert is_replayed(net, lambda: train(net, dev, 1))
+    assert settles(lambda: train(net, dev, 1))
     assert not np.array_equal(states_of(net)["out.W"], before)

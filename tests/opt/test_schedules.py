@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from singa import opt, tensor
-from support.models import Small, compiled, in_both_modes, put, states_of, train
-from support.modes import run
+from support.models import Small, compiled, in_both_modes, put, settles, states_of, train
+from support.modes import planning, run
 
 
 def cosine(t, start, steps, end):
@@ -34,18 +34,18 @@ def test_schedules_match_their_formulas(dev, use_graph, name):
     assert schedule(put(dev, [2])).shape == (1,)
 
 
-def test_a_new_rate_every_step_records_nothing(dev):
+def test_a_new_rate_every_step_plans_nothing(dev):
     def story(net):
         losses = train(net, dev, 2)
-        runs = net.runs.count
         for step in range(12):
             if step % 2:
                 net.optimizer.lr = 0.1 / (step + 1)
             else:
                 net.optimizer.lr.init_value = 0.2 / (step + 1)
             net.optimizer.momentum = 0.5 + step / 100
-            losses += train(net, dev, 1)
-        assert not net.graph_mode or net.runs.count == runs
+            with planning() as plans:
+                losses += train(net, dev, 1)
+            assert step < 2 or not plans.called
         return losses
 
     in_both_modes(dev, Small, story)
@@ -94,14 +94,14 @@ def test_settings_can_be_switched_on_and_off(dev):
     in_both_modes(dev, lambda: Small(opt.SGD(0.05)), story)
 
 
-def test_a_users_schedule_is_replayed(dev):
+def test_a_users_schedule_is_compiled(dev):
     class Inverse(opt.DecayScheduler):
         def call(self, step):
             return self.init_value / (step + 1)
 
     net = in_both_modes(dev, lambda: Small(opt.SGD(Inverse(0.3))), lambda net: train(net, dev, 5))
     assert float(net.optimizer.lr_value) == pytest.approx(0.05)
-    assert net.runs.count <= 3
+    assert settles(lambda: train(net, dev, 1))
 
 
 def test_a_schedule_must_return_a_tensor():

@@ -104,7 +104,7 @@ def test_a_replay_reads_and_checks_new_lengths(dev):
 
     def steps_taken(*lengths):
         given = tensor.from_numpy(np.array(lengths, np.int32), dev)
-        y = replayer(dev, None, net.forward, x, None, None, given)
+        y = replayer(dev, net.forward, x, None, None, given)
         return np.asarray(y).any(2).sum(1).tolist()
 
     for lengths in [3, 3], [1, 2], [0, 3], [2, 1]:

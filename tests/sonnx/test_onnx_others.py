@@ -36,7 +36,7 @@ def exported(net, x, opset):
     return onnx.load_from_string(file.getvalue())
 
 
-@pytest.mark.filterwarnings("ignore", "error::singa._core.errors.GraphWarning")
+@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("kind", "opset"),
     [("cnn", 11), ("LSTM", 9), ("GRU", 17), ("transformer", 14), ("transformer", 20)],

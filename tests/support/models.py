@@ -3,6 +3,7 @@
 import numpy as np
 
 from singa import autograd, layer, model, opt, tensor
+from support.modes import planning, running
 
 
 def put(dev, array):
@@ -25,15 +26,6 @@ def assert_states_equal(net, expected):
         np.testing.assert_array_equal(found[name], array, err_msg=name, strict=True)
 
 
-class Runs:
-    """Counts how often Python code really ran. Graphs do not look inside."""
-
-    count = 0
-
-    def _graph_settings(self):
-        return ()
-
-
 class Small(model.Model):
     """Linear, batch norm, ReLU, dropout, linear. Subclasses change `objective` or the step."""
 
@@ -42,10 +34,8 @@ class Small(model.Model):
         self.hidden, self.norm = layer.Linear(6, bias=False), layer.BatchNorm2d()
         self.drop, self.out = layer.Dropout(ratio), layer.Linear(3)
         self.optimizer = optimizer or opt.SGD(0.1, 0.9)
-        self.runs = Runs()
 
     def forward(self, x):
-        self.runs.count += 1
         return self.out(self.drop(autograd.relu(self.norm(self.hidden(x)))))
 
     def objective(self, out, y):
@@ -82,11 +72,11 @@ def in_both_modes(dev, make, story):
     return nets[1]
 
 
-def is_replayed(net, call):
-    """Whether `call()` comes to run without the model's Python code."""
+def settles(call):
+    """Whether `call()` comes to run as one program, which it has planned before."""
     for _ in range(4):
-        before = net.runs.count
-        call()
-        if net.runs.count == before:
+        with planning() as plans, running() as runs:
+            call()
+        if (plans.call_count, runs.call_count) == (0, 1):
             return True
     return False

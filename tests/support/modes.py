@@ -1,20 +1,29 @@
-"""Running one function of tensors eagerly or as a replayed graph."""
+"""Running one function of tensors eagerly or in graph mode."""
 
+from unittest import mock
+
+from singa._runtime.stretch import Stretch
 from singa._tape.replay import Replayer
 
 
 def run(dev, use_graph, function, *args):
-    """`function(*args)`. In graph mode it is called until the result is a replay's."""
+    """`function(*args)`. In graph mode, the result of a second call, which finds its trace."""
     if not use_graph:
         return function(*args)
-    replayer, calls = Replayer(), []
+    replayer = Replayer()
+    replayer(dev, function, *args)
+    return replayer(dev, function, *args)
 
-    def step(*args):
-        calls.append(None)
-        return function(*args)
 
-    for attempt in range(1, 5):
-        result = replayer(dev, None, step, *args)
-        if len(calls) < attempt:
-            return result
-    raise AssertionError("the function was never replayed")
+def planning():
+    """Within it, counts the stretches that are planned, those of eager ops included."""
+    return _counting("__init__")
+
+
+def running():
+    """Within it, counts graph mode's runs of a program."""
+    return _counting("run")
+
+
+def _counting(name):
+    return mock.patch.object(Stretch, name, autospec=True, side_effect=getattr(Stretch, name))

@@ -180,7 +180,7 @@ def check(guards, family, seed):
         inputs = [Variable._wrap(x[tuple(slice(None, None, n) for n in by)]) for x, by in views]
         with mode.overriding(training=True):
             (y,) = record(node := Node(), function, *inputs)
-        gradients = node.pull([y._value.map("tanh")], [True] * len(inputs))
+        gradients = node.pull({0: y._value.map("tanh")}, [True] * len(inputs))
         return y._value, *(g for g in gradients if g is not None)
 
     first = None

@@ -26,7 +26,7 @@ def with_gradients(dev, use_graph, function, dy, *arrays):
         node = Node()
         with mode.overriding(training=True):
             (y,) = record(node, function, *map(Variable._wrap, values))
-        gradients = node.pull([dy], [True] * len(values))
+        gradients = node.pull({0: dy}, [True] * len(values))
         return y._value, *(
             x.filled(0) if g is None else g for x, g in zip(values, gradients, strict=True)
         )

@@ -87,7 +87,7 @@ def test_a_seed_gives_the_same_fresh_draws_in_both_modes(dev):
 
     replayer = Replayer()
     eager = draws(step)
-    np.testing.assert_array_equal(draws(lambda: replayer(dev, None, step)), eager)
+    np.testing.assert_array_equal(draws(lambda: replayer(dev, step)), eager)
     assert len(np.unique(eager)) == eager.size
     assert 0 <= eager.min() < eager.max() < 1
 

@@ -37,7 +37,7 @@ def test_a_borrowed_slice_writes_only_its_own_elements(use_graph, key):
         t *= 2
 
     for _ in range(3):
-        replayer(t.device, None, step, t) if use_graph else step(t)
+        replayer(t.device, step, t) if use_graph else step(t)
         expected[key] *= 2
         array += 1
         expected += 1

@@ -85,17 +85,15 @@ def perform_on_tensors(xs, steps):
 def test_views_and_writes_follow_numpy_step_after_step(dev, use_graph, seed):
     rng = np.random.default_rng(seed)
     steps, arrays = draw_program(rng), list(rng.integers(-4, 5, (2, *SHAPE)).astype(np.float32))
-    tensors, replayer, calls = [tensor.from_numpy(x, dev) for x in arrays], Replayer(), []
+    tensors, replayer = [tensor.from_numpy(x, dev) for x in arrays], Replayer()
 
     def step(*xs):
-        calls.append(None)
         return perform_on_tensors(list(xs), steps)
 
     for _ in range(3):
-        found = replayer(dev, None, step, *tensors) if use_graph else step(*tensors)
+        found = replayer(dev, step, *tensors) if use_graph else step(*tensors)
         for t, expected in zip(found, perform_on_arrays(list(arrays), steps), strict=True):
             np.testing.assert_array_equal(tensor.to_numpy(t), expected, strict=True)
-    assert len(calls) == (1 if use_graph else 3)
 
 
 VIEWS = ["t.copy()", "t.T()", "t.reshape((3, 2))", "t.flat_to_1d()", "copy.copy(t)"]

@@ -11,7 +11,3 @@ class DTypeError(TypeError, ValueError, AssertionError):
 
 class DeviceError(RuntimeError, ValueError, AssertionError):
     """A device is unavailable, or operands are on different devices."""
-
-
-class GraphWarning(UserWarning):
-    """A step cannot be replayed as a graph, so it runs eagerly."""

@@ -34,14 +34,12 @@ def batch_norm(
     spread = (1, scale.size, *[1] * (x.ndim - 2))
     if not training:
         inputs = x, *(v.reshape(spread) for v in (scale, bias, *running))
-        if x.tracer is None:
-            return fused(_normalize_by, epsilon)(*inputs)
-        return _normalize_by(epsilon, *inputs)[0]
+        return fused(_normalize_by, epsilon)(*inputs)
     if synchronized and world().size > 1:
         mean, variance, total = _statistics_of_all_ranks(x.widened(), spread)
         unbiased = variance.detached() * (total / (total - 1))
         seen = (v.reshape(scale.shape) for v in (mean.detached(), unbiased))
-        device_of(x).update(fused(_track, momentum, 1), (*running, *seen), running, preserve=True)
+        device_of(x).update(fused(_track, momentum, 1), (*running, *seen), running)
         weights = scale.reshape(spread), bias.reshape(spread)
         return _normalize_by(epsilon, x, *weights, mean, variance)[0]
     normalize = Normalize((0, *range(2, x.ndim)), epsilon)
@@ -51,7 +49,7 @@ def batch_norm(
     if targets := running[: min(count, 2)]:
         observed = (v.detached().reshape(scale.shape) for v in batch[: len(targets)])
         track = fused(_track, momentum, count / max(count - 1, 1))
-        device_of(x).update(track, (*targets, *observed), targets, preserve=True)
+        device_of(x).update(track, (*targets, *observed), targets)
     return y
 
 

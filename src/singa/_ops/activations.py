@@ -41,7 +41,7 @@ _CURVES = {
     "leakyrelu": _Curve(lambda x, a: where(x > 0, x, x * a), lambda x, a: where(x > 0, 1, a)),
     "selu": _Curve(
         lambda x, alpha, gamma: gamma * where(x > 0, x, alpha * x.map("expm1")),
-        lambda x, alpha, gamma: gamma * where(x > 0, 1, alpha * x.map("exp")),
+        lambda x, alpha, gamma: gamma * where(x > 0, 1, alpha * minimum(x, 0).map("exp")),
     ),
     "softplus": _Curve(
         lambda x: x.map("relu") + (-x.map("abs")).map("exp").map("log1p"),

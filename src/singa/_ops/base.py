@@ -31,7 +31,7 @@ class Executor(Protocol):
     def apply(self, op: Op, inputs: Values) -> Values: ...
 
     def constant(self, array: Array) -> Value:
-        """A read-only value, which must be the same every time a recorded step runs."""
+        """A read-only value, which is likely to be the same at every step."""
 
 
 class Tracer(Protocol):
@@ -51,13 +51,22 @@ class Buffer:
 
 
 class Scalar(Buffer):
-    """One number that belongs to no device. Kernels receive it as an argument."""
+    """One number that belongs to no device. Kernels receive it as an argument.
 
-    __slots__ = ("number",)
+    If graph mode has seen the number change, it is `lifted` into a block, which stands in for it.
+    """
+
+    __slots__ = ("lifted", "number")
+    trace = None
 
     def __init__(self, number: Any) -> None:
         super().__init__(None, number.itemsize)
         self.number = number
+        self.lifted: Buffer | None = None
+
+    def saved(self) -> Scalar:
+        """A number never changes, so it is its own handle."""
+        return self
 
 
 class Call(NamedTuple):
@@ -82,8 +91,11 @@ class Op:
         raise NotImplementedError
 
     def gradient(self, call: Call, *dys: Any) -> Gradients:
-        """Each input's gradient from each output's. None, in or out, stands for zeros."""
-        return [None] * len(call.inputs)
+        """Each input's gradient from each output's. None, in or out, stands for zeros.
+
+        It is made of ops that have gradients too.
+        """
+        raise NotImplementedError(f"{self.title} has no gradient.")
 
     @property
     def saves(self) -> tuple[bool, bool]:
@@ -116,12 +128,20 @@ class Op:
 
 
 class Composite(Op):
-    """An op made of others. It is compiled as a whole in eager mode too."""
+    """An op made of others. It is compiled as a whole in eager mode too.
+
+    With no `gradient` of its own, it is differentiated through its expansion.
+    """
 
     __slots__ = ()
 
     def expand(self, *inputs: Any) -> Values:
         raise NotImplementedError
+
+    def outputs(self, *inputs: Value) -> Values:
+        if type(self).gradient is Op.gradient and any(x.tracer for x in inputs):
+            return self.expand(*inputs)
+        return Op.outputs(self, *inputs)
 
 
 class Effect(Op):
@@ -151,7 +171,7 @@ class _Fused(Composite):
 
 
 def fused(function: Callable[..., Values], *settings: Hashable) -> Op:
-    """`function(*settings, *inputs)` as one op with no gradient.
+    """`function(*settings, *inputs)` as one op.
 
     Programs are cached by `function`, so pass one defined at module level.
     """

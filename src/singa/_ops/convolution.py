@@ -114,3 +114,11 @@ class ConvWeightGrad(Convolution):
             "ngchwij,ngkhw->gkcij", self._windows(x), self._split(dy, 1), optimize=True
         )
         return dw.reshape(dy.shape[1], *dw.shape[2:])
+
+    def gradient(self, call: Call, dw: Value) -> Gradients:
+        x, dy = call.inputs
+        image = (x.shape[2], x.shape[3])
+        return (
+            ConvInputGrad(self.window, self.groups, image)(dy, dw) if call.wanted[0] else None,
+            Conv(self.window, self.groups)(x, dw) if call.wanted[1] else None,
+        )

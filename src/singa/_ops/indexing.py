@@ -31,6 +31,13 @@ class CheckIndices(Op):
         return ()
 
     def reference(self, indices: Array) -> tuple[()]:
+        is_whole = indices.dtype.kind in "iu" and indices.size
+        if (
+            is_whole
+            and indices.item(indices.argmin()) >= self.start
+            and indices.item(indices.argmax()) < self.stop
+        ):
+            return ()  # the quickest way that NumPy has
         good = (indices >= self.start) & (indices < self.stop)
         if indices.dtype in FLOATS:
             good &= np.floor(indices) == indices

@@ -56,7 +56,7 @@ class LogSoftmax(Composite):
 class SoftmaxCrossEntropy(Composite):
     """Logits and target weights, both (N, C), give each row's loss, (N, 1).
 
-    A class of weight 0 adds nothing, even with a logit of -inf. Targets get no gradient.
+    A class of weight 0 adds nothing, even with a logit of -inf.
     """
 
     def expand(self, x: Value, targets: Value) -> Values:
@@ -68,7 +68,11 @@ class SoftmaxCrossEntropy(Composite):
         return True, False
 
     def gradient(self, call: Call, dy: Value) -> Gradients:
-        return fused(_cross_entropy_gradient)(*call.inputs, dy), None
+        x, targets = call.inputs
+        return (
+            fused(_cross_entropy_gradient)(x, targets, dy) if call.wanted[0] else None,
+            -dy * LogSoftmax((1,))(x) if call.wanted[1] else None,
+        )
 
 
 def _cross_entropy_gradient(x: Value, targets: Value, dy: Value) -> Values:
@@ -77,7 +81,7 @@ def _cross_entropy_gradient(x: Value, targets: Value, dy: Value) -> Values:
 
 @dataclass(frozen=True, slots=True)
 class Moments(Composite):
-    """The mean and the biased variance over `axes`. They have no gradient."""
+    """The mean and the biased variance over `axes`."""
 
     axes: Axes
 
@@ -98,7 +102,7 @@ class Normalize(Composite):
     """Standardise `x` over `axes`, then apply `scale` and `shift`, which have the rank of `x`.
 
     Batch, layer and group norm differ only in axes. The other two outputs are the mean and the
-    biased variance, in float32 or wider; no gradient flows back through those.
+    biased variance, in float32 or wider.
     """
 
     axes: Axes
@@ -114,9 +118,17 @@ class Normalize(Composite):
     def saves(self) -> tuple[bool, bool]:
         return True, True
 
-    def gradient(self, call: Call, dy: Value, *_statistics: None) -> Gradients:
+    def gradient(
+        self, call: Call, dy: Value | None, d_mean: Value | None, d_variance: Value | None
+    ) -> Gradients:
+        x, (_, mean, variance) = call.inputs[0], call.outputs
         op = fused(_normalize_gradient, self.axes, self.epsilon)
-        return op.outputs(*call.inputs, *call.outputs[1:], dy)
+        dx, *others = op.outputs(*call.inputs, mean, variance, dy) if dy else (None,) * 3
+        slopes = d_mean, d_variance and 2 * d_variance * (x.widened() - mean)
+        for slope in filter(None, slopes):  # the statistics have gradients in a second derivative
+            part = (slope * (mean.size / max(x.size, 1))).broadcast(x.shape).cast(x.dtype)
+            dx = dx + part if dx else part
+        return dx, *others
 
 
 def _inverse_deviation(variance: Value, epsilon: float) -> Value:

@@ -41,18 +41,20 @@ def _root(x: Value) -> Value:
     return x.map("sqrt")
 
 
-def _owned(x: Value, like: Value) -> Value:
+def owned(x: Value, like: Value) -> Value:
     """An operand that ops can take on its own, which a plain number cannot be."""
-    return like.filled(x.buffer.number) if isinstance(x.buffer, Scalar) else x
+    if not isinstance(x.buffer, Scalar):
+        return x
+    return like.owner.apply(Copy(x.dtype, like.order if like.shape == x.shape else None), (x,))[0]
 
 
 def _base_gradient(dy: Value, _y: Value, a: Value, b: Value) -> Value:
-    b = _owned(b, dy)
+    b = owned(b, dy)
     return where(b.equals(0), 0, dy * b * a ** (b - 1))
 
 
 def _exponent_gradient(dy: Value, y: Value, a: Value, _b: Value) -> Value:
-    a = _owned(a, dy)
+    a = owned(a, dy)
     return where(a.equals(0), 0, dy * y * a.map("log"))
 
 

@@ -19,7 +19,7 @@ def _pooled(window: Window, x: Value) -> Spec:
 
 
 def _fold(window: Window, x: Value, dy: Value, *chosen: Value) -> Value:
-    windows = dy.strided((*dy.shape, *window.size), (*dy.strides, 0, 0))
+    windows = dy.reshape((*dy.shape, 1, 1)).broadcast((*dy.shape, *window.size))
     return Fold(window, (x.shape[2], x.shape[3]))(windows, *chosen)
 
 

@@ -4,8 +4,9 @@ Only what has to go step by step is in these ops. The input product before them,
 gradients after them, are single products over all steps.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,13 +15,33 @@ from singa._core.errors import DTypeError, ShapeError
 from singa._core.layout import Shape
 from singa._ops.base import Call, Gradients, Op, Spec, Values
 from singa._ops.cells import CELLS
-from singa._ops.pointwise import FUNCTIONS
+from singa._ops.indexing import concatenate
+from singa._ops.pointwise import FUNCTIONS, owned, where
 from singa._ops.products import Contract, matmul
+from singa._ops.splitting import split
 from singa._ops.value import Value, scalar
 
 
-def _apply(name: str, x: Array) -> Array:
-    return FUNCTIONS[name].reference(x)
+class _Arithmetic(NamedTuple):
+    """What a sweep is written in: arrays for the references, and ops for second derivatives."""
+
+    apply: Callable[[str, Any], Any]
+    matmul: Callable[[Any, Any], Any]
+    where: Callable[[Any, Any, Any], Any]
+    split: Callable[[Any, int, int], Sequence[Any]]  # into so many equal parts, along an axis
+    join: Callable[[Any, int], Any]
+
+
+_ARRAYS = _Arithmetic(
+    lambda name, x: FUNCTIONS[name].reference(x), np.matmul, np.where, np.split, np.concatenate
+)
+_OPS = _Arithmetic(
+    lambda name, x: x.map(name),
+    matmul,
+    where,
+    lambda x, count, axis: split(x, axis, [x.shape[axis] // count] * count),
+    concatenate,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +63,18 @@ class Sweep(Op):
         """The steps in the order that the network takes them."""
         return range(self.by_step(shape)[0])[:: -1 if self.reverse else 1]
 
-    def _at(self, sequences: Array, step: int) -> Array:
-        return sequences[:, step] if self.batch_first else sequences[step]
+    def _unstack(self, on: _Arithmetic, x: Any) -> list[Any]:
+        steps, batch = self.by_step(x.shape)
+        return [
+            part.reshape((batch, x.shape[2])) for part in on.split(x, steps, int(self.batch_first))
+        ]
+
+    def _stack(self, on: _Arithmetic, parts: dict[int, Any]) -> Any:
+        shape = list(parts[0].shape)
+        shape.insert(self.batch_first, 1)
+        return on.join(
+            [parts[step].reshape(shape) for step in sorted(parts)], int(self.batch_first)
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,20 +106,21 @@ class Recurrence(Sweep):
         shapes += [(*x.shape[:2], (1 + cell.notes) * size)] * self.remembers
         return [Spec(shape, x.dtype) for shape in shapes]
 
-    def reference(
-        self, x: Array, w: Array, x_bias: Array, h_bias: Array, lengths: Array, *states: Array
-    ) -> tuple[Array, ...]:
-        cell = CELLS[self.cell]
-        y, notes = (np.empty((*x.shape[:2], n * len(w)), x.dtype) for n in (1, 1 + cell.notes))
+    def reference(self, *inputs: Array) -> tuple[Array, ...]:
+        return self._unrolled(_ARRAYS, *inputs)
+
+    def _unrolled(
+        self, on: _Arithmetic, x: Any, w: Any, x_bias: Any, h_bias: Any, lengths: Any, *states: Any
+    ) -> tuple[Any, ...]:
+        cell, xs, ys, notes = CELLS[self.cell], self._unstack(on, x), {}, {}
         for step in self.steps(x.shape):
-            products = self._at(x, step) + x_bias, states[0] @ w + h_bias
-            x_parts, h_parts = (np.hsplit(product, cell.gates) for product in products)
-            new, noted = cell.forward(_apply, x_parts, h_parts, states)
-            running = step < lengths[:, None]
-            self._at(y, step)[...] = np.where(running, new[0], 0)
-            self._at(notes, step)[...] = np.hstack([states[0], *noted])
-            states = tuple(np.where(running, *pair) for pair in zip(new, states, strict=True))
-        return (y, *states, notes) if self.remembers else (y, *states)
+            products = xs[step] + x_bias, on.matmul(states[0], w) + h_bias
+            x_parts, h_parts = (on.split(product, cell.gates, 1) for product in products)
+            new, noted = cell.forward(on.apply, x_parts, h_parts, states)
+            running = lengths.reshape((*lengths.shape, 1)) > step
+            ys[step], notes[step] = on.where(running, new[0], 0), on.join([states[0], *noted], 1)
+            states = tuple(on.where(running, *pair) for pair in zip(new, states, strict=True))
+        return self._stack(on, ys), *states, *[self._stack(on, notes)] * self.remembers
 
     @property
     def saves(self) -> tuple[bool, bool]:
@@ -99,7 +131,11 @@ class Recurrence(Sweep):
         *results, notes = call.outputs
         arriving = (dy or scalar(0, y.dtype, y.shape) for dy, y in zip(dys, results, strict=False))
         sweep = RecurrenceGrad(self.cell, self.reverse, self.batch_first)
-        swept = sweep.outputs(notes, w, lengths, *arriving)
+        if notes.tracer is None:
+            swept = sweep.outputs(notes, w, lengths, *arriving)
+        else:  # this gradient is going on a tape, so it is made of ops that have gradients
+            notes = self._unrolled(_OPS, *(owned(v, w) for v in call.inputs))[-1]
+            swept = sweep.unrolled(_OPS, notes, *(owned(v, notes) for v in (w, lengths, *arriving)))
         d_states, dx, dh = list(swept[: len(states)]), swept[len(states)], swept[-1]
 
         product = Call((_tall(notes)[:, : w.shape[0]], w), (), (False, call.wanted[1]))
@@ -135,23 +171,25 @@ class RecurrenceGrad(Sweep):
         products = [(*dy.shape[:2], w.shape[1])] * (1 if CELLS[self.cell].only_adds else 2)
         return [Spec(shape, dy.dtype) for shape in [d.shape for d in d_states] + products]
 
-    def reference(
-        self, notes: Array, w: Array, lengths: Array, dy: Array, *d_states: Array
-    ) -> tuple[Array, ...]:
-        cell = CELLS[self.cell]
-        dx, dh = np.empty((2, *dy.shape[:2], w.shape[1]), dy.dtype)
-        recurring = np.zeros_like(d_states[0])
+    def reference(self, *inputs: Array) -> tuple[Array, ...]:
+        return self.unrolled(_ARRAYS, *inputs)
+
+    def unrolled(
+        self, on: _Arithmetic, notes: Any, w: Any, lengths: Any, dy: Any, *d_states: Any
+    ) -> tuple[Any, ...]:
+        cell, dx, dh = CELLS[self.cell], dict[int, Any](), dict[int, Any]()
+        all_notes, dys, recurring = self._unstack(on, notes), self._unstack(on, dy), 0
         for step in reversed(self.steps(dy.shape)):
-            old, *noted = np.hsplit(self._at(notes, step), 1 + cell.notes)
+            old, *noted = on.split(all_notes[step], 1 + cell.notes, 1)
             d_states = d_states[0] + recurring, *d_states[1:]
-            arriving = d_states[0] + self._at(dy, step), *d_states[1:]
-            *d_products, d_old = cell.backward(_apply, old, noted, arriving)
-            running = step < lengths[:, None]
+            arriving = d_states[0] + dys[step], *d_states[1:]
+            *d_products, d_old = cell.backward(on.apply, old, noted, arriving)
+            running = lengths.reshape((*lengths.shape, 1)) > step
             for whole, parts in zip((dx, dh), d_products, strict=True):
-                self._at(whole, step)[...] = np.where(running, np.hstack(parts), 0)
-            d_states = tuple(np.where(running, *pair) for pair in zip(d_old, d_states, strict=True))
-            recurring = self._at(dh, step) @ w.T
-        return (*d_states, dx) if cell.only_adds else (*d_states, dx, dh)
+                whole[step] = on.where(running, on.join(parts, 1), 0)
+            d_states = tuple(on.where(running, *pair) for pair in zip(d_old, d_states, strict=True))
+            recurring = on.matmul(dh[step], w.mT)
+        return *d_states, *(self._stack(on, d) for d in ([dx] if cell.only_adds else [dx, dh]))
 
 
 def recur(

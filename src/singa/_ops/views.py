@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import compress
 from math import prod
 
 import numpy as np
@@ -142,7 +143,32 @@ class Paste(Op):
         return as_array(flat, Value(Buffer(None, 0), dtype, shape, dense_strides(shape, order)))
 
     def gradient(self, call: Call, dy: Value) -> Gradients:
-        return self.places(dy.arranged(self.spec.order), call.inputs)
+        wanted = list(compress(zip(self.regions, call.inputs, strict=True), call.wanted))
+        pick = _Pick(
+            Paste(self.spec, tuple(r for r, _ in wanted)), tuple(x.shape for _, x in wanted)
+        )
+        pieces = iter(pick.outputs(dy.arranged(self.spec.order)))
+        return [next(pieces) if is_wanted else None for is_wanted in call.wanted]
+
+
+@dataclass(frozen=True, slots=True)
+class _Pick(Op):
+    """Views of the regions of a `Paste`, which do not overlap. No executor ever sees it."""
+
+    paste: Paste
+    shapes: tuple[Shape, ...]
+
+    def run(self, inputs: Values) -> Values:
+        (whole,) = inputs
+        return tuple(
+            self.paste.places(whole, tuple(scalar(0, whole.dtype, s) for s in self.shapes))
+        )
+
+    def gradient(self, call: Call, *dys: Value | None) -> Gradients:
+        spec = self.paste.spec
+        regions = compress(self.paste.places(whole := Paste.frame(spec), call.outputs), dys)
+        zeros = scalar(0, spec.dtype, spec.shape)
+        return (Paste.of(spec, whole, *regions)(zeros, *filter(None, dys)),)
 
 
 def as_array(memory: Array, view: Value) -> Array:

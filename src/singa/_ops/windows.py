@@ -6,11 +6,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from singa._core.dtypes import Array, computed_as
+from singa._core.dtypes import INT32, Array, computed_as
 from singa._core.errors import ShapeError
 from singa._core.layout import CHANNELS_LAST
-from singa._ops.base import Op, Spec
+from singa._ops.base import Call, Gradients, Op, Spec, Values
 from singa._ops.indexing import pad
+from singa._ops.pointwise import where
 from singa._ops.value import Value
 
 Pair: TypeAlias = tuple[int, int]
@@ -80,6 +81,10 @@ class Fold(Op):
     def infer(self, windows: Value, *chosen: Value) -> tuple[Spec]:
         return (Spec((*windows.shape[:2], *self.image), windows.dtype, CHANNELS_LAST),)
 
+    @property
+    def saves(self) -> tuple[bool, bool]:
+        return True, False
+
     def reference(self, windows: Array, *chosen: Array) -> Array:
         zeros = np.zeros((*windows.shape[:2], *self.image), computed_as(windows.dtype))
         total = self.window.padded(zeros)
@@ -88,3 +93,25 @@ class Fold(Op):
             swept += np.where(chosen[0] == place, part, 0) if chosen else part
         (top, _), (left, _) = self.window.padding
         return total[:, :, top : top + self.image[0], left : left + self.image[1]]
+
+    def gradient(self, call: Call, dy: Value) -> Gradients:
+        windows, size = _Unfold(self.window)(dy), self.window.size
+        if len(call.inputs) == 1:
+            return (windows,)
+        places = dy.owner.constant(np.arange(size[0] * size[1], dtype=INT32).reshape(size))
+        chosen = call.inputs[1].reshape((*windows.shape[:4], 1, 1))
+        return where(chosen.equals(places), windows, 0), None
+
+
+@dataclass(frozen=True, slots=True)
+class _Unfold(Op):
+    """`Window.over`, with a gradient. No executor ever sees it."""
+
+    window: Window
+
+    def run(self, inputs: Values) -> Values:
+        return (self.window.over(*inputs),)
+
+    def gradient(self, call: Call, dy: Value) -> Gradients:
+        shape = call.inputs[0].shape
+        return (Fold(self.window, (shape[2], shape[3]))(dy),)

@@ -8,31 +8,40 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from singa._core.dtypes import UINT8
 from singa._core.layout import round_up
 from singa._ops import Buffer, Value
+from singa._runtime.transaction import current
 
 if TYPE_CHECKING:
     from singa._runtime.device import Device
     from singa._runtime.engine import Engine
+    from singa._runtime.trace import Trace
 
 
 class Block(Buffer):
     """A run of bytes on one device, shared by views and freed with its last user.
 
-    `memory` is the device's own handle. A block made while recording has none until the
-    recording runs. One that is `shared` with another library never goes back to the pool.
+    `memory` is the device's own handle. One that a `trace` has made, under `number`, has none
+    until that runs. One that is `shared` with another library never goes back to the pool.
     """
 
-    __slots__ = ("_saved", "_shared", "device", "memory", "version")
+    version = 0  # rises with every write that this library makes
+    made_in = 0  # the serial of the step that made it, if any
+    rewritten: float = 0  # when a result on the tape was last overwritten here
+    trace: Trace | None = None
+    number: int
+    _shared = False
+    _saved: weakref.ref[Saved] | None = None
 
     def __init__(self, device: Engine, nbytes: int, memory: Any = None, *, shared: bool = False):
         self.owner = self.device = device
-        self.nbytes = nbytes
-        self.memory = memory
-        self._shared = shared
-        self.version = 0  # rises with every write that this library makes
-        self._saved: weakref.ref[Saved] | None = None
-        device.pool.watch(self)
+        self.nbytes, self.memory = nbytes, memory
+        if current.transaction is not None and not current.paused:
+            self.made_in = current.transaction.serial
+        if memory is not None:
+            self._shared = shared
+            device.pool.watch(self)
 
     @property
     def shared(self) -> bool:
@@ -56,31 +65,53 @@ class Block(Buffer):
         return self.version > 0
 
     def data(self) -> int:
-        """The address of the first byte, on the block's device."""
-        return self.device.address(self)
+        """The address of the first byte, on the block's device. It is shared from now on."""
+        address, self.shared = self.device.address(self), True
+        return address
 
     def mutable_data(self) -> int:
         """The address, for a caller that will write there, now or later."""
         address = self.data()
         self.before_write()
-        self.shared = True
         return address
+
+    def whole(self) -> Value:
+        return Value(self, UINT8, (self.nbytes,), (1,))
 
     def saved(self) -> Saved:
         """A handle on the present contents, whatever is written here later."""
+        if self._shared:  # another library may write with no notice
+            return Saved(self.device.duplicate(self))
         saved = self._saved() if self._saved else None
         if saved is None:
             saved = Saved(self)
             self._saved = weakref.ref(saved)
         return saved
 
-    def before_write(self, *, preserve: bool = True) -> None:
-        """Count a write. If `preserve`, whoever saved the contents first gets a copy."""
-        if preserve and self._saved is not None:
-            if saved := self._saved():
-                saved.block = self.device.duplicate(self)
-            self._saved = None
+    def count_write(self) -> Saved | None:
+        """Returns the handle on the old contents, if there is one, which needs another block."""
+        saved, self._saved = self._saved() if self._saved else None, None
         self.version += 1
+        return saved
+
+    def before_write(self) -> None:
+        """Count a write that is made now. Whoever saved the contents first gets a copy."""
+        if current.transaction is not None:
+            current.transaction.protect(self)
+        if self._saved is not None and (saved := self._saved()):
+            saved.block = self.device.duplicate(self)
+        self.count_write()
+
+    def is_saved(self) -> bool:
+        return self._saved is not None and self._saved() is not None
+
+    def take_over(self, other: Block) -> None:
+        """A write with no copy: swap memory with `other`, which goes to whoever saved this."""
+        self.memory, other.memory = other.memory, self.memory
+        for block in self, other:
+            self.device.pool.watch(block)
+        if saved := self.count_write():
+            saved.block = other
 
 
 class Saved:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import operator
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from time import perf_counter
 from typing import Any, Self
 
@@ -16,7 +15,8 @@ from singa._core.errors import DeviceError
 from singa._ops import Value, scalar
 from singa._runtime.block import Block
 from singa._runtime.engine import Engine
-from singa._runtime.recording import Recording, Replay, current
+from singa._runtime.recording import Recording
+from singa._runtime.transaction import current
 
 CPP, CUDA, OPENCL = range(3)  # what `lang` returns
 
@@ -26,7 +26,7 @@ class Device(Engine):
 
     def __init__(self) -> None:
         super().__init__()
-        self._graphs: list[tuple[Replay, list[Block]]] = []
+        self._graphs: list[Callable[[], None]] = []
         self._open_graph: Recording | None = None
 
     def __deepcopy__(self, _memo: object) -> Self:
@@ -91,6 +91,7 @@ class Device(Engine):
         """Free a block before its last reference goes. Tensors on it can no longer be used."""
         if block.device is not self:
             raise DeviceError(f"{self} cannot free a block of {block.device}.")
+        self.settle(block)
         with self.lock:
             self.pool.release(block)
 
@@ -147,28 +148,24 @@ class Device(Engine):
 
     def EnableGraph(self, enable: bool) -> None:
         """Start or stop recording this thread's operations, which then wait for `RunGraph`."""
-        if enable and current.recording is None:
-            current.recording = self._open_graph = Recording(self)
+        if enable and current.trace is None:
+            current.trace = self._open_graph = Recording(self)
         elif not enable and self._open_graph is not None:
             recording, self._open_graph = self._open_graph, None
-            if recording.interruption is None:
-                replay, results = recording.finish()
-                for block in results:
-                    self.assign(_bytes(block, 0, block.nbytes), scalar(0, UINT8))
-                self._graphs.append((replay, results))
+            if current.trace is recording:
+                self._graphs.append(recording.finish())
 
     def graph_enabled(self) -> bool:
-        return current.recording is not None and current.recording.device is self
+        return current.trace is not None and current.trace.device is self
 
     def RunGraph(self, serial: bool = False) -> None:
         """Run all that was recorded. Graphs always run in program order, as `serial` asks."""
         was_open = self._open_graph is not None
         self.EnableGraph(False)
-        with self.timing_pass():
-            for replay, results in self._graphs:
-                for block in results:
-                    block.before_write()
-                replay.run(replay.inputs, results)
+        start = perf_counter()
+        for run in self._graphs:
+            run()
+        self.count_pass(start)
         self.EnableGraph(was_open)
 
     def ResetGraph(self) -> None:
@@ -194,10 +191,7 @@ class Device(Engine):
         if self.profile.verbosity:
             print(self.profile.report())
 
-    @contextmanager
-    def timing_pass(self) -> Iterator[None]:
-        start = perf_counter()
-        yield
+    def count_pass(self, start: float) -> None:
         if self.profile.verbosity:
             self.wait()
             self.profile.add_pass(perf_counter() - start)

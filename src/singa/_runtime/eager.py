@@ -1,4 +1,4 @@
-"""Running one op at a time, each through a small program that is compiled once per geometry."""
+"""Running one op at a time, each as a stretch of its own that is compiled once per geometry."""
 
 from __future__ import annotations
 
@@ -6,15 +6,12 @@ from collections import OrderedDict
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from singa._compiler.graph import Graph, Slot
-from singa._compiler.plan import Plan
 from singa._core import settings
-from singa._ops import Buffer, Op, Scalar, Value
+from singa._ops import Op, Scalar, Value
 from singa._ops.base import Values
 from singa._ops.convolution import Convolution
-from singa._runtime.block import Block
 from singa._runtime.program import Program
-from singa._runtime.recording import overwritten
+from singa._runtime.stretch import Builder, Operand, Stretch
 
 if TYPE_CHECKING:
     from singa._runtime.engine import Engine
@@ -41,26 +38,29 @@ class EagerPrograms:
         self._table_bytes = 0
 
     def run(self, op: Op, inputs: Values, targets: Values = ()) -> Values:
-        """Apply `op`. Its first outputs are written to `targets`, and the rest are returned."""
-        blocks: dict[Any, int] = {}
-        winograd = isinstance(op, Convolution) and settings.winograd()
-        parts: list[Hashable] = [op, len(inputs), winograd, self._device.backend.switches]
-        for x in inputs + targets:
+        """Apply `op`. Its outputs are written to `targets`, if there are any, or else returned."""
+        numbers: dict[Any, int] = {}
+
+        def describe(x: Value) -> Operand:
             buffer = x.buffer
             if type(buffer) is Scalar:
-                parts.append(x.key)
-            else:
-                position = blocks.setdefault(buffer, len(blocks))
-                parts += position, buffer.nbytes, x.dtype, x.shape, x.strides, x.offset
-        key = tuple(parts)
+                return buffer.number.tobytes(), buffer.nbytes, x.dtype, x.shape, x.strides, x.offset
+            number = numbers.setdefault(buffer, ~len(numbers))
+            return number, buffer.nbytes, x.dtype, x.shape, x.strides, x.offset
+
+        noted = op, tuple(map(describe, inputs)), tuple(map(describe, targets))
+        winograd = isinstance(op, Convolution) and settings.winograd()
+        key = noted, winograd, self._device.backend.switches
         with self._device.lock:
             if entry := self._entries.get(key):
                 self._keys.move_to_end(entry.program)
             else:
-                entry = self._compile(op, inputs, targets, list(blocks))
-                self._keep(key, entry)
+                builder = Builder(self._device)
+                outputs = builder.add(noted)[len(targets) :]
+                program = Stretch(self._device, builder, range(len(outputs))).program
+                self._keep(key, entry := _Entry(program, outputs))
         results = entry.program.new_results()
-        entry.program.run(list(blocks), results)
+        entry.program.run(list(numbers), results)
         return tuple(map(Value.on, entry.outputs, results))
 
     def _keep(self, key: Hashable, entry: _Entry) -> None:
@@ -75,17 +75,3 @@ class EagerPrograms:
             self._table_bytes -= program.table_bytes
         self._keys[entry.program] = key
         self._entries[key] = entry
-
-    def _compile(self, op: Op, inputs: Values, targets: Values, blocks: list[Block]) -> _Entry:
-        graph = Graph(self._device.backend.decompose)
-        dtypes = {x.buffer: x.dtype for x in inputs + targets}
-        slots: dict[Buffer, Buffer] = {b: Slot(graph, b.nbytes, dtypes[b]) for b in blocks}
-        outputs = graph.apply(op, tuple(x.on(slots.get(x.buffer, x.buffer)) for x in inputs))
-        writes: dict[Buffer, Buffer] = {}
-        for target, y in zip(targets, outputs, strict=False):
-            slot = slots[target.buffer]
-            writes[slot] = overwritten(graph, target.on(writes.get(slot, slot)), y)
-        outputs = outputs[len(targets) :]
-        results = [y.buffer for y in outputs]
-        plan = Plan(graph, self._device.backend, list(slots.values()), results, writes)
-        return _Entry(Program(self._device, plan), outputs)

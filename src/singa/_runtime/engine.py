@@ -1,4 +1,4 @@
-"""The working half of a device: memory, transfers, and running or recording each op."""
+"""The working half of a device: memory, transfers, and running or tracing each op."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import nullcontext
 from math import prod
 from typing import Any
 from weakref import WeakSet
@@ -24,13 +25,14 @@ from singa._runtime.block import Block, Pool, block_of
 from singa._runtime.eager import EagerPrograms
 from singa._runtime.profile import Profile
 from singa._runtime.program import Program, Runner
-from singa._runtime.recording import Recording, aside_if_paused, current, unrecorded
+from singa._runtime.trace import Trace
+from singa._runtime.transaction import current, unrecorded, untraced
 
 _engines: WeakSet[Engine] = WeakSet()
 
 
 class Engine(ABC):
-    """An `Executor` with memory. Nothing above it knows whether an op ran or was recorded."""
+    """An `Executor` with memory. Nothing above it knows whether an op ran or was traced."""
 
     backend: Backend
 
@@ -85,7 +87,7 @@ class Engine(ABC):
         if block.memory is None:
             raise RuntimeError(
                 "This tensor has no value: the graph-mode step that made it failed, or is still "
-                "being recorded by another thread. Compute it again."
+                "running in another thread. Compute it again."
             )
         return block.memory
 
@@ -116,20 +118,18 @@ class Engine(ABC):
 
     def upload(self, array: Array) -> Value:
         """A row-major copy of `array`."""
-        if recording := self._recording(()):
-            return recording.upload(array)
         value = self.empty(Spec(array.shape, array.dtype))
         self._store(value, array)
         block_of(value).version = 1
         return value
 
     def constant(self, array: Array) -> Value:
-        recording = self._recording(())
-        return recording.constant(array) if recording else self.upload(array)
+        trace = self._trace((), ())
+        return (trace and trace.constant(array)) or self.upload(array)
 
     def write(self, target: Value, array: Array) -> None:
         """`assign` from an array of the target's shape, converted to its dtype."""
-        if self._recording((target,)) or not target.lies_in(target.order):
+        if self._trace((), (target,)) or not target.lies_in(target.order):
             self.assign(target, self.upload(array.astype(target.dtype, copy=False)))
         else:
             block = block_of(target)
@@ -139,14 +139,18 @@ class Engine(ABC):
 
     def read(self, x: Value) -> Array:
         """A fresh row-major array of the elements of `x`."""
-        self.settle(block_of(x))
+        if (trace := current.trace) is not None:
+            trace.is_repeatable = False
+            if trace.affects(x.buffer):
+                trace.run()
+        if current.transaction is not None and not (trace and trace.has_ops):
+            current.transaction.commit_updates()
         return np.array(self._on_host(x), order="C")
 
     def settle(self, block: Block) -> None:
-        """Make sure that `block` holds its value, because Python is about to look."""
-        recording = current.recording
-        if recording is not None and (not current.paused or recording.affects(block)):
-            recording.interrupt("reads a tensor's value in Python")
+        """Leave nothing to be done with `block`, because Python is about to use its memory."""
+        if current.trace is not None and current.trace.involves(block):
+            current.trace.run()
 
     def _store(self, target: Value, array: Array) -> None:
         """Copy to a view that has no gaps."""
@@ -168,42 +172,50 @@ class Engine(ABC):
     # Ops
 
     def apply(self, op: Op, inputs: Values) -> Values:
-        if recording := self._recording(inputs):
-            return recording.apply(op, inputs)
+        trace = current.trace and self._trace(inputs, ())
+        if trace is not None and (outputs := trace.apply(op, inputs)) is not None:
+            return outputs
         return self._execute(op, inputs, ())
 
     def assign(self, target: Value, source: Value) -> None:
         """The one write. `source` is broadcast and converted, and is read before the write."""
         source = source.detached().broadcast(target.shape)
-        self.update(Copy(target.dtype, target.order), (source,), (target,), preserve=True)
+        self.update(Copy(target.dtype, target.order), (source,), (target,))
 
-    def update(self, op: Op, inputs: Values, targets: Values, *, preserve: bool = False) -> None:
-        """Write the outputs of `op` to `targets`, in one pass where they are also its inputs.
-
-        Unless `preserve`, tapes that saved a target see the new value. That spares an optimizer
-        a copy of each parameter.
-        """
-        values = inputs + targets
-        executor_of(values)
+    def update(self, op: Op, inputs: Values, targets: Values) -> None:
+        """Write the outputs of `op` to `targets`, in one pass where they are also its inputs."""
+        executor_of(inputs + targets)
         for target in targets:
             if 0 in target.strides and target.stored_size < target.size:
                 raise ShapeError(
                     "Cannot write to a broadcast tensor, whose elements share memory. "
                     "Write to a `clone` of it."
                 )
-        if recording := self._recording(values):
-            for target, y in zip(targets, recording.apply(op, inputs), strict=True):
-                recording.assign(target, y, preserve=preserve)
-        else:
+        trace = self._trace(inputs, targets)
+        if trace is None or trace.apply(op, inputs, targets) is None:
             with self.lock:  # so that no program meets new versions with old contents
-                for target in targets:
-                    block_of(target).before_write(preserve=preserve)
-                self._execute(op, inputs, targets)
+                places = tuple(map(self._place_for, targets))
+                self._execute(op, inputs, places)
+                for target, place in zip(targets, places, strict=True):
+                    if place is not target:
+                        block_of(target).take_over(block_of(place))
+
+    def _place_for(self, target: Value) -> Value:
+        """Where to write `target`: to new memory, if that spares a copy of the old."""
+        block = block_of(target)
+        if current.transaction is not None:
+            current.transaction.protect(block)
+        if block.is_saved() and not block.shared and target.fills_buffer():
+            return target.on(self.new_block(block.nbytes))
+        block.before_write()
+        return target
 
     def duplicate(self, block: Block) -> Block:
-        whole = Value(block, UINT8, (block.nbytes,), (1,))
-        recording = self._recording((whole,))
-        return recording.duplicate(block) if recording else block_of(whole.copy())
+        with untraced():
+            return block_of(block.whole().copy())
+
+    def check(self, op: Op, indices: Value) -> None:
+        op.reference(self._on_host(indices))
 
     def run_reference(self, op: Op, inputs: Values, outputs: Values) -> None:
         """Compute `outputs`, which have no gaps, on the host."""
@@ -216,17 +228,16 @@ class Engine(ABC):
     def _execute(self, op: Op, inputs: Values, targets: Values) -> Values:
         return self._eager.run(op, inputs, targets)
 
-    def _recording(self, values: Values) -> Recording | None:
-        """The recording that work on `values` belongs in, if any."""
-        recording = current.recording
-        if recording is None:
+    def _trace(self, inputs: Values, targets: Values) -> Trace | None:
+        """The trace that this work belongs in, if any."""
+        trace = current.trace
+        if trace is None or trace.device is not self:
             return None
-        if current.paused and not any(recording.affects(x.buffer) for x in values):
+        if current.paused and not any(trace.affects(x.buffer) for x in inputs + targets):
+            for target in targets:
+                self.settle(block_of(target))
             return None
-        if recording.device is not self:
-            recording.interrupt(f"works on {self} as well as {recording.device}")
-            return None
-        return recording
+        return trace
 
     # Random numbers
 
@@ -241,8 +252,12 @@ class Engine(ABC):
 
     def uniform(self, shape: Shape, order: Order | None = None) -> Value:
         """Fresh float32 numbers in [0, 1), which fill memory in the same sequence in any order."""
-        with self.lock, aside_if_paused():
-            seed, draws = self.random_state
+        seed, draws = self.random_state
+        if current.paused and current.transaction is not None:  # in turn, and for good
+            if current.trace and current.trace.affects(draws.buffer) and not current.trace.is_dry:
+                current.trace.run()
+            current.transaction.protect(block_of(draws))
+        with self.lock, untraced() if current.paused else nullcontext():
             numbers = Uniform(ceil_div(prod(shape), 4))(seed, draws)
             self.assign(draws, draws + 1)
         return numbers.strided(shape, dense_strides(shape, order))

@@ -24,7 +24,7 @@ class Program:
     def __init__(self, device: Engine, plan: Plan) -> None:
         self.device = device
         self.arena_size = plan.arena_size
-        self._plan = plan
+        self._plan, self.length = plan, len(plan.steps)
         self._constants = block_of(device.upload(plan.constants))
         self.table_bytes = self._constants.nbytes
         del plan.constants

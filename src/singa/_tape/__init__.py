@@ -1,10 +1,10 @@
-"""Reverse-mode differentiation, and the replay of whole steps that use it.
+"""Reverse-mode differentiation, and the steps that use it.
 
-A public function is one `Node` on the tape, however many primitives it is made of.
+There is one tape, of primitives, and gradients are on it too. A `Node` is one public function's
+segment of it.
 """
 
-from singa._tape.backward import backward
 from singa._tape.mode import mode
 from singa._tape.node import Node, Source, Variable, apply, link, record
 
-__all__ = ["Node", "Source", "Variable", "apply", "backward", "link", "mode", "record"]
+__all__ = ["Node", "Source", "Variable", "apply", "link", "mode", "record"]

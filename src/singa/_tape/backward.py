@@ -1,89 +1,240 @@
-"""Walking the tape from a result back to the parameters."""
+"""Walking the tape from a result back to the tensors behind it."""
+
+from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import cast
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from itertools import count
+from operator import add, attrgetter
+from typing import Any, TypeAlias, cast
 
-from singa._ops import Gradients, Value
+from singa._ops import Buffer, Gradients, Value
 from singa._tape.mode import mode
-from singa._tape.node import Node, Source, V, Variable
+from singa._tape.node import Node, Source, V, Variable, attach, barrier, record, serials
+
+Address: TypeAlias = tuple[int, int]  # of an output, by its node's id; or of a tensor, by its own
 
 
-def backward(y: V, dy: Value) -> Iterator[tuple[V, V]]:
-    """Yield (parameter, gradient) for each parameter behind `y`, last layer first.
+class Walk:
+    """The nodes between `y` and the tensors `xs`, by default its parameters, latest first."""
 
-    A parameter comes only once every node that reads it has run, so it may be updated at once.
-    Each gradient has memory of its own.
-    """
-    if y.creator is not None and not y.creator.differentiable:
-        raise RuntimeError(
-            "backward needs a result that was computed while `autograd.training` was on. "
-            "Set it, or call `model.train()`, before forward."
-        )
-    root = _root(y)
-    nodes = _nodes_behind(root)
-    sources = [root, *(source for node in nodes for source in node.sources)]
-    readers = Counter([id(source.variable) for source in sources if source.trains])
-    waiting: dict[tuple[int, int], Value] = {}  # by (node, output), or (parameter, -1)
+    def __init__(self, y: Variable, xs: Collection[Variable] | None = None) -> None:
+        if y.creator is not None and not y.creator.differentiable:
+            raise RuntimeError(
+                "backward needs a result that was computed while `autograd.training` was on. "
+                "Set it, or call `model.train()`, before forward."
+            )
+        self.root, self._kind = Source.of(y), type(y)
+        self.nodes = _nodes_behind(self.root, everything=xs is not None)
+        self.parameters = self._learning() if xs is None else []
+        self._xs = self.parameters if xs is None else xs
 
-    def add(key: tuple[int, int], gradient: Value | None) -> None:
-        if gradient is not None:
-            waiting[key] = waiting[key] + gradient if key in waiting else gradient
+    def _learning(self) -> list[Any]:
+        """Those that only an evaluating model has read are left out, unless there are no others."""
+        learning, resting = dict[int, Any](), dict[int, Any]()
+        for sources in [node.sources for node in reversed(self.nodes)] + [(self.root,)]:
+            for _, _, x, _, trains, _, rests in sources[::-1]:
+                if trains and x is not None and x.stores_grad:
+                    (resting if rests else learning).setdefault(id(x), x)
+        return list((learning or resting).values())[::-1]
 
-    def deliver(sources: Sequence[Source], gradients: Gradients) -> list[Variable]:
-        """Returns the parameters that have now heard from all their readers."""
-        ready = []
-        for (node, output, variable, _, trains), gradient in zip(sources, gradients, strict=True):
-            if trains and variable is not None and variable.stores_grad:
-                add((id(variable), -1), gradient)
-                readers[id(variable)] -= 1
-                if not readers[id(variable)]:
-                    ready.append(variable)
-            if trains and node is not None and node.trains:
-                add((id(node), output), gradient)
-        return ready
+    def outline(self, operands: list[Buffer]) -> Hashable:
+        """What tells this walk from another. The contents that it reads are added to `operands`.
 
-    def hand_out(parameters: list[Variable]) -> Iterator[tuple[V, V]]:
-        for parameter in parameters:
-            gradient = waiting.pop((id(parameter), -1), None) or parameter._value.filled(0)
-            taken = [x.buffer for x in (dy, *waiting.values())]
-            if not gradient.fills_buffer() or gradient.buffer in taken:
+        None if it goes through code that is not ours.
+        """
+        place = dict(zip(map(id, (*self.nodes, *self.parameters)), count())).get
+        key: list[Hashable] = [place(id(self.root.variable)), self.root.output, self.root.trains]
+        for node in self.nodes:
+            if node._segment is None or type(node).pull is not Node.pull:
+                return None
+            key.append(node._segment.form)
+            operands += node._segment.buffers()
+            for behind, output, x, _, trains, _, _ in node.sources:
+                key.append(trains and (place(id(behind)), output, place(id(x))))
+        return tuple(key)
+
+    def gradients(
+        self,
+        dy: Any,
+        pull: Callable[[Node, Any, list[bool]], Sequence[Any]],
+        plus: Callable[[Any, Any], Any],
+    ) -> Iterator[tuple[Source, Any, Iterator[Any]]]:
+        """Each goal once all its readers have run, its gradient, and those still under way."""
+        goals = {address(Source.of(x)) for x in self._xs}
+        waiting: dict[int, dict[int, Any]] = {}  # only for the nodes that lead to a goal
+
+        def is_goal(source: Source) -> bool:
+            return source.is_open and address(source) in goals
+
+        def is_wanted(source: Source) -> bool:
+            return source.is_open and (id(source.node) in waiting or address(source) in goals)
+
+        for node in reversed(self.nodes):
+            if any(map(is_wanted, node.sources)):
+                waiting[id(node)] = {}
+        nodes = [node for node in self.nodes if id(node) in waiting]
+        sources = self.root, *(source for node in nodes for source in node.sources)
+        readers, totals = Counter(map(address, filter(is_goal, sources))), dict[Address, Any]()
+
+        def give(to: dict[Any, Any], key: Hashable, gradient: Any) -> None:
+            if gradient is not None:
+                to[key] = plus(to[key], gradient) if key in to else gradient
+
+        def others() -> Iterator[Any]:
+            yield from (dy, *totals.values())
+            for dys in filter(None, waiting.values()):
+                yield from dys.values()
+
+        def deliver(sources: Sequence[Source], gradients: Sequence[Any]) -> list[Source]:
+            ready = []
+            for source, gradient in zip(sources, gradients, strict=True):
+                if is_goal(source):
+                    give(totals, key := address(source), gradient)
+                    readers[key] -= 1
+                    ready += [] if readers[key] else [source]
+                if source.is_open and id(source.node) in waiting:
+                    give(waiting[id(source.node)], source.output, gradient)
+            return ready
+
+        for goal in deliver([self.root], [dy]):
+            yield goal, totals.pop(address(goal), None), others()
+        for node in nodes:
+            dys = waiting.pop(id(node))
+            wanted = list(map(is_wanted, node.sources))
+            ready = deliver(node.sources, pull(node, dys, wanted) if dys else [None] * len(wanted))
+            del dys
+            for goal in ready:
+                yield goal, totals.pop(address(goal), None), others()
+
+    def to_parameters(self, dy: Value) -> Iterator[tuple[Any, Any]]:
+        """(parameter, gradient), last layer first. Each gradient is a leaf in memory of its own."""
+        mode.local.has_learnt = True
+        for goal, gradient, others in self.gradients(dy, _pull, add):
+            parameter = cast("Variable", goal.variable)
+            gradient = gradient or parameter._value.filled(0)
+            if not gradient.fills_buffer() or any(x.buffer is gradient.buffer for x in others):
                 gradient = gradient.copy()
             before, mode.local.between_gradients = mode.local.between_gradients, True
             try:
-                yield cast(V, parameter), type(y)._wrap(gradient)
+                yield parameter, self._kind._wrap(gradient)
             finally:
                 mode.local.between_gradients = before
 
-    yield from hand_out(deliver([root], [dy]))
-    for node in nodes:
-        dys = [waiting.pop((id(node), index), None) for index in range(len(node.results))]
-        wanted = [source.trains for source in node.sources]
-        ready = deliver(node.sources, node.pull(dys, wanted) if any(dys) else [None] * len(wanted))
-        del dys
-        if ready:
-            yield from hand_out(ready)
+    def on_tape(self, dy: V) -> dict[Address, V | None]:
+        """The gradients of the goals that `y` depends on, as results that have gradients too."""
+        found = self.gradients(dy, _pull_on_tape, lambda a, b: _step(_sum, a, b)[0])
+        return {address(goal): gradient for goal, gradient, _ in found}
 
 
-def parameters_behind(y: V) -> list[V]:
-    """Those that `backward` would yield, with nothing computed."""
-    root = _root(y)
-    sources = (root, *(source for node in _nodes_behind(root) for source in node.sources))
-    found = {id(s.variable): s.variable for s in sources if s.trains}
-    return [cast(V, x) for x in found.values() if x is not None and x.stores_grad]
+def address(source: Source) -> Address:
+    return (id(source.node), source.output) if source.variable is None else (id(source.variable), 0)
 
 
-def _root(y: Variable) -> Source:
-    return Source(y.creator, y._output, y, y._value.spec, y._trains)
-
-
-def _nodes_behind(root: Source) -> list[Node]:
-    """The nodes between `root` and a parameter, latest first."""
+def _nodes_behind(root: Source, *, everything: bool) -> list[Node]:
     found: dict[int, Node] = {}
     stack = [root]
-    while stack:
-        node, _, _, _, trains = stack.pop()
-        if trains and isinstance(node, Node) and node.trains and id(node) not in found:
+    for source in stack:
+        node = source.node
+        if (
+            node is None
+            or id(node) in found
+            or not (source.is_open if everything else source.trains)
+        ):
+            continue
+        if node.refusal:
+            raise RuntimeError(node.refusal)
+        if node.trains or everything:
             found[id(node)] = node
-            stack += node.sources
-    return sorted(found.values(), key=lambda node: -node.serial)
+            stack += node.sources or node.unfold()
+    return sorted(found.values(), key=attrgetter("serial"), reverse=True)
+
+
+def _pull(node: Node, dys: Mapping[int, Value], wanted: Sequence[bool]) -> Gradients:
+    return node.pull(dys, wanted)
+
+
+def _sum(a: Value, b: Value) -> Value:
+    return a + b
+
+
+def own_gradient(gradient: V | None, x: V) -> V:
+    """One of `on_tape`'s, in memory of its own. None stands for zeros."""
+    return _step(Value.copy, gradient or x._wrap(x._value.filled(0)))[0]
+
+
+def _step(function: Callable[..., Any], *inputs: V) -> list[V]:
+    node = Node()
+    results = record(node, function, *inputs)
+    node.name, node.of_gradients, node.trains = "Gradient", True, node.differentiable
+    return results
+
+
+def _pull_on_tape(node: Node, dys: Mapping[int, V], wanted: Sequence[bool]) -> Sequence[V | None]:
+    """A node's gradients, as one more node: a function of `dys` and of what the first one saved."""
+    wrap, found = type(next(iter(dys.values())))._wrap, list[bool]()
+    if isinstance(node, _Gradients):
+        return node.pull(dys, wanted)
+    if type(node).pull is not Node.pull:
+        plain = node.pull({index: dy._value for index, dy in dys.items()}, wanted)
+        results = [None if dx is None else wrap(dx) for dx in plain]
+        creator = barrier(
+            f"{node.name}.backward works on raw tensors, so it has no second derivative. Write "
+            "the operation with `autograd`'s functions."
+        )
+        for result in filter(None, results):
+            attach(result, creator)
+        return results
+    segment = node.segment()
+    residuals = {slot: wrap(value) for slot, value in segment.residuals().items()}
+    for slot, residual in residuals.items():
+        residual.creator, residual._output = node, ~slot
+
+    def gradient(*values: Value) -> list[Value]:
+        saved = dict(zip(residuals, values[len(dys) :], strict=True))
+        dxs = segment.pull(dict(zip(dys, values, strict=False)), wanted, saved)
+        found.extend(dx is not None for dx in dxs)
+        return list(filter(None, dxs))
+
+    rest = iter(_step(gradient, *dys.values(), *residuals.values()))
+    return [next(rest) if exists else None for exists in found]
+
+
+class _Gradients(Node):
+    """The creator of gradients that were computed with no tape, which it makes if one is needed."""
+
+    name = "Gradient"
+    trains = differentiable = of_gradients = True
+
+    def __init__(self, walk: Walk, dy: Variable) -> None:
+        self._walk, self._dy, self.serial = walk, dy, next(serials)
+
+    def unfold(self) -> Sequence[Source]:
+        start = next(serials)
+        with mode.taping():
+            gradients = self._walk.on_tape(self._dy)
+        sources = [gradients.get((id(x), 0)) or x._wrap(x._value) for x in self._walk.parameters]
+        self.sources, span = tuple(map(Source.of, sources)), next(serials) - start
+        stack = [source.node for source in self.sources]
+        while stack:  # the new nodes belong just before this one
+            if (node := stack.pop()) is not None and node.serial > start:
+                node.serial = self.serial - 1 + (node.serial - start) / span
+                stack += [source.node for source in node.sources]
+        return self.sources
+
+    def release(self, refusal: str) -> None:
+        super().release(refusal)
+        del self._walk, self._dy
+
+    def pull(self, dys: Mapping[int, Any], wanted: Sequence[bool]) -> Sequence[Any]:
+        return [dys.get(index) for index in range(len(wanted))]
+
+
+def backward(y: V, dy: V) -> Iterator[tuple[V, V]]:
+    """`Walk.to_parameters`, with gradients that can be differentiated."""
+    walk = Walk(y)
+    creator = _Gradients(walk, dy) if mode.differentiating else None
+    places = {id(x): place for place, x in enumerate(walk.parameters)}
+    for parameter, gradient in walk.to_parameters(dy._value):
+        attach(gradient, creator, places[id(parameter)])
+        yield parameter, gradient

@@ -52,11 +52,11 @@ def upload(batch: Batch, task: Task, device: Device) -> tuple[Tensor, Tensor]:
 def training(net: Model) -> Iterator[None]:
     """Training mode, until the block ends."""
     with mode.overriding(training=True):
-        before, net.training = net.training, True
+        before, told, net.training = net.training, net._place.told, True
         try:
             yield
         finally:
-            net.training = before
+            net.training, net._place.told = before, told
 
 
 def infer(net: Model, x: Tensor) -> Any:

@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any, Protocol
 
 from singa import opt
-from singa._tape.replay import Replayer
+from singa._tape.replay import Replayer, run_eagerly
 from singa._train.length import Cycle
 from singa._train.losses import Loss
 from singa._train.settings import held_by
@@ -105,10 +105,8 @@ class RecipeStep:
             self._cycle, self._adam.lr = cycle, Trapezoid(self.peak, cycle)
 
     def __call__(self, x: Tensor, y: Tensor) -> tuple[Any, Any]:
-        if not self.net.graph_mode:
-            return self._step(x, y)
-        settings = self.net, self._adam, self._shared, self.loss
-        return self._replayer(x.device, settings, self._step, x, y)
+        run = self._replayer if self.net.graph_mode else run_eagerly
+        return run(x.device, self._step, x, y)
 
     def _step(self, x: Tensor, y: Tensor) -> tuple[Any, Any]:
         out = self.net.forward(x)

@@ -25,7 +25,7 @@ from singa.autograd._activations import (
     softplus,
     softsign,
 )
-from singa.autograd._backward import backward, gradients, no_grad
+from singa.autograd._backward import backward, grad, gradients, no_grad, watch
 from singa.autograd._define import CLASSES
 from singa.autograd._elementwise import (
     _and,
@@ -160,6 +160,7 @@ __all__ = [
     "gelu",
     "gemm",
     "globalaveragepool",
+    "grad",
     "gradients",
     "greater",
     "hardsigmoid",
@@ -215,6 +216,7 @@ __all__ = [
     "transpose",
     "unsqueeze",
     "upsample",
+    "watch",
     "where",
 ]
 

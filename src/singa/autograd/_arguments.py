@@ -10,6 +10,7 @@ from singa._core.errors import ShapeError
 from singa._core.layout import Shape
 from singa._ops import Value
 from singa._runtime.block import device_of
+from singa._tape import mode
 from singa.tensor import Tensor
 from singa.tensor._raw import RawTensor
 from singa.tensor._shapes import as_axes
@@ -40,6 +41,11 @@ def operand(who: str, name: str, data: object, beside: Value) -> Value:
 
 def on_host(who: str, name: str, data: object) -> Array:
     """A setting as an array of a dtype that tensors can have."""
+    if isinstance(data, Tensor) and mode.differentiating and data._trains:
+        raise TypeError(
+            f"{who} takes `{name}` as a constant, but got a tensor that is on the tape. Pass its "
+            "`clone()`, or use a function that takes tensors there."
+        )
     array = np.asarray(data)
     if array.dtype.kind in "biu":
         return array.astype(UINT8 if array.dtype == bool else INT64)

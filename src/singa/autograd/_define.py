@@ -103,15 +103,17 @@ def _function(
 def _binder(
     who: str, expected: Signature
 ) -> Callable[[Sequence[Any], dict[str, Any]], dict[str, Any]]:
-    """`Signature.bind` with defaults applied, and quick for the common call with no keywords."""
+    """`Signature.bind` with defaults applied, and quick for the usual call."""
     parameters = expected.parameters.values()
     positional = [p.name for p in parameters if p.kind is Parameter.POSITIONAL_OR_KEYWORD]
     defaults = {p.name: p.default for p in parameters if p.default is not Parameter.empty}
-    required = len(parameters) - len(defaults)
+    names = {p.name for p in parameters}
 
     def bind(args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
-        if not kwargs and required <= len(args) <= len(positional):
-            return defaults | dict(zip(positional, args, strict=False))
+        given = dict(zip(positional, args, strict=False), **kwargs)
+        bound = defaults | given
+        if len(given) == len(args) + len(kwargs) and bound.keys() == names:
+            return bound
         try:
             return defaults | expected.bind(*args, **kwargs).arguments
         except TypeError as error:

@@ -144,7 +144,7 @@ def where(x: Value, y: Value, condition: Data) -> Value:
 def nonzero(x: Value) -> Value:
     """The int32 positions of the elements that are not zero, as (rank, count).
 
-    Python has to read `x` to know the shape, so a step that calls this is not replayed as a graph.
+    Python has to read `x` to know the shape.
     """
     device = device_of(x)
     return device.upload(np.array(np.nonzero(device.read(x)), INT32))

@@ -1,4 +1,4 @@
-"""Losses. Each has shape (1,), `N` is `x.shape[0]`, and targets get no gradient."""
+"""Losses. Each has shape (1,), and `N` is `x.shape[0]`."""
 
 from dataclasses import dataclass
 
@@ -56,14 +56,13 @@ class _MeanCrossEntropy(Composite):
         return True, False
 
     def gradient(self, call: Call, dy: Value) -> Gradients:
-        return fused(_cross_entropy_gradient)(*call.inputs, dy), None
+        found = iter(fused(_cross_entropy_gradient, call.wanted).outputs(*call.inputs, dy))
+        return [next(found) if wanted else None for wanted in call.wanted]
 
 
-def _cross_entropy_gradient(x: Value, q: Value, dy: Value) -> Values:
+def _cross_entropy_gradient(wanted: tuple[bool, ...], x: Value, q: Value, dy: Value) -> Values:
     each = (dy.reshape((1, 1)).widened() / x.shape[0]).cast(dy.dtype).broadcast((x.shape[0], 1))
-    dx, _ = SoftmaxCrossEntropy().gradient(Call((x, q), (), (True, False)), each)
-    assert dx is not None
-    return (dx,)
+    return tuple(filter(None, SoftmaxCrossEntropy().gradient(Call((x, q), (), wanted), each)))
 
 
 def class_distribution(who: str, x: Value, targets: Value, smoothing: float = 0.0) -> Value:
@@ -86,7 +85,7 @@ def _distribution(classes: int, smoothing: float, dtype: DType, t: Value) -> Val
         q = one_hot(t, classes, computed_as(dtype))
     else:
         t = t.cast(computed_as(dtype))
-        q = where(t, t / t.sum((1,)), 0)
+        q = t / where(total := t.sum((1,)), total, 1)
     return ((q + (q.mean((1,)) - q) * smoothing if smoothing else q).cast(dtype),)
 
 
@@ -94,7 +93,7 @@ def _distribution(classes: int, smoothing: float, dtype: DType, t: Value) -> Val
 def cross_entropy(x: Value, t: Data) -> Value:
     """`-sum(t * log(x)) / N` for probabilities. A class whose target is 0 adds nothing."""
     p, q = _paired("cross_entropy", x, t)
-    return _total(q * where(q, p, 1).map("log"), -x.shape[0], x)
+    return _total(q * where(q, p, where(p > 0, p, 1)).map("log"), -x.shape[0], x)
 
 
 @operator(base=_Loss)

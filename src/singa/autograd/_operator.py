@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from numbers import Real
 from typing import Any, ClassVar
 
 from singa._core.errors import ShapeError
 from singa._ops import Executor, Gradients, Spec, Value, full
-from singa._runtime.recording import current
-from singa._tape import Node, link, record
-from singa._tape.node import Function
+from singa._tape import Node, link, mode, record
+from singa._tape.segment import Function
 from singa.autograd._arguments import unwrapped
 from singa.tensor import Tensor
 from singa.tensor._raw import RawTensor
@@ -20,7 +19,8 @@ from singa.tensor._taping import value_of
 
 # What one call leaves on an operator, as opposed to its settings.
 _CALL_STATE = frozenset(
-    {"sources", "results", "owner", "serial", "trains", "differentiable", "_trace"}
+    {"sources", "results", "owner", "serial", "trains", "differentiable", "_segment"}
+    | {"of_gradients", "refusal", "carried"}
 )
 
 
@@ -29,7 +29,7 @@ class Operator(Node):
 
     Both take raw tensors and return one, or a tuple. Calling the instance on Tensors returns a
     tuple of Tensors whose `creator` it is. Each call needs a place of its own on the tape, so
-    later calls, and those that graph mode records, are made by shallow copies.
+    later calls are made by shallow copies.
     """
 
     def __init_subclass__(cls) -> None:
@@ -42,13 +42,8 @@ class Operator(Node):
     def __getstate__(self) -> dict[str, Any]:
         return {name: item for name, item in vars(self).items() if name not in _CALL_STATE}
 
-    def _graph_settings(self) -> dict[str, Any]:
-        return self.__getstate__()
-
     def __call__(self, *xs: Tensor) -> tuple[Tensor, ...]:
-        # An instance that outlives a recorded step must not keep that step's tensors alive.
-        unused = self.serial < 0 and current.recording is None
-        return tuple((self if unused else copy(self))._run(xs))
+        return tuple((self if self.serial < 0 else copy(self))._run(xs))
 
     def forward(self, *xs: Any) -> Any:
         """The outputs, from the inputs."""
@@ -58,8 +53,8 @@ class Operator(Node):
         """A gradient for each input, from one for each output. None stands for zeros."""
         raise NotImplementedError(f"{self.name} needs a method `backward(self, *dys)`.")
 
-    def pull(self, dys: Gradients, wanted: Sequence[bool]) -> Gradients:
-        arriving = (dy or self._zeros(y) for dy, y in zip(dys, self.results, strict=True))
+    def pull(self, dys: Mapping[int, Value], wanted: Sequence[bool]) -> Gradients:
+        arriving = (dys.get(index) or self._zeros(y) for index, y in enumerate(self.results))
         dxs = _several(self.backward(*map(RawTensor, arriving)))
         if len(dxs) != len(self.sources):
             raise ValueError(
@@ -89,6 +84,7 @@ class Builtin(Operator):
 
     _who = ""  # what errors call it, if not by its name
     _default_dys: ClassVar[tuple[float, ...]] = ()
+    carried: tuple[str, ...] = ()  # the settings that are on the tape, as the last sources
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -119,11 +115,12 @@ class Builtin(Operator):
             seed(f"{self.name}.backward", dy, self.owner, y)
             for dy, y in zip(dys, self.results, strict=True)
         ]
-        dxs = Node.pull(self, arriving, [True] * len(self.sources))
+        inputs = self.sources[: len(self.sources) - len(self.carried)]
+        dxs = Node.pull(self, dict(enumerate(arriving)), [True] * len(inputs))
         return _bare(
             [
                 RawTensor(dx.copy() if dx else self._zeros(source.spec))
-                for dx, source in zip(dxs, self.sources, strict=True)
+                for dx, source in zip(dxs, inputs, strict=True)
             ]
         )
 
@@ -131,7 +128,18 @@ class Builtin(Operator):
 
     def _run(self, xs: Sequence[Tensor]) -> list[Tensor]:
         _check_inputs(self._who or self.name, xs)
+        own = vars(self)
+        if ("t" in own or "updates" in own) and mode.differentiating:
+            given = {name: own.get(name) for name in ("t", "updates")}
+            if taped := {n: x for n, x in given.items() if isinstance(x, Tensor) and x._trains}:
+                self.carried = tuple(taped)
+                return record(self, self._compute_carrying, *xs, *taped.values())
         return record(self, self.compute, *xs)
+
+    def _compute_carrying(self, *values: Value) -> Value | Sequence[Value]:
+        twin, count = copy(self), len(values) - len(self.carried)
+        vars(twin).update(zip(self.carried, map(Tensor._wrap, values[count:]), strict=True))
+        return twin.compute(*values[:count])
 
     def _one(self, *xs: Any) -> Tensor:
         """Run a new instance, for its only output."""
@@ -173,7 +181,8 @@ def _check_inputs(who: str, xs: Sequence[object]) -> None:
     if not xs:
         raise ValueError(f"{who} needs at least one Tensor, but got none.")
     for x in xs:
-        value_of(who, x)
+        if type(x) is not Tensor or not x._value.shape:
+            value_of(who, x)
 
 
 def _several(returned: Any) -> Sequence[Any]:

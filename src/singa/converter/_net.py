@@ -16,6 +16,7 @@ from singa.converter._step import CaffeLayer
 from singa.converter._weights import Caffemodel, as_caffemodel, copy_blobs, load_weights
 from singa.device import get_default_device
 from singa.io._base import PathLike
+from singa.layer._paths import Told
 from singa.model import Model
 from singa.proto import caffe_pb2
 from singa.tensor import Tensor
@@ -41,6 +42,7 @@ class CaffeNet(Model):
             setattr(self, f"{layer.message.type}_{index}", layer)
         copy_blobs(plan.path, (layer for layer in plan.layers if layer.blobs), self._layers)
         self.training = False
+        self._place.told = Told.REST_UNLESS_HELD
 
     @property
     def input_shapes(self) -> dict[str, tuple[int, ...]]:
@@ -116,10 +118,6 @@ class CaffeNet(Model):
                 weights = layer.loss_weight or [float(KINDS[layer.type].is_loss)]
                 losses += (_total(top, w) for top, w in zip(tops, weights, strict=False) if w)
         return tuple(found[name] for name in names)
-
-    def _graph_settings(self) -> Any:
-        hidden = "_plan", "_layers", "_parameters"  # none of which changes
-        return {name: item for name, item in vars(self).items() if name not in hidden}
 
 
 def _total(top: Tensor, weight: float) -> Tensor:

@@ -25,6 +25,7 @@ from singa.converter._solver_file import plans, read_solver
 from singa.converter._weights import Caffemodel, load_weights
 from singa.device import get_default_device
 from singa.io._base import FormatError, PathLike
+from singa.layer._paths import Told
 from singa.proto import caffe_pb2
 from singa.tensor import Tensor, to_numpy
 
@@ -61,6 +62,7 @@ class CaffeSolver:
         files = list(map(Caffemodel, named if weights is None else [weights]))
         load_weights(self.net._layers, files, partial=partial)
         self.test_nets = [CaffeNet(plan, self._device, self.net) for plan in tests]
+        self.net._place.told = Told.FOLLOW_THE_FLAG  # which each pass sets
         self._optimizer = CaffeOptimizer(p, self.net._parameters)
         self._nets = self.net, *self.test_nets
         self._batches = [net.batches(self._device) for net in self._nets]
@@ -172,7 +174,7 @@ class CaffeSolver:
         net, inputs = self._nets[index], next(self._batches[index])
         run: Any = self._pass
         if self._use_graph:
-            run = partial(self._replayer, self._device, (net, self._optimizer), run)
+            run = partial(self._replayer, self._device, run)
         with mode.overriding(training=task != "test"):
             losses, outputs = run(index, task, inputs)
         arrays = dict(zip(net.output_names, map(to_numpy, outputs), strict=True))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 from singa._core.dtypes import FLOAT32, FLOATS, computed_as
 from singa._core.errors import ShapeError
@@ -74,6 +73,3 @@ class CaffeLayer(Layer):
                     tensors[position].to_type(computed_as(dtype))
         function = partial(compute, self.message, self.blobs)
         return call(self.message.type, function, *bottoms, *tensors)
-
-    def _graph_settings(self) -> Any:
-        return self.tensors

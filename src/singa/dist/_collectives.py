@@ -1,8 +1,8 @@
-"""Collectives as ops, so that a graph replays them between its kernels.
+"""Collectives as ops, so that a program performs them between its kernels.
 
 A sum is two effects, a start and a finish, with any work between them. Meanwhile it works on memory
 of its own, and is known by a `slot`. Since a graph performs effects once each and in order, ranks
-agree whether each of them replays, records or runs eagerly.
+agree whether each of them runs eagerly or in graph mode.
 """
 
 from collections.abc import Hashable, Iterator, Sequence

@@ -15,11 +15,14 @@ from singa._runtime import Device, unrecorded
 from singa._tape import mode
 from singa.device import get_default_device
 from singa.layer._loading import States, copy_all, matched, unknown_name
-from singa.layer._paths import PathName, Place
+from singa.layer._modes import is_training, run_as, told_at
+from singa.layer._paths import PathName, Place, Told
 from singa.layer._v2.protocol import Named
 from singa.tensor import Tensor
 
 Method: TypeAlias = Callable[..., Any]
+
+_NOTHING, _FOLLOW_THE_FLAG = Told.NOTHING, Told.FOLLOW_THE_FLAG
 
 
 class Layer(Named):
@@ -79,12 +82,28 @@ class Layer(Named):
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a `forward` method. Define one.")
 
-    def _graph_settings(self) -> Any:
-        if self._initialized or type(self).initialize is Layer.initialize:
-            return self.__dict__
-        return self.__dict__ | {
-            "_initialized": False
-        }  # what `initialize` does must not be replayed
+    # Modes
+
+    @property
+    def training(self) -> bool:
+        """Whether dropout and batch norm train here. Assigning it tells this layer alone."""
+        return is_training(self._place)
+
+    @training.setter
+    def training(self, training: bool) -> None:
+        self._place.told = Told.TRAIN if training else Told.EVALUATE
+
+    def train(self, mode: bool = True) -> None:
+        """Set the mode of this layer and all within it. Those told to evaluate stay so."""
+        if not mode:
+            for layer in self._layers_within():
+                if layer._place.told in (Told.TRAIN, Told.FOLLOW_THE_FLAG):
+                    layer._place.told = Told.NOTHING
+        self.training = mode
+
+    def eval(self) -> None:
+        """`train(False)`."""
+        self.train(False)
 
     # Sublayers and names
 
@@ -99,7 +118,7 @@ class Layer(Named):
             if item.is_dummy():
                 item.name = PathName(self._place.prefix + name)
         elif item._place.outermost is not self._place.outermost:
-            item._place.parent, item._place.key = self._place, name
+            item._place.move_to(self._place, name)
             if item._place.holds_tensors:
                 self._place.note_tensor()
                 _rename(item)
@@ -310,7 +329,7 @@ def _rename(root: Layer) -> None:
         if isinstance(found.item, Tensor):
             tensors.append(found)
         elif isinstance(found.item, Layer) and found.item._place not in outside:
-            found.item._place.parent, found.item._place.key = found.owner._place, found.name
+            found.item._place.move_to(found.owner._place, found.name)
     for found in *filter(is_declared, tensors), *(x for x in tensors if x.is_direct):
         x = found.item
         if id(x) not in named and (x.is_dummy() or isinstance(x.name, PathName)):
@@ -371,14 +390,17 @@ def _after_set_up(forward: Method) -> Method:
     @wraps(forward)
     def run(self: Layer, *args: Any, **kwargs: Any) -> Any:
         if not self._initialized or self._settled_paths is None:
-            # A graph-mode step holds the device's lock, so a lock of our own could deadlock.
+            # Set-up runs ops under the device's lock, so a lock of our own could deadlock.
             with _device_among(*args, *kwargs.values()).lock:
                 if not (self._initialized or self._initializing):
                     self.initialize(*args, **kwargs)
                     self._initialized = True
                 if self._settled_paths is None:
                     self._settle()
-        return forward(self, *args, **kwargs)
+        told = told_at(self._place)
+        if told is _NOTHING or told is _FOLLOW_THE_FLAG:
+            return forward(self, *args, **kwargs)
+        return run_as(told, forward, (self, *args), kwargs)
 
     return run
 

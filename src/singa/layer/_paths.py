@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from enum import Enum
 
 
 class PathName(str):
     """A tensor's name that came from its place, and so follows it. A user's name never changes."""
 
     __slots__ = ()
+
+
+class Told(Enum):
+    """A layer's own mode. Pickles keep the values."""
+
+    NOTHING = 0
+    TRAIN = 1
+    EVALUATE = 2
+    FOLLOW_THE_FLAG = 3  # a model in training mode, whose step sets `autograd.training`
+    REST = 4  # a model in evaluation mode, which does not learn from others' losses
+    REST_UNLESS_HELD = 5  # a model as it is loaded: a teacher, unless it becomes another's part
 
 
 class Place:
@@ -19,11 +31,17 @@ class Place:
     """
 
     relays = False  # the layer here overrides a setter, so may hand any names to those within
+    is_shared = False  # whether the layer has had more than one holder
+    told = Told.NOTHING
 
     def __init__(self) -> None:
         self.parent: Place | None = None
         self.key = ""  # the parent's attribute
         self.holds_tensors = False  # here or further in
+
+    def move_to(self, parent: Place, key: str) -> None:
+        self.is_shared |= self.parent not in (None, parent)
+        self.parent, self.key = parent, key
 
     def outwards(self) -> Iterator[Place]:
         place: Place | None = self

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from singa.layer._base import Layer, register
+from singa.layer._paths import Told
 
 
 class Sequential(Layer):
@@ -39,7 +40,7 @@ class Sequential(Layer):
             part = next(chains[-1], None)
             if part is None:
                 chains.pop()
-            elif type(part) is Sequential:
+            elif type(part) is Sequential and part._place.told is Told.NOTHING:
                 chains.append(iter(part))
             else:
                 x = part(x)

@@ -15,6 +15,7 @@ from singa._core.layout import Shape
 from singa._tape import mode
 from singa.device import Device, get_default_device
 from singa.layer._base import Layer, is_declared, is_state
+from singa.layer._paths import Told
 from singa.layer._results import Results, is_result
 from singa.tensor import Tensor, to_numpy
 from singa.tensor._dtypes import CODES
@@ -118,6 +119,7 @@ def make_states(
     """
     with mode.overriding(training=False):
         model.compile([Tensor((1, *sample), device)], is_train=False, use_graph=use_graph)
+    model._place.told = Told.REST_UNLESS_HELD
 
 
 def check_fit(path: Path, model: Layer, shapes: Mapping[str, Shape]) -> dict[str, Shape]:

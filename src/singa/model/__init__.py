@@ -1,4 +1,4 @@
-"""`Model`: a layer that trains, replays its steps as graphs, and saves its states."""
+"""`Model`: a layer that trains, compiles its steps, and saves its states."""
 
 from singa.model._model import Model
 

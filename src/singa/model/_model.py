@@ -1,37 +1,34 @@
-"""`Model`: the two modes, and the way from a call to a recorded graph."""
+"""`Model`: the two modes, and the way from a call to a step."""
 
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from types import MethodType
 from typing import Any, Self
 
 from singa._runtime import Device
+from singa._runtime.transaction import current
 from singa._tape import mode as autograd_mode
-from singa._tape.replay import Replayer, dry_run
+from singa._tape.replay import Replayer, dry_run, run_eagerly
 from singa.layer import Layer
+from singa.layer._modes import told_at
+from singa.layer._paths import Told
 from singa.model._fit import Fitting
 from singa.opt import DistOpt
 from singa.tensor import Tensor
 
 Path = str | os.PathLike[str]
 
-
-class _Thread(threading.local):
-    in_step = False  # a model that is called by another's step is part of that step
-
-
-_thread = _Thread()
+_EVALUATING = Told.EVALUATE, Told.REST
 
 
 class Model(Fitting, Layer):
     """A subclass defines `forward` and `train_one_batch`: forward, the loss, the optimizer.
 
     Calling the model runs `train_one_batch` in training mode and `forward` otherwise. In graph
-    mode each is recorded once for every situation that it meets, and then replayed.
+    mode, what each does to tensors is compiled as a whole.
     """
 
     graph_mode = True
@@ -80,11 +77,10 @@ class Model(Fitting, Layer):
         if isinstance(optimizer, DistOpt) and not optimizer._shared:
             optimizer._share(list(self.get_states().values()))
         batch = args[0].shape[0] if args and isinstance(args[0], Tensor) and args[0].shape else None
-        with (
-            autograd_mode.overriding(training=self.training or autograd_mode.training),
-            autograd_mode.batch_of(batch),
-        ):
-            return self.__run(self.__steps, step, args, kwargs)
+        if self.training or autograd_mode.differentiating:
+            with autograd_mode.stepping(batch):
+                return self.__run(self.__steps, step, args, kwargs)
+        return self.__run(self.__steps, step, args, kwargs)
 
     def __run(
         self,
@@ -93,28 +89,22 @@ class Model(Fitting, Layer):
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
     ) -> Any:
-        if _thread.in_step:
-            return method(*args, **kwargs)
         device = _device_among([*args, *kwargs.values()]) or self._home_device()
-        _thread.in_step = True
-        try:
-            if self.graph_mode:
-                return replayer(device, self, method, *args, **kwargs)
-            with device.timing_pass():
-                return method(*args, **kwargs)
-        finally:
-            _thread.in_step = False
+        return (replayer if self.graph_mode else run_eagerly)(device, method, *args, **kwargs)
 
     # Modes
 
     @property
     def training(self) -> bool:
         """Whether a call trains. It reads False in a thread that is evaluating or predicting."""
-        return self.__training and autograd_mode.local.training is not False
+        if not self.__training or autograd_mode.local.training is False:
+            return False
+        return told_at(self._place) not in _EVALUATING
 
     @training.setter
     def training(self, training: bool) -> None:
         self.__training = bool(training)
+        self._place.told = Told.FOLLOW_THE_FLAG if training else Told.REST
 
     def compile(
         self,
@@ -138,12 +128,10 @@ class Model(Fitting, Layer):
         Model.graph(self, use_graph, sequential)
 
     def train(self, mode: bool = True) -> None:
-        """Set `training`, and `autograd.training` with it."""
-        self.training = autograd_mode.training = mode
-
-    def eval(self) -> None:
-        """`train(False)`."""
-        self.train(False)
+        """Set the mode, and outside a step `autograd.training` with it."""
+        Layer.train(self, mode)
+        if current.transaction is None:
+            autograd_mode.training = mode
 
     def graph(self, mode: bool = True, sequential: bool = False) -> None:
         """Turn graph mode on or off. Graphs always run in an order that `sequential` allows."""

@@ -54,9 +54,6 @@ class FeedForwardNet:
     def param_specs(self) -> list[Any]:
         return [spec for layer in self.layers for spec in layer.param_specs]
 
-    def _graph_settings(self) -> dict[str, Any]:
-        return vars(self)
-
     # Forward and backward
 
     def forward(

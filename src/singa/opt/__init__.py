@@ -1,5 +1,9 @@
 """Optimizers, and schedules for their settings."""
 
+import sys
+from types import ModuleType
+
+from singa._runtime.transaction import Undoable
 from singa.opt._distributed import DistOpt
 from singa.opt._optimizer import Optimizer
 from singa.opt._optimizers import SGD, AdaGrad, Adam, AdamW, RMSProp
@@ -27,3 +31,7 @@ __all__ = [
     "RMSProp",
     "WarmUp",
 ]
+
+# Pickled optimizers name the classes that they hold, and release 0.2 kept this one elsewhere.
+sys.modules["singa._tape.keys"] = ModuleType("singa._tape.keys")
+vars(sys.modules["singa._tape.keys"])["Phase"] = Undoable

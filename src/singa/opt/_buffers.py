@@ -12,6 +12,7 @@ from singa._ops import Spec, Value, full
 from singa._runtime import unrecorded
 from singa._runtime.block import device_of
 from singa.device import get_default_device
+from singa.opt._outline import Outline
 from singa.opt._settings import Setting
 from singa.tensor import Tensor
 
@@ -39,12 +40,13 @@ class Buffers:
         self._named: dict[str, Entry] = {}
         self._repeats: dict[str, int] = {}
         self._index: dict[Hashable, Entry] = {}
+        self.outline = Outline()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_index": {}}
+        return vars(self) | {"_index": {}, "outline": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update(state, outline=Outline())
         if "_unclaimed" in state:  # pickled by release 0.2
             self._by_kind = vars(self).pop("_unclaimed")
             for name, entry in self._named.items():
@@ -118,27 +120,22 @@ class Buffers:
     def _value(self, entry: Entry, name: str, kind: str) -> Value:
         w, buffers = entry.parameter._value, self.by_name(kind)
         dtype, old = computed_as(w.dtype), buffers.get(name)
-        spec = Spec((1,), dtype) if kind == STEPS else w.spec._replace(dtype=dtype)
+        shape = (1,) if kind == STEPS else w.shape
         if old is not None and old is entry.buffers.get(kind):
             value = old._value
-            if value.owner is w.owner and (value.shape, value.dtype) == (spec.shape, dtype):
+            if (
+                value.buffer.owner is w.buffer.owner
+                and value.shape == shape
+                and value.dtype == dtype
+            ):
                 return value
         with unrecorded():
-            value = full(w.owner, spec, 0)
+            value = full(w.owner, Spec(shape, dtype, None if kind == STEPS else w.order), 0)
             if old is not None:
                 _check_shape(kind, name, old._value.shape, entry.parameter)
                 device_of(value).write(value, device_of(old._value).read(old._value))
         buffers[name] = entry.buffers[kind] = Tensor._wrap(value)
         return value
-
-    def _graph_settings(self) -> list[Any]:
-        seen: list[Any] = []
-        for entry in self.entries:
-            seen.append(entry.parameter)
-            seen += entry.buffers.values()
-            if entry.settings or entry.nesterov is not None:
-                seen += entry.settings, entry.nesterov
-        return seen
 
 
 class ByName:

@@ -11,9 +11,9 @@ from singa._core.dtypes import FLOAT32, FLOATS
 from singa._core.errors import DTypeError, ShapeError
 from singa._ops import Spec, Value, full
 from singa._runtime.block import device_of
+from singa._runtime.transaction import Undoable
 from singa._tape import mode
-from singa._tape.backward import parameters_behind
-from singa._tape.keys import Phase, depend_on
+from singa._tape.backward import Walk
 from singa.dist import _collectives as collectives
 from singa.dist._collectives import Packing, Sum, Total
 from singa.dist._communicator import Communicator
@@ -61,7 +61,7 @@ class DistOpt:
         self.global_rank, self.local_rank = self.communicator.rank, self.communicator.local_rank
         self._shared: dict[int, Tensor] = {}  # all that has been copied from rank 0
         self._has_stepped = False
-        self._turn = Phase(0)
+        self._turn = Undoable(0)
         self._staged: list[Value] = []
         self._waiting: list[Callable[[], None]] = []
 
@@ -117,7 +117,7 @@ class DistOpt:
         self.opt._apply_all(pair for bucket in buckets for pair in bucket)
         if buckets:
             turn = self._turn.value % len(buckets)
-            self._turn.value = (turn + 1) % len(buckets)
+            self._turn.set((turn + 1) % len(buckets))
             packing = Packing([parameter._value for parameter, _ in buckets[turn]])
             total = Sum(self.communicator, packing.pack(packing.models)).finish()
             packing.assign(total / self.world_size)
@@ -151,13 +151,12 @@ class DistOpt:
         """One small message a step shows that all ranks are about to send the same things."""
         if not isinstance(loss, Tensor):
             raise TypeError(f"DistOpt needs a loss as a Tensor, but got {type(loss).__name__}.")
-        depend_on(self)
         self.wait()
         facts = [kind, f"threshold {_whole('threshold', threshold, 0)}"]
-        if not self._has_stepped:  # later, a graph may be replayed with other settings
+        if not self._has_stepped:
             facts += f"buffSize {self._largest_bucket}", *_settings_of(self.opt)
             self._has_stepped = True
-        facts += map(collectives.describe, parameters_behind(loss))
+        facts += map(collectives.describe, Walk(loss).parameters)
         collectives.agree(self.communicator, loss.device, tuple(facts))
 
     def _weighted_gradients(self, loss: Tensor, samples: int | None) -> Pairs:
@@ -277,7 +276,6 @@ class DistOpt:
     def _sum_in_place(
         self, tensors: Sequence[Raw], encoding: Encoding, rest: Raw | None = None
     ) -> None:
-        depend_on(self)
         values = list(map(_value, tensors))
         if encoding != _PLAIN and (others := [x.dtype for x in values if x.dtype not in FLOATS]):
             raise DTypeError(f"DistOpt compresses only floats, not {others[0]}. Use `all_reduce`.")
@@ -287,9 +285,6 @@ class DistOpt:
         collectives.agree(self.communicator, device_of(values[0]), (str(encoding), *facts))
         total = self._start(packing, values, unsent, encoding, len(self._waiting))
         self._waiting.append(lambda: packing.assign(total.finish()))
-
-    def _graph_settings(self) -> dict[str, Any]:
-        return vars(self) | {"_shared": len(self._shared)}
 
 
 def _join(nccl_id: Any, local_rank: int | None, world_size: int | None) -> Communicator:

@@ -7,14 +7,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from singa import autograd, tensor
+from singa import tensor
 from singa._core.dtypes import FLOAT32, FLOAT64, FLOATS, INT64, Array
 from singa._core.errors import DTypeError, ShapeError
-from singa._ops import Value, fused, scalar
+from singa._ops import Buffer, Value, fused, scalar
 from singa._ops.base import executor_of
 from singa._runtime import Device, unrecorded
 from singa._runtime.block import device_of
-from singa._tape.keys import Phase, depend_on
+from singa._runtime.transaction import Undoable, current, note_update
+from singa._tape import mode
+from singa._tape.backward import Walk
+from singa._tape.node import spend
+from singa.autograd._backward import check_result, first_gradient
 from singa.device import get_default_device
 from singa.opt import _rules
 from singa.opt._buffers import STEPS, Buffers, Entry
@@ -26,6 +30,7 @@ Number = DecayScheduler | float
 Pairs = Iterable[tuple[Tensor, Tensor]]
 
 _SUM = "accumulated"  # the kind of buffer that holds a sum of gradients
+_COUNT_STEP = fused(_rules.count_step)
 
 
 class Optimizer:
@@ -59,7 +64,7 @@ class Optimizer:
         self.dtype = dtype
         self._settings: dict[str, Setting] = {}
         self._buffers = Buffers()
-        self._summed: Phase[tuple[int, ...]] = Phase(())  # positions among the buffers' entries
+        self._summed: Undoable[tuple[int, ...]] = Undoable(())  # places among the entries
         self._in_call = False
         with unrecorded():
             self._counter, self._remainder, self._losses = (
@@ -99,7 +104,25 @@ class Optimizer:
 
     def call(self, loss: Tensor) -> None:
         """Update every parameter behind `loss`, without counting a step."""
+        trace, operands = current.trace, list[Buffer]()
+        is_traced = trace and isinstance(loss, Tensor) and loss.device is trace.device
+        outline = self._buffers.outline
+        key = is_traced and self._is_closed() and outline.of(self, self._walk(loss), operands)
+        if trace and key:
+            mode.local.has_learnt = True
+            note_update()
+            trace.shortcut([*key, loss._value.geometry], operands, self._update_all, loss)
+        else:
+            self._update_all(loss)
+
+    def _is_closed(self) -> bool:
+        """Whether an update runs only our own code, and changes nothing but tensors."""
+        is_ours = getattr(self.apply, "__module__", None) == "singa.opt._optimizers"
+        return is_ours and getattr(self.apply, "__self__", None) is self and not self._summed.value
+
+    def _update_all(self, loss: Tensor) -> tuple[list[Buffer], None]:
         self._apply_all(self._with_accumulated(self._gradients(loss)))
+        return [], None
 
     def accumulate(self, loss: Tensor) -> None:
         """Keep the gradients of `loss`, and change no parameter.
@@ -121,9 +144,8 @@ class Optimizer:
 
     def step(self) -> None:
         """Count a step, and move every scheduled setting on."""
-        depend_on(self)
         count = self._counter._value, self._remainder._value
-        device_of(count[0]).update(fused(_rules.count_step), count, count)
+        device_of(count[0]).update(_COUNT_STEP, count, count)
         for setting in self._all_settings():
             setting.advance()
 
@@ -165,7 +187,7 @@ class Optimizer:
             self._buffers.check(kind, named)
         for kind, named in arrays.items():
             self._buffers.replace(kind, named)
-        self._summed.value = ()
+        self._summed.set(())
         self._set_count(count)
 
     def _count(self) -> int:
@@ -210,7 +232,12 @@ class Optimizer:
             )
         executor_of((w, g))
         self._move_to(device_of(w))
+        spend([gradient])
+        note_update()
         return self._buffers.entry(parameter)
+
+    def _buffers_of(self, entry: Entry, name: str | None) -> list[Value]:
+        return self._buffers.values(entry, name, self._buffer_kinds)
 
     def _setting_of(self, entry: Entry, name: str) -> Setting:
         return entry.settings.get(name) or self._settings[name]
@@ -235,10 +262,13 @@ class Optimizer:
 
     # Gradients on their way to `apply`
 
-    def _gradients(self, loss: Tensor, weight: Tensor | None = None) -> Pairs:
-        pairs = autograd.backward(loss, weight)
+    def _walk(self, loss: Tensor) -> Walk:
+        check_result("backward", loss, None)
         self._move_to(device_of(loss._value))
-        return pairs
+        return Walk(loss)
+
+    def _gradients(self, loss: Tensor, weight: Tensor | None = None) -> Pairs:
+        return self._walk(loss).to_parameters(first_gradient("backward", loss, weight)._value)
 
     def _with_accumulated(self, pairs: Pairs) -> Pairs:
         if not self._summed.value:
@@ -248,6 +278,7 @@ class Optimizer:
 
     def _apply_all(self, pairs: Pairs) -> None:
         self._in_call = True
+        note_update()
         try:
             for parameter, gradient in self._clipped(pairs):
                 self.apply(parameter.name, parameter, gradient)
@@ -269,10 +300,11 @@ class Optimizer:
         losses = self._losses._value
         device_of(losses).assign(losses, losses + 1 if before else scalar(1, FLOAT32))
         now |= before
-        self._summed.value = tuple(i for i, entry in enumerate(entries) if entry in now)
+        self._summed.set(tuple(i for i, entry in enumerate(entries) if entry in now))
 
     def _means(self) -> Iterator[tuple[Tensor, Tensor]]:
-        positions, self._summed.value = self._summed.value, ()
+        positions = self._summed.value
+        self._summed.set(())
         share = 1 / self._losses._value
         for entry in map(self._buffers.entries.__getitem__, positions):
             (total,) = self._buffers.values(entry, None, [_SUM])
@@ -302,15 +334,11 @@ class Optimizer:
 
     def _move_to(self, device: Device) -> None:
         """Optimizers are built before they meet their parameters' device."""
-        depend_on(self)
         if self._remainder._value.buffer.owner is not device:
             scalars = [self._counter, self._remainder, self._losses]
             with unrecorded():
                 for x in scalars + [setting.tensor for setting in self._all_settings()]:
                     x.to_device(device)
-
-    def _graph_settings(self) -> dict[str, Any]:
-        return vars(self)
 
 
 def _mapped(rule: _rules.Rule, pairs: Pairs, *settings: Value) -> Pairs:

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
 from singa import tensor
+from singa._ops import Value
 from singa.opt import _rules
-from singa.opt._buffers import STEPS, ByName
+from singa.opt._buffers import STEPS, ByName, Entry
 from singa.opt._optimizer import Number, Optimizer
 from singa.opt._settings import BELOW_ONE, FINITE, NOT_NEGATIVE, SHARE, Present, Scheduled, is_zero
 from singa.tensor import Tensor
@@ -75,14 +76,16 @@ class SGD(Optimizer):
 
     def apply(self, param_name: str | None, param_value: Tensor, param_grad: Tensor) -> None:
         entry = self._entry(param_value, param_grad)
-        if self._setting_of(entry, "momentum").is_zero:
-            self._buffers.values(entry, param_name, ())
+        if not (buffers := self._buffers_of(entry, param_name)):
             self._run(_rules.descent, (), entry, param_grad, ())
             return
         nesterov = bool(self.nesterov) if entry.nesterov is None else entry.nesterov
         flags = not self._setting_of(entry, "dampening").is_zero, nesterov
-        buffers = self._buffers.values(entry, param_name, self._buffer_kinds)
         self._run(_rules.momentum, flags, entry, param_grad, buffers, "momentum", "dampening")
+
+    def _buffers_of(self, entry: Entry, name: str | None) -> list[Value]:
+        has_none = self._setting_of(entry, "momentum").is_zero
+        return self._buffers.values(entry, name, () if has_none else self._buffer_kinds)
 
 
 def _check_nesterov(nesterov: bool, momentum: Any, dampening: Any) -> None:
@@ -120,7 +123,7 @@ class RMSProp(Optimizer):
 
     def apply(self, param_name: str | None, param_value: Tensor, param_grad: Tensor) -> None:
         entry = self._entry(param_value, param_grad)
-        buffers = self._buffers.values(entry, param_name, self._buffer_kinds)
+        buffers = self._buffers_of(entry, param_name)
         self._run(_rules.rmsprop, (), entry, param_grad, buffers, "rho", "epsilon")
 
 
@@ -148,7 +151,7 @@ class AdaGrad(Optimizer):
 
     def apply(self, param_name: str | None, param_value: Tensor, param_grad: Tensor) -> None:
         entry = self._entry(param_value, param_grad)
-        buffers = self._buffers.values(entry, param_name, self._buffer_kinds)
+        buffers = self._buffers_of(entry, param_name)
         self._run(_rules.adagrad, (), entry, param_grad, buffers, "epsilon")
 
 
@@ -186,14 +189,16 @@ class Adam(Optimizer):
 
     def apply(self, param_name: str | None, param_value: Tensor, param_grad: Tensor) -> None:
         entry = self._entry(param_value, param_grad)
-        name, counts = self._buffers.name(entry, param_name), self._buffers.by_name(STEPS)
+        buffers, names = self._buffers_of(entry, param_name), ("beta_1", "beta_2", "epsilon")
+        self._run(_rules.counting_adam, (self._decoupled,), entry, param_grad, buffers, *names)
+
+    def _buffers_of(self, entry: Entry, name: str | None) -> list[Value]:
+        name, counts = self._buffers.name(entry, name), self._buffers.by_name(STEPS)
         if name not in self.m:
             counts.pop(name, None)
         elif name not in counts:  # averages that came without a count are as old as the optimizer
             counts[name] = self._counter
-        buffers = self._buffers.values(entry, name, self._buffer_kinds)
-        names = "beta_1", "beta_2", "epsilon"
-        self._run(_rules.counting_adam, (self._decoupled,), entry, param_grad, buffers, *names)
+        return super()._buffers_of(entry, name)
 
 
 class AdamW(Adam):

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable
 from numbers import Real
 from operator import add, mul, sub, truediv
-from typing import Any
 
 from singa._core.dtypes import FLOAT32, FLOAT64
 from singa._ops import Value, fused, minimum
@@ -59,9 +58,6 @@ class DecayScheduler:
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
         return f"{type(self).__name__}({settings})"
-
-    def _graph_settings(self) -> dict[str, Any]:
-        return vars(self)
 
 
 class Constant(DecayScheduler):

@@ -11,11 +11,10 @@ import numpy as np
 
 from singa._core.dtypes import DType
 from singa._core.errors import ShapeError
-from singa._ops import Spec, Value, scalar
+from singa._ops import Spec, Value
 from singa._runtime.block import device_of
-from singa._runtime.recording import current
+from singa._runtime.transaction import Undoable
 from singa._tape import mode
-from singa._tape.keys import depend_on
 from singa.opt._schedules import Constant, DecayScheduler
 from singa.tensor import Tensor
 
@@ -40,14 +39,18 @@ def is_zero(scheduler: DecayScheduler) -> bool:
 
 
 class Setting:
-    """Graphs read `tensor`, so they need not know the number in it, only whether it is zero."""
+    """Programs read `tensor`, so they need not know the number in it, only whether it is zero."""
 
     def __init__(self, scheduler: DecayScheduler, step: Tensor, dtype: DType) -> None:
         self._step = step
         self.tensor = Tensor._wrap(device_of(step._value).empty(Spec((1,), dtype)))
         self.tensor.requires_grad = False
-        self.seen_by_step = False  # whether recorded Python code has read or replaced it
+        self._written: Undoable[float | None] = Undoable(None)
         self.follow(scheduler)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        written = state["_written"]  # a plain number in the pickles of release 0.2
+        vars(self).update(state, _written=Undoable(getattr(written, "value", written)))
 
     @property
     def value(self) -> Value:
@@ -62,7 +65,7 @@ class Setting:
         if type(scheduler) is not Constant:
             self._evaluate(scheduler)
         self.scheduler = scheduler
-        self._written: float | None = None
+        self._written.set(None)
         self.catch_up()
 
     def advance(self) -> None:
@@ -74,15 +77,12 @@ class Setting:
 
     def catch_up(self) -> None:
         """Write a constant to the device if it has changed."""
-        if type(self.scheduler) is not Constant or self.scheduler.init_value == self._written:
+        if type(self.scheduler) is not Constant or self.scheduler.init_value == self._written.value:
             return
         number = self.scheduler.init_value
         target = self.tensor._value
-        if current.recording is None or current.paused:
-            device_of(target).write(target, np.full(1, number, target.dtype))
-            self._written = number
-        else:  # not counted as written, because the recording may never run
-            device_of(target).assign(target, scalar(number, target.dtype))
+        device_of(target).write(target, np.full(1, number, target.dtype))
+        self._written.set(number)
 
     def _evaluate(self, scheduler: DecayScheduler) -> None:
         with mode.untaped():
@@ -98,11 +98,6 @@ class Setting:
             device_of(target).assign(target, value)
         else:
             device_of(target).write(target, device_of(value).read(value))
-
-    def _graph_settings(self) -> list[Any]:
-        self.catch_up()  # a replay runs none of the methods above
-        hidden = type(self.scheduler) is Constant and not self.seen_by_step
-        return [self.tensor, self.is_zero if hidden else self.scheduler]
 
 
 class Scheduled:
@@ -123,13 +118,13 @@ class Scheduled:
     def __get__(self, optimizer: Optimizer | None, _owner: type) -> Any:
         if optimizer is None:
             return self
-        setting = self._reach(optimizer)
+        setting = optimizer._settings.get(self._name)
         return setting and setting.scheduler
 
     def __set__(self, optimizer: Optimizer, given: DecayScheduler | float | None) -> None:
         if given is None and self._optional:
             optimizer._settings.pop(self._name, None)
-        elif setting := self._reach(optimizer):
+        elif setting := optimizer._settings.get(self._name):
             setting.follow(self.scheduler(optimizer, given))
         else:
             optimizer._settings[self._name] = optimizer._setting(self.scheduler(optimizer, given))
@@ -145,14 +140,6 @@ class Scheduled:
         if not self._limits.allows(float(number)):
             raise ValueError(f"{needs} {self._limits.words}, but got {number}.")
         return given if isinstance(given, Constant) else Constant(float(number))
-
-    def _reach(self, optimizer: Optimizer) -> Setting | None:
-        setting = optimizer._settings.get(self._name)
-        if current.recording is not None:
-            depend_on(optimizer)
-            if setting:
-                setting.seen_by_step = True
-        return setting
 
 
 class Present:
@@ -170,7 +157,6 @@ class Present:
     def __get__(self, optimizer: Optimizer | None, _owner: type) -> Any:
         if optimizer is None:
             return self
-        depend_on(optimizer)
         setting = optimizer._settings[self._setting]
         setting.catch_up()
         return setting.tensor

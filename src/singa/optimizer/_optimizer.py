@@ -106,9 +106,6 @@ class Optimizer:
             )
         return self.apply_with_lr(epoch, self.lr, grad, value, name, step)
 
-    def _graph_settings(self) -> dict[str, Any]:
-        return vars(self)
-
 
 class Step(NamedTuple):
     """One use of a rule, whose numbers are the rate, the weight decay and then `settings`."""

@@ -17,9 +17,6 @@ class _Adjustment:
             f"{type(self).__name__} needs a method `apply(epoch, value, grad, step=-1)`."
         )
 
-    def _graph_settings(self) -> dict[str, Any]:
-        return vars(self)
-
 
 class Regularizer(_Adjustment):
     """Adds the gradient of a penalty. A subclass defines `apply`."""

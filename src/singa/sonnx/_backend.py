@@ -1,6 +1,7 @@
 """ONNX's backend interface, and imported graphs as models."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,12 @@ from singa._core.dtypes import FLOAT32, FLOATS, Array, extremes
 from singa._core.errors import DeviceError, DTypeError, ShapeError
 from singa._ops import CheckIndices, Value
 from singa._runtime import Device
-from singa._tape import mode
+from singa._tape import calls, mode
 from singa._tape.replay import Replayer
 from singa.autograd._operator import call
 from singa.device import get_default_device, get_device
 from singa.model import Model
-from singa.sonnx._graph import Graph, Weights
+from singa.sonnx._graph import Graph
 from singa.sonnx._host import HOST
 from singa.sonnx._learning import Patterns
 from singa.sonnx._operators import Entry
@@ -37,9 +38,6 @@ class SingaRep(base.BackendRep):
         self._replayer = Replayer()
         self.is_graph = False
         self.layers: list[tuple[Node, Entry]] = [(s.node, s.entry) for s in self._graph.steps]
-
-    def _graph_settings(self) -> list[Weights]:
-        return [self._graph.weights]
 
     def run(  # type: ignore[override]
         self,
@@ -89,30 +87,24 @@ class SingaRep(base.BackendRep):
 
     def _on_arrays(self, inputs: Sequence[Any], outputs: tuple[str, ...]) -> list[Array]:
         graph, device = self._graph, self._device
-        given: dict[str, Array | Tensor] = {}
-        for declared, item in zip(graph.inputs, inputs, strict=True):
-            array = _as_declared(declared, item)
-            is_setting = declared.name in graph.settings
-            given[declared.name] = array if is_setting else Tensor._wrap(device.upload(array))
-        with mode.overriding(training=False), mode.untaped():
-            if graph.is_static:
-                results = self._replayer(device, self, self._infer, given, outputs)
-            else:
-                results = self._infer(given, outputs)
-        arrays = (device.read(y._value) for y in results)
+        pairs = zip(graph.inputs, inputs, strict=True)
+        given = {declared.name: _as_declared(declared, item) for declared, item in pairs}
+        settings = {name: given.pop(name) for name in sorted(graph.settings)}
+        uploads = [Tensor._wrap(device.upload(array)) for array in given.values()]
+        weights = graph.plan(outputs)[1]
+        compute = _Pass(graph, device, (*given, *weights), outputs, settings)
+
+        def infer(uploads: list[Tensor]) -> Sequence[Value]:
+            values = [x._value for x in (*uploads, *weights.values())]
+            return calls.run(compute, values, taping=False)[0]
+
+        with mode.overriding(training=False):
+            results = self._replayer(device, infer, uploads) if graph.is_static else infer(uploads)
+        arrays = (device.read(y) for y in results)
         return [
             array.astype(BOOL) if graph.dtypes.get(name) == BOOL else array
             for name, array in zip(outputs, arrays, strict=True)
         ]
-
-    def _infer(self, given: Mapping[str, Array | Tensor], outputs: tuple[str, ...]) -> list[Tensor]:
-        steps, weights = self._graph.plan(outputs)
-        values = {
-            name: x._value if isinstance(x, Tensor) else HOST.constant(x)
-            for name, x in {**weights, **given}.items()
-        }
-        results = self._graph.evaluate(steps, values, outputs, self._device, training=False)
-        return [Tensor._wrap(y) for y in results]
 
     def _on_tape(self, inputs: Sequence[Any], outputs: tuple[str, ...]) -> list[Tensor]:
         """The whole graph is one node on the tape."""
@@ -126,18 +118,46 @@ class SingaRep(base.BackendRep):
             held = (x for x in vars(graph.weights).values() if isinstance(x, Tensor))
             graph.weights.device_check(inputs[0], *held)
             self._device = inputs[0].device
-        steps, weights = graph.plan(outputs)
-
-        def compute(*xs: Value) -> list[Value]:
-            given = {x.name: _fitted(x, value) for x, value in zip(graph.inputs, xs, strict=False)}
-            given |= zip(weights, xs[len(inputs) :], strict=True)
-            ys = graph.evaluate(steps, given, outputs, self._device, training=mode.training)
-            return [
-                ranked(y.cast(FLOAT32) if graph.dtypes.get(name) == BOOL else y)
-                for name, y in zip(outputs, ys, strict=True)
-            ]
-
+        weights = graph.plan(outputs)[1]
+        names = (*(declared.name for declared in graph.inputs), *weights)
+        compute = _PassOfTensors(graph, self._device, names, outputs, {})
         return call("ONNX", compute, *inputs, *weights.values())
+
+
+@dataclass(frozen=True, eq=False)
+class _Pass(calls.Described):
+    """The graph as a function of the values called `names`. Python needs the `settings`."""
+
+    graph: Graph
+    device: Device
+    names: tuple[str, ...]
+    outputs: tuple[str, ...]
+    settings: Mapping[str, Array]
+
+    def __call__(self, *xs: Value) -> list[Value]:
+        given = dict(zip(self.names, xs, strict=True))
+        given |= {name: HOST.constant(array) for name, array in self.settings.items()}
+        steps = self.graph.plan(self.outputs)[0]
+        return self.graph.evaluate(steps, given, self.outputs, self.device, training=mode.training)
+
+    def _settings(self) -> Any:
+        return (
+            self.graph.identity,
+            self.outputs,
+            [(x.shape, x.tobytes()) for x in self.settings.values()],
+        )
+
+
+class _PassOfTensors(_Pass):
+    """Tensors have no rank 0 and no booleans."""
+
+    def __call__(self, *xs: Value) -> list[Value]:
+        inputs, dtypes = self.graph.inputs, self.graph.dtypes
+        ys = super().__call__(*map(_fitted, inputs, xs), *xs[len(inputs) :])
+        return [
+            ranked(y.cast(FLOAT32) if dtypes.get(name) == BOOL else y)
+            for name, y in zip(self.outputs, ys, strict=True)
+        ]
 
 
 def _check_shape(declared: Input, shape: tuple[int, ...]) -> None:

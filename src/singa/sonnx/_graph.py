@@ -1,12 +1,13 @@
 """An imported graph: which values live where, and running its steps.
 
 What a node needs in Python, such as the target of a Reshape, is computed on the host if it follows
-from shapes and constants. A recorded step then has it as a setting, and stays one graph.
+from shapes and constants. A traced step then has it as a setting, and stays one program.
 """
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
+from uuid import uuid4
 
 from singa._core.dtypes import FLOATS, Array
 from singa._core.errors import DTypeError, ShapeError
@@ -22,7 +23,7 @@ from singa.sonnx._types import stored
 from singa.tensor import Tensor
 
 _QUANTIZERS = "QuantizeLinear", "DequantizeLinear"
-_LARGEST_SETTING = 1024  # elements in a constant that each recorded graph may hold a copy of
+_LARGEST_SETTING = 1024  # elements in a constant that each program may hold a copy of
 
 
 class Weights(Layer):
@@ -53,6 +54,8 @@ class Graph:
         self.settings = wanted & {x.name for x in self.inputs}  # inputs that Python needs
         self._folded = self._foldable(wanted, {*arrays, *self.settings})
         self.is_static = wanted <= self._folded  # False if a shape depends on computed data
+        self.identity = uuid4().bytes  # what graph mode knows this function by
+        self._plans: dict[tuple[str, ...], tuple[list[Step], list[str]]] = {}
         self.weights = Weights()
         self._attributes: dict[str, str] = {}
         self._constants: dict[str, Value] = {}
@@ -134,15 +137,15 @@ class Graph:
 
     def plan(self, outputs: Sequence[str]) -> tuple[list[Step], dict[str, Tensor]]:
         """The steps that `outputs` need, and the weights."""
-        needed, steps = set(outputs), []
-        for step in reversed(self._computing):
-            if not needed.isdisjoint(step.node.outputs):
-                needed.update(filter(None, step.node.inputs))
-                steps.append(step)
-        held = vars(self.weights)
-        return steps[::-1], {
-            name: held[key] for name, key in self._attributes.items() if name in needed
-        }
+        if (key := tuple(outputs)) not in self._plans:
+            needed, steps = set(outputs), []
+            for step in reversed(self._computing):
+                if not needed.isdisjoint(step.node.outputs):
+                    needed.update(filter(None, step.node.inputs))
+                    steps.append(step)
+            self._plans[key] = steps[::-1], [name for name in self._attributes if name in needed]
+        (steps, names), held = self._plans[key], vars(self.weights)
+        return steps, {name: held[self._attributes[name]] for name in names}
 
     def evaluate(
         self,

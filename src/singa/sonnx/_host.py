@@ -1,4 +1,4 @@
-"""Shape arithmetic, done in Python so that no recorded step has to wait for a device."""
+"""Shape arithmetic, done in Python so that no traced step has to wait for a device."""
 
 import numpy as np
 

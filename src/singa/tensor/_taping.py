@@ -2,17 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from singa._core.errors import ShapeError
-from singa._ops import Buffer, Value
-from singa._runtime.block import device_of
+from singa._ops import Value
+from singa._runtime.block import block_of, device_of
 from singa._tape import Node, Variable, apply, mode
-from singa._tape.node import V, serials
+from singa._tape import node as tape
+from singa._tape.node import V, attach, serials, spend, untaped_creator
 from singa.tensor._shapes import conformed
-
-# When a result on the tape last had its memory overwritten, in the serial numbers of nodes.
-_rewrites: WeakKeyDictionary[Buffer, int] = WeakKeyDictionary()
 
 
 def value_of(name: str, t: Any) -> Value:
@@ -39,10 +36,7 @@ def is_taped(target: Variable, *inputs: Variable) -> bool:
 
     A write to a parameter is an update, and leaves it a leaf.
     """
-    taping = mode.differentiating and not mode.local.between_gradients
-    if target.stores_grad:
-        return False
-    return (taping and any(x._trains for x in inputs)) or mode.local.exporting
+    return not target.stores_grad and tape.is_taped(inputs)
 
 
 def successor(
@@ -67,24 +61,19 @@ def rewritten(
     `inputs` are the tensors that it was computed from, which may include `target`.
     """
     if creator is not None:
-        _rewrites[target._value.buffer] = creator.serial
+        block_of(target._value).rewritten = creator.serial
         target.requires_grad = True
     elif target.creator is not None and target.creator.trains:
-        _rewrites[target._value.buffer] = next(serials)
-    target._untaped = creator is None and (
-        target.creator is not None or any(x is not target or x._untaped for x in inputs)
-    )
-    target.creator, target._output = creator, 0
-
-
-def check_current(x: Variable) -> None:
-    """Refuse a result whose `creator` no longer explains its elements."""
-    if _rewrites and x.creator and 0 <= x.creator.serial < _rewrites.get(x._value.buffer, 0):
-        raise RuntimeError(
-            f"This result of {x.creator.name} was overwritten through another view of its memory, "
-            "so its gradient would be wrong. Write `y = y + z` for `y += z`, or make the view "
-            "after the write."
+        block_of(target._value).rewritten = next(serials)
+    if target.stores_grad:
+        spend(inputs)
+    elif inputs and creator is None:
+        creator = untaped_creator(inputs)
+    if inputs or target._untaped or target.creator is not None:
+        target._untaped = creator is None and (
+            target.creator is not None or any(x is not target or x._untaped for x in inputs)
         )
+        attach(target, creator)
 
 
 def overwrite(name: str, target: V, function: Callable[..., Value], *inputs: V) -> V:

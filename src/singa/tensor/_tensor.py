@@ -13,7 +13,7 @@ from singa._core.layout import Order, Shape
 from singa._ops import Copy, Spec, Value, full, scalar
 from singa._runtime import Device
 from singa._runtime.block import block_of, device_of
-from singa._tape import Node
+from singa._tape.node import Node, attach, spend
 from singa.tensor import _fills, _norms, _transfer
 from singa.tensor._binary import combined, spread
 from singa.tensor._dtypes import CODES, AnyDType, as_dtype, float32
@@ -23,7 +23,6 @@ from singa.tensor._protocols import Protocols
 from singa.tensor._raw import RawTensor
 from singa.tensor._shapes import Integers, as_axes, as_axis, as_shape, count, inferred, ranked
 from singa.tensor._taping import (
-    check_current,
     compute,
     is_taped,
     overwrite,
@@ -74,13 +73,6 @@ class Tensor(Operators, Protocols):
         self.stores_grad = stores_grad
         self.creator = creator
         self.name = name
-
-    @property
-    def _trains(self) -> bool:
-        trains = super()._trains
-        if trains:
-            check_current(self)
-        return trains
 
     # What it is
 
@@ -236,7 +228,7 @@ class Tensor(Operators, Protocols):
         kind = as_dtype("to_type", dtype)
         if kind != self._value.dtype:
             self._value, creator = successor("to_type", self, lambda x: x.cast(kind), self)
-            self.creator, self._output = creator, 0
+            attach(self, creator)
         return self
 
     def to_device(self, device: Device) -> None:
@@ -300,6 +292,7 @@ class Tensor(Operators, Protocols):
         source = value_of(name, t)
         _transfer.check_count(name, self._value, source.size, offset)
         _transfer.copy_elements(self._value, source, offset)
+        spend([t] if self.stores_grad else [])
         rewritten(self)
 
     def __setitem__(self, key: Any, data: Tensor | ArrayLike) -> None:

@@ -6,15 +6,15 @@ import warnings
 from functools import partial
 from itertools import product
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from singa._runtime.stretch import Stretch
 from singa import autograd, data, device, dist, layer, model, opt, tensor
-from singa._core.errors import GraphWarning
 
-warnings.simplefilter("error", GraphWarning)
 DEV, FOLDER = device.get_device(sys.argv[1]), Path(sys.argv[2])
 RANK, SIZE = dist.rank(), dist.world_size()
 upload = partial(tensor.from_numpy, dev=DEV)
@@ -115,38 +115,20 @@ def batch_norm_matches_float64():
 
 
 def graphs_hold_the_collectives():
-    calls = []
-
-    def update(optimizer, loss):
-        calls.append(None)
-        in_buckets(optimizer, loss)
-
-    net = Net(opt.DistOpt(), Hidden(update))
+    net = Net(opt.DistOpt(), in_buckets)
     batch = [upload(part) for part in pictures(3, RANK)]
     net.compile(batch[:1], True, True)
     for _ in range(3):
         net(*batch)
-    recorded, sent = len(calls), net.optimizer.communicator.bytes_sent
-    net(*batch)
-    assert len(calls) == recorded
+    sent = net.optimizer.communicator.bytes_sent
+    with mock.patch.object(Stretch, "run", autospec=True, side_effect=Stretch.run) as runs:
+        net(*batch)
+    assert runs.call_count == 1
     weights = sum(x.size() for x in net.get_params().values())
     assert net.optimizer.communicator.bytes_sent - sent == 4 * (weights + 1)
 
 
-class Hidden:
-    """A function whose variables a graph's key does not see."""
-
-    def __init__(self, function):
-        self.function = function
-
-    def __call__(self, *arguments):
-        return self.function(*arguments)
-
-    def _graph_settings(self):
-        return []
-
-
-def a_step_that_cannot_be_a_graph():
+def a_step_that_reads_on_one_rank():
     """Rank 1 alone reads a value, while a sum is under way."""
 
     def by_hand(optimizer, loss):
@@ -160,10 +142,7 @@ def a_step_that_cannot_be_a_graph():
             optimizer.update(parameter, gradient)
         optimizer.step()
 
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        got = trained(Net(opt.DistOpt(), by_hand), True, seed=RANK)
-    assert len(caught) == (RANK == 1), [str(warning.message) for warning in caught]
+    got = trained(Net(opt.DistOpt(), by_hand), True, seed=RANK)
     assert_close(got, trained(Net(opt.SGD()), False))
 
 

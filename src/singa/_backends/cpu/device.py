@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
+from operator import attrgetter
 from time import perf_counter
 from typing import Self, cast
 
@@ -25,10 +26,12 @@ from singa._runtime import Block, Device
 from singa._runtime.block import block_of
 from singa._runtime.device import CPP
 from singa._runtime.program import Runner
-from singa._runtime.recording import current
+from singa._runtime.transaction import current
 
 ALIGNMENT = 64  # a cache line, and the widest vector
 WIDE, HUGE = 1 << 8, 1 << 20  # elements in a row, and in all; see `_repays_a_loop`
+
+_address = attrgetter("memory.address")
 
 
 @dataclass(slots=True, eq=False)
@@ -81,8 +84,10 @@ class CppCPU(Device):
         memory_of = self.memory_of
 
         def run(blocks: Sequence[Block]) -> None:
-            # A block with no memory goes on to `memory_of`, for the error.
-            addresses = [(blocks[i].memory or memory_of(blocks[i])).address for i in table.used]
+            try:
+                addresses = list(map(_address, map(blocks.__getitem__, table.used)))
+            except AttributeError:  # a block has no memory, and `memory_of` says why
+                addresses = [memory_of(blocks[i]).address for i in table.used]
             table.run(addresses, self.backend.threads)
 
         return run

@@ -42,7 +42,7 @@ def normalize_batch(layer: Message, x: Value, *stored: Value) -> Value:
     )
     if training:
         update = fused(_accumulate, p.moving_average_fraction)
-        device_of(x).update(update, (*sums, mean, variance), sums, preserve=True)
+        device_of(x).update(update, (*sums, mean, variance), sums)
     return y
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from singa._ops import Spec, Value, full
-from singa._tape.node import Function
-from singa._tape.trace import Trace
+from singa._tape import calls
+from singa._tape.segment import Function, Segment
 from singa.autograd._operator import seed
 from singa.tensor import Tensor
 
@@ -13,7 +13,7 @@ from singa.tensor import Tensor
 class Latest:
     """The latest training call of a function of values. A copy of it is blank."""
 
-    _trace: Trace | None = None
+    _segment: Segment | None = None
     _inputs: list[Spec]
     _outputs: list[Spec]
 
@@ -21,18 +21,15 @@ class Latest:
         return Latest, ()
 
     def call(self, function: Function, inputs: Sequence[Value], training: bool) -> list[Value]:
-        trace = Trace()
-        returned = function(*(map(trace.watch, inputs) if training else inputs))
-        outputs = [returned] if isinstance(returned, Value) else returned
+        outputs, segment = calls.run(function, inputs, training)
         if training:
-            trace.outputs = [y.slot for y in outputs]
-            self._trace, self._owner = trace, inputs[0].owner
+            self._segment, self._owner = segment, inputs[0].owner
             self._inputs, self._outputs = [x.spec for x in inputs], [y.spec for y in outputs]
-        return [y.detached() for y in outputs]
+        return list(outputs)
 
     def pull(self, who: str, dys: Sequence[Tensor]) -> list[Value]:
         """Each input's gradient, in memory of its own. An empty tensor stands for zeros."""
-        if self._trace is None:
+        if self._segment is None:
             raise RuntimeError(
                 f"{who} has no training forward to differentiate. Call `forward(True, x)` first."
             )
@@ -43,7 +40,9 @@ class Latest:
             )
         pairs = zip(dys, self._outputs, strict=True)
         arriving = [None if dy.is_empty() else seed(who, dy, self._owner, y) for dy, y in pairs]
-        dxs = self._trace.pull(arriving, [True] * len(self._inputs))
+        dxs = self._segment.pull(
+            {i: dy for i, dy in enumerate(arriving) if dy}, [True] * len(self._inputs)
+        )
         taken, gradients = {dy.buffer for dy in arriving if dy}, []
         for dx, spec in zip(dxs, self._inputs, strict=True):
             dx = dx or full(self._owner, spec, 0)

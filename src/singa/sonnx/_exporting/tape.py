@@ -68,7 +68,8 @@ class Transcript:
         return self._values[key]
 
     def _rerun(self, original: Node) -> Sequence[Value]:
-        xs = [self._value(source) for source in original.sources]
+        count = len(original.sources) - len(getattr(original, "carried", ()))
+        xs = [self._value(source) for source in original.sources[:count]]
         node: Any = copy(original)
         for name, x in _tensors(original):
             setattr(
