@@ -6,9 +6,10 @@
 import os
 from contextlib import suppress
 
-from singa import device
+from singa import device, tensor
+from singa.tensor._raw import RawTensor
 
-__all__ = ["USE_CUDA", "USE_OPENCL", "NcclIdHolder"]
+__all__ = ["USE_CUDA", "USE_OPENCL", "Axpy", "NcclIdHolder", "Square", "SumAll"]
 
 USE_CUDA: bool
 USE_OPENCL: bool
@@ -26,6 +27,31 @@ class NcclIdHolder:
         self._name = None  # NCCL's; where that is missing, `DistOpt` says what to do
         with suppress(ImportError):
             self._name = library().get_unique_id()
+
+
+def Axpy(alpha: float | RawTensor, x: RawTensor, y: RawTensor) -> None:
+    """`y += alpha * x`, on raw tensors. `alpha` is a number, or a raw tensor of one element."""
+    source, target = _wrapped("Axpy", x), _wrapped("Axpy", y)
+    if isinstance(alpha, RawTensor):
+        target += _wrapped("Axpy", alpha).reshape((1,)) * source
+    else:
+        tensor.axpy(alpha, source, target)
+
+
+def Square(x: RawTensor) -> RawTensor:
+    """`x * x`."""
+    return tensor.square(_wrapped("Square", x)).data
+
+
+def SumAll(x: RawTensor) -> RawTensor:
+    """The sum of all elements, of shape (1,)."""
+    return tensor.sum(_wrapped("SumAll", x)).reshape((1,)).data
+
+
+def _wrapped(who: str, x: RawTensor) -> tensor.Tensor:
+    if not isinstance(x, RawTensor):
+        raise TypeError(f"{who} needs raw tensors, but got {type(x).__name__}. Pass `t.data`.")
+    return tensor.from_raw_tensor(x)
 
 
 def __getattr__(name: str) -> bool:

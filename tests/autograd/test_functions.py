@@ -188,7 +188,7 @@ CASES = [
     case("split", lambda x: np.split(x, 3), CUBE, axis=0, parts=None, num_output=3),
     case("slice", lambda x: x[1:, :-2], CUBE, starts=[1, 0], ends=[2**63 - 1, -2]),
     case("slice", lambda x: x[:, 17:2:-3], X, starts=[17], ends=[2], axes=[-1], steps=[-3]),
-    case("tile", lambda x: np.tile(x, 2), X, repeats=2),
+    case("tile", lambda x: np.tile(x, (2, 1)), X, repeats=2),
     case("tile", lambda x: np.tile(x, (2, 1, 3)), some(5, 3), repeats=[2, 1, 3]),
     case("expand", lambda x: x * np.ones((2, 1, 3)), some(5, 1), shape=(2, 1, 3)),
     case("upsample", lambda x: np.kron(x, np.ones((2, 3))), X, mode="nearest", scales=[2.0, 3.0]),
@@ -215,7 +215,7 @@ CASES = [
         pads=[-1, 0, 2, 0],
         constant=1.5,
     ),
-    case("gather", lambda x: x[:, [[0, 4], [4, 2]]], CUBE, axis=1, indices=[[0, -1], [9, -13]]),
+    case("gather", lambda x: x[:, [[0, 4], [4, 2]]], CUBE, axis=1, indices=[[0, -1], [4, -3]]),
     case("gather", lambda x: x[..., 3], CUBE, axis=-1, indices=np.array(3)),
     case("embedding", lambda x, w: w[np.rint(x).astype(int)], ROWS, X),
     case(

@@ -119,8 +119,8 @@ def test_a_vector_of_logits_with_one_label_is_one_row(dev, use_graph):
     x = np.array([1.0, -2.0, 0.5])
     p = np.exp(x) / np.exp(x).sum()
     loss, dx = loss_and_gradient(dev, use_graph, autograd.softmax_cross_entropy, x, [2])
-    assert_allclose(np.asarray(loss), [-np.log(p[2]) / 3], 1e-5)
-    assert_allclose(np.asarray(dx), (p - [0, 0, 1]) / 3, 1e-5)
+    assert_allclose(np.asarray(loss), [-np.log(p[2])], 1e-5)
+    assert_allclose(np.asarray(dx), p - [0, 0, 1], 1e-5)
 
 
 def test_a_vector_of_logits_with_a_label_each_is_refused(dev):

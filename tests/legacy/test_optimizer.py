@@ -138,3 +138,8 @@ def twice(rule):
 def test_mistakes_are_named(mistake, error, message):
     with pytest.raises(error, match=message):
         mistake()
+
+
+def test_a_rate_generator_that_would_never_be_called_is_refused():
+    with pytest.raises(ValueError, match="never calls `lr_gen`"):
+        optimizer.AdaGrad(lr_gen=lambda step: 0.1)

@@ -221,3 +221,26 @@ def test_initial_weights(dev):
             assert p.shape == {"Wx": (40, 50), "Wh": (50, 50)}.get(name[:2], (50,))
             spread = np.sqrt(np.mean(np.asarray(p) ** 2))
             assert spread == pytest.approx(deviation * name.startswith("W"), rel=0.1)
+
+
+@pytest.mark.parametrize("batch_first", [True, False])
+def test_the_last_step_is_each_sequences_own(dev, batch_first):
+    autograd.training, lengths = True, [5, 2, 0]
+    x = np.random.default_rng(0).normal(size=(3, 5, 2))
+    rnn = layer.CudnnRNN(4, batch_first=batch_first, bidirectional=True, use_mask=True)
+    inputs = tensor.from_numpy(x if batch_first else x.swapaxes(0, 1), dev)
+    given = tensor.from_numpy(np.array(lengths), dev)
+    steps = rnn(inputs, seq_lengths=given)
+    steps = steps if batch_first else steps.transpose((1, 0, 2))
+    expected = autograd.cat([steps[n, max(length - 1, 0)] for n, length in enumerate(lengths)])
+    rnn.return_sequences = False
+    last = rnn(inputs, seq_lengths=given)
+    np.testing.assert_array_equal(last, expected.reshape((3, 8)))
+    slopes = [autograd.gradients(tensor.sum(y * y))[id(rnn.W)] for y in (last, expected)]
+    np.testing.assert_allclose(*slopes, atol=1e-6)
+
+
+def test_an_activation_that_would_do_nothing_is_refused():
+    assert layer.CudnnRNN(2, "relu", rnn_mode="relu").activation == "relu"
+    with pytest.raises(ValueError, match='pass `rnn_mode="relu"`'):
+        layer.CudnnRNN(2, "relu", rnn_mode="vanilla")

@@ -86,15 +86,18 @@ class Moments(Composite):
     axes: Axes
 
     def expand(self, x: Value) -> Values:
-        mean = x.mean(self.axes)
-        return mean, ((x - mean) * (x - mean)).mean(self.axes)
+        return self._about(x, x.mean(self.axes))
 
     def in_one_pass(self, x: Value) -> Values:
-        """For float32, where float64 is cheap: that has the digits to spare for the difference."""
-        wide = x.cast(FLOAT64)
-        mean = wide.mean(self.axes)
-        variance = ((wide * wide).mean(self.axes) - mean * mean).map("relu")
-        return mean.cast(x.dtype), variance.cast(x.dtype)
+        """For float32, where float64 is cheap: in that, any one element is near enough the mean."""
+        first = x[tuple(slice(1 if axis in self.axes else None) for axis in range(x.ndim))]
+        return tuple(y.cast(x.dtype) for y in self._about(x.cast(FLOAT64), first.cast(FLOAT64)))
+
+    def _about(self, x: Value, guess: Value) -> Values:
+        """Sums of the distances from a guess of the mean, so that a large mean cancels no digit."""
+        distances = x - guess
+        error = distances.mean(self.axes)
+        return guess + error, ((distances * distances).mean(self.axes) - error * error).map("relu")
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,6 @@
 """Sliding windows over (N, C, H, W) images, which convolution and pooling share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -58,7 +58,7 @@ class Window:
         return padded.strided(shape, (n, c, h * sh, w * sw, h * dh, w * dw))
 
     def padded(self, x: Array, number: float = 0) -> Array:
-        return np.pad(x, ((0, 0), (0, 0), *self.padding), constant_values=number)
+        return _padded(x, self.padding, number)
 
     def taps(self, padded: Array) -> Iterator[tuple[int, int, Array]]:
         """For each place (i, j) in the window, the view of `padded` that it sweeps over."""
@@ -91,8 +91,7 @@ class Fold(Op):
         for place, (i, j, swept) in enumerate(self.window.taps(total)):
             part = windows[..., i, j]
             swept += np.where(chosen[0] == place, part, 0) if chosen else part
-        (top, _), (left, _) = self.window.padding
-        return total[:, :, top : top + self.image[0], left : left + self.image[1]]
+        return _padded(total, [(-before, -after) for before, after in self.window.padding], 0)
 
     def gradient(self, call: Call, dy: Value) -> Gradients:
         windows, size = _Unfold(self.window)(dy), self.window.size
@@ -115,3 +114,14 @@ class _Unfold(Op):
     def gradient(self, call: Call, dy: Value) -> Gradients:
         shape = call.inputs[0].shape
         return (Fold(self.window, (shape[2], shape[3]))(dy),)
+
+
+def _padded(x: Array, widths: Sequence[Pair], number: float) -> Array:
+    """A negative width crops."""
+    grown = [(max(before, 0), max(after, 0)) for before, after in widths]
+    x = np.pad(x, ((0, 0), (0, 0), *grown), constant_values=number)
+    rows, columns = (
+        slice(max(-before, 0), n + min(after, 0))
+        for n, (before, after) in zip(x.shape[2:], widths, strict=True)
+    )
+    return x[:, :, rows, columns]

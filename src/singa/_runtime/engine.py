@@ -250,7 +250,7 @@ class Engine(ABC):
                 self._random = self.upload(seed), self.upload(np.zeros(1, INT64))
         return self._random
 
-    def uniform(self, shape: Shape, order: Order | None = None) -> Value:
+    def uniform(self, shape: Shape, order: Order | None = None, key: int = 0) -> Value:
         """Fresh float32 numbers in [0, 1), which fill memory in the same sequence in any order."""
         seed, draws = self.random_state
         if current.paused and current.transaction is not None:  # in turn, and for good
@@ -258,6 +258,8 @@ class Engine(ABC):
                 current.trace.run()
             current.transaction.protect(block_of(draws))
         with self.lock, untraced() if current.paused else nullcontext():
+            if key:  # in place of the device's seed
+                seed = self.constant(np.array([(key + 2**63) % 2**64 - 2**63], INT64))
             numbers = Uniform(ceil_div(prod(shape), 4))(seed, draws)
             self.assign(draws, draws + 1)
         return numbers.strided(shape, dense_strides(shape, order))

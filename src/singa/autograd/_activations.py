@@ -137,7 +137,8 @@ class Dropout(Builtin):
         if not mode.training or not self.ratio:
             return x
         x = floating(x)
-        return x * fused(dropout_mask, self.ratio, x.dtype)(device_of(x).uniform(x.shape, x.order))
+        draws = device_of(x).uniform(x.shape, x.order, int(self.seed))
+        return x * fused(dropout_mask, self.ratio, x.dtype)(draws)
 
 
 def dropout_mask(ratio: float, dtype: DType, uniform: Value) -> Values:
@@ -147,6 +148,6 @@ def dropout_mask(ratio: float, dtype: DType, uniform: Value) -> Values:
 def dropout(x: Tensor, seed: float = 0, ratio: float = 0.5) -> Tensor:
     """While training, zero a fresh random share `ratio` of `x` and divide the rest by `1 - ratio`.
 
-    A float given second is the ratio. An integer `seed` has no effect: seed the device instead.
+    A float given second is the ratio. An integer `seed` other than 0 replaces the device's.
     """
     return Dropout(seed, ratio)._one(x)

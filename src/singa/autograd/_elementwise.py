@@ -1,15 +1,16 @@
 """Functions of each element: of one tensor, of two, and across any number."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce, wraps
 from typing import Any
 
 from singa._core.dtypes import FLOATS
-from singa._ops import Copy, Value, elementwise
-from singa.autograd._define import operator
+from singa._ops import Value, elementwise
+from singa.autograd._define import P, operator
 from singa.tensor import Tensor
-from singa.tensor._binary import FUNCTIONS
+from singa.tensor._binary import FUNCTIONS, combined
 from singa.tensor._dtypes import AnyDType, as_dtype, floating, promote
+from singa.tensor._transfer import converted
 
 
 def _unary(name: str, doc: str, *, integers: bool = False) -> Callable[[Tensor], Tensor]:
@@ -34,12 +35,28 @@ def _away_from_zero(x: Value) -> Value:
 
 
 def _binary(
-    name: str, doc: str, combine: Callable[[Value, Value], Value]
+    name: str, doc: str, combine: Callable[[Value, Value], Value], *, promotes: bool = True
 ) -> Callable[[Tensor, Tensor], Tensor]:
     def mathematics(a: Value, b: Value) -> Value:
-        return combine(*promote(a, b))
+        return combine(*promote(a, b)) if promotes else combine(a, b)
 
     return operator()(_named(mathematics, name, f"{doc} The operands broadcast."))
+
+
+def _test(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
+    """`function`, with results that have a truth value."""
+
+    @wraps(function)
+    def test(*args: P.args, **kwargs: P.kwargs) -> Tensor:
+        result = function(*args, **kwargs)
+        result._is_truth = True
+        return result
+
+    return test
+
+
+def _zeros(a: Value, b: Value) -> Value:
+    return a.equals(0) + b.equals(0)
 
 
 def _named(function: Any, name: str, doc: str) -> Any:
@@ -79,14 +96,19 @@ sub = _binary("sub", "`a - b`.", FUNCTIONS["sub"])
 mul = _binary("mul", "`a * b`.", FUNCTIONS["eltwise_mult"])
 div = _binary("div", "`a / b`; integers divide towards zero.", FUNCTIONS["div"])
 pow = _binary("pow", "`a ** b`.", FUNCTIONS["pow"])
-less = _binary("less", "1 where `a < b`, else 0.", FUNCTIONS["lt"])
-greater = _binary("greater", "1 where `a > b`, else 0.", FUNCTIONS["gt"])
-equal = _binary("equal", "1 where `a == b`, else 0.", FUNCTIONS["eq"])
-_and = _binary("_and", "1 where neither is 0.", lambda a, b: (a.equals(0) + b.equals(0)) < 1)
-_or = _binary("_or", "1 where either is not 0.", lambda a, b: (a.equals(0) + b.equals(0)) < 2)
-_xor = _binary("_xor", "1 where just one is 0.", lambda a, b: (a.equals(0) + b.equals(0)).equals(1))
+less = _test(_binary("less", "1 where `a < b`, else 0.", partial(combined, "lt"), promotes=False))
+greater = _test(
+    _binary("greater", "1 where `a > b`, else 0.", partial(combined, "gt"), promotes=False)
+)
+equal = _test(
+    _binary("equal", "1 where `a == b`, else 0.", partial(combined, "eq"), promotes=False)
+)
+_and = _test(_binary("_and", "1 where neither is 0.", lambda a, b: _zeros(a, b) < 1))
+_or = _test(_binary("_or", "1 where either is not 0.", lambda a, b: _zeros(a, b) < 2))
+_xor = _test(_binary("_xor", "1 where just one is 0.", lambda a, b: _zeros(a, b).equals(1)))
 
 
+@_test
 @operator()
 def _not(x: Value) -> Value:
     """1 where `x` is 0, else 0."""
@@ -108,7 +130,7 @@ def reciprocal(x: Value) -> Value:
 @operator()
 def cast(x: Value, to: AnyDType) -> Value:
     """`x` as the dtype `to`. Floats become integers by truncation, and lose their gradient."""
-    return Copy(as_dtype("cast", to), x.order)(x)
+    return converted("cast", x, as_dtype("cast", to))
 
 
 def _across(primitive: str, xs: tuple[Value, ...]) -> Value:

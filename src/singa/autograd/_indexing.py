@@ -82,15 +82,14 @@ def pad_with_elements(x: Value, widths: list[tuple[int, int]], mode: str) -> Val
 
 @operator()
 def gather(x: Value, axis: int, indices: Data) -> Value:
-    """`numpy.take` with `mode="wrap"`."""
+    """`numpy.take`. Negative indices count from the end, and one out of range raises."""
     axis = resolve_axis("gather", whole("gather", "axis", axis), x.shape)
-    places = operand("gather", "indices", indices, x)
-    if places.dtype in FLOATS:
-        CheckIndices(-(2**31), 2**31, "gather needs indices").outputs(places)
-    places, length = places.cast(INT64), x.shape[axis]
+    places, length = operand("gather", "indices", indices, x), x.shape[axis]
     if places.size and not length:
         raise ShapeError(f"gather needs elements on axis {axis}, but got shape {x.shape}.")
-    return _ops.take(x, from_front(places - places / length * length, length), axis)
+    remedy = f"Axis {axis} of shape {x.shape} has no such place."
+    CheckIndices(-length, length, "gather needs indices", remedy).outputs(places.detached())
+    return _ops.take(x, from_front(places.cast(INT64), length), axis)
 
 
 @operator()

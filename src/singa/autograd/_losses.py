@@ -26,7 +26,7 @@ def softmax_cross_entropy(x: Value, t: Data, *, label_smoothing: float = 0.0) ->
 
     `t` holds N class indices, or (N, C) weights, which `q` scales to sum to 1 in each row.
     `label_smoothing` is the share of each row of `q` that is spread evenly over all classes.
-    A vector with one class index is one row, though `N` is still its length.
+    A vector with one class index is one row.
     """
     who = "softmax_cross_entropy"
     targets = operand(who, "t", t, x)
@@ -36,8 +36,7 @@ def softmax_cross_entropy(x: Value, t: Data, *, label_smoothing: float = 0.0) ->
         )
     rows = floating(x if x.ndim == 2 else x.reshape((1, x.size)))
     q = class_distribution(who, rows, targets, share(who, "label_smoothing", label_smoothing))
-    loss = _MeanCrossEntropy()(rows, q)
-    return loss if x.ndim == 2 else loss / x.size
+    return _MeanCrossEntropy()(rows, q)
 
 
 @dataclass(frozen=True, slots=True)

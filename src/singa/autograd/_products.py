@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from singa import _ops
 from singa._core.errors import ShapeError
-from singa._ops import Value
+from singa._ops import Value, where
 from singa.autograd._arguments import Wholes, axes_of, number
 from singa.autograd._define import operator, register
 from singa.autograd._operator import Builtin
@@ -88,8 +88,10 @@ def cossim(a: Value, b: Value) -> Value:
 
 
 def _unit_rows(x: Value) -> Value:
-    x = x.widened() / x.detached().widened().map("abs").max((1,))  # so that no square overflows
-    return x / (x * x).sum((1,)).map("sqrt")
+    """A row of zeros has no direction: it stays zero, and gets no gradient."""
+    largest = x.detached().widened().map("abs").max((1,))
+    x = x.widened() / where(largest, largest, 1)  # so that no square overflows
+    return where(largest, x / where(largest, (x * x).sum((1,)), 1).map("sqrt"), 0)
 
 
 @operator()

@@ -139,10 +139,10 @@ def expand(x: Value, shape: Wholes) -> Value:
 
 @operator()
 def tile(x: Value, repeats: Wholes) -> Value:
-    """`x` repeated whole along each axis, as by `numpy.tile`."""
+    """`x` repeated whole along each axis, as by `numpy.tile`; too few `repeats` are the first."""
     counts = wholes("tile", "repeats", repeats, least=0)
     lengths = (1,) * (len(counts) - x.ndim) + x.shape
-    counts = (1,) * (x.ndim - len(counts)) + counts
+    counts += (1,) * (x.ndim - len(counts))
     return _repeated(x, [(1, n) for n in lengths], list(zip(counts, lengths, strict=True)))
 
 

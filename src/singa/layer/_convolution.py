@@ -25,7 +25,8 @@ _ORDERS: dict[int, Order] = {1: (2, 1, 0), 2: FILTERS_LAST}
 
 
 class _Convolution(Weighted, Windowed):
-    _parameter_names = ("W", "b")
+    _parameter_names, _size_name = ("W", "b"), "in_channels"
+    in_channels: int
     W: Tensor
     b: Tensor | None
 
@@ -193,6 +194,8 @@ class SeparableConv2d(Layer):
         super().__init__()
         self.depthwise_conv = Conv2d(1, kernel_size, stride=stride, padding=padding, bias=bias)
         self.point_conv = Conv2d(nb_kernels, 1, bias=bias)
+        self.nb_kernels, self.kernel_size, self.bias = nb_kernels, kernel_size, bool(bias)
+        self.stride, self.padding = stride, padding
 
     def initialize(self, x: Tensor) -> None:
         if not (channels := float_shape(self, x, _INPUTS[2], (4,))[1]):
@@ -200,7 +203,7 @@ class SeparableConv2d(Layer):
         self._build(channels, x.device, x._value.dtype)
 
     def _build(self, channels: int, device: Device, dtype: DType) -> None:
-        self.depthwise_conv.nb_kernels = self.depthwise_conv.group = channels
+        self.in_channels = self.depthwise_conv.nb_kernels = self.depthwise_conv.group = channels
         self.depthwise_conv._build(channels, device, dtype)
         self.point_conv._build(channels, device, dtype)
 

@@ -18,7 +18,8 @@ from singa.tensor import Tensor
 class Linear(Weighted):
     """`x @ W + b` on the last axis of `x`. `W` is (in, out) and `b` is (out,)."""
 
-    _parameter_names = ("W", "b")
+    _parameter_names, _size_name = ("W", "b"), "in_features"
+    in_features: int
     W: Tensor
     b: Tensor | None
 
@@ -48,7 +49,8 @@ class Linear(Weighted):
 class Gemm(Weighted):
     """`autograd.gemm(x, W, b, ...)`. `W` is (out, in) if `transB`, else (in, out)."""
 
-    _parameter_names = ("W", "b")
+    _parameter_names, _size_name = ("W", "b"), "in_features"
+    in_features: int
     W: Tensor
     b: Tensor | None
 

@@ -45,7 +45,8 @@ class BatchNorm2d(_Normalization):
     all the ranks of a job together.
     """
 
-    _statistic_names = ("running_mean", "running_var")
+    _statistic_names, _size_name = ("running_mean", "running_var"), "channels"
+    channels: int
     running_mean: Tensor
     running_var: Tensor
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from math import sqrt
 from typing import ClassVar
 
-from singa._core.dtypes import FLOAT32
+from singa._core.dtypes import FLOAT32, INT32
 from singa._core.errors import DTypeError, ShapeError
-from singa._ops import Value, concatenate, matmul, recur, split
+from singa._ops import Gather, Value, concatenate, matmul, maximum, recur, split
 from singa._ops.base import Values
 from singa.autograd._operator import call
 from singa.device import get_default_device
@@ -20,11 +20,12 @@ class CudnnRNN(Weighted):
     """An LSTM, GRU or plain recurrent network, stacked and bidirectional if asked, on any device.
 
     `x` is (batch, steps, in), or (steps, batch, in) without `batch_first`, and the states are
-    (layers * directions, batch, H). The one parameter, `W`, is flat, in cuDNN's layout. As in
-    SINGA, `activation` has no effect: `rnn_mode` chooses the cell.
+    (layers * directions, batch, H). The one parameter, `W`, is flat, in cuDNN's layout.
+    `rnn_mode` chooses the cell, and `activation` must keep its default or agree with it.
     """
 
-    _parameter_names = ("W",)
+    _parameter_names, _size_name = ("W",), "input_size"
+    input_size: int
     W: Tensor
 
     def __init__(
@@ -46,6 +47,11 @@ class CudnnRNN(Weighted):
         self.dropout = share(self, "dropout", dropout)
         modes = "lstm", "gru", "relu", "tanh", "vanilla"
         self.activation, self.rnn_mode = activation, choice(self, "rnn_mode", rnn_mode, modes)
+        if activation not in ("tanh", rnn_mode):
+            raise ValueError(
+                f"{title(self)} takes its cell from `rnn_mode`, so activation={activation!r} would "
+                'do nothing. Leave it out; for a ReLU cell, pass `rnn_mode="relu"`.'
+            )
         self.bias, self.batch_first = bool(bias), bool(batch_first)
         self.bidirectional, self.use_mask = bool(bidirectional), bool(use_mask)
         self.return_sequences = bool(return_sequences)
@@ -73,7 +79,7 @@ class CudnnRNN(Weighted):
         cx: Tensor | None = None,
         seq_lengths: Tensor | None = None,
     ) -> Tensor:
-        """Every step's output, or the last step's. Outputs are zero past `seq_lengths`."""
+        """Every step's output, or each sequence's last. Outputs are zero past `seq_lengths`."""
         self._input_size(x)
         stack, who, every_step = self._as_stack(), title(self), self.return_sequences
         if cx is not None and stack.states == 1:
@@ -92,10 +98,16 @@ class CudnnRNN(Weighted):
             named = dict(zip(names, others, strict=True))
             states = map(named.get, ("hx", "cx")[: stack.states])
             initial = [state and state.cast(x.dtype) for state in states]
-            y = stack.run(who, x, w, initial, named.get("lengths"))[0]
+            lengths, time = named.get("lengths"), int(stack.batch_first)
+            y = stack.run(who, x, w, initial, lengths)[0]
             if every_step:
                 return y
-            last = y.along(int(stack.batch_first), slice(-1, None))
+            if lengths is None:
+                last = y.along(time, slice(-1, None))
+            else:  # a sequence of no steps takes its first output, which is zero
+                shape = (lengths.size, 1, 1) if time else (1, lengths.size, 1)
+                places = maximum(lengths.detached().cast(INT32) - 1, 0).reshape(shape)
+                last = Gather(time)(y, places.broadcast((*places.shape[:2], y.shape[2])))
             return last.reshape((y.shape[not stack.batch_first], y.shape[2])).copy()
 
         names, inputs = tuple(given), (x, *self._parameters_for(x), *given.values())
@@ -106,6 +118,8 @@ class CudnnRNN(Weighted):
 class _Stepwise(Weighted):
     """One layer and direction, on a list of (N, in) steps. Each gate has tensors of its own."""
 
+    _size_name = "input_size"
+    input_size: int
     _gates: ClassVar[tuple[str, ...]]  # how their names end, in the order of the cell
     _biases: ClassVar[tuple[str, ...]]  # how their names start
     _deviation: ClassVar[float]
@@ -150,15 +164,14 @@ class _Stepwise(Weighted):
         first: Tensor = xs[0]
         return first
 
-    def _run(self, cell: str, xs: Sequence[Tensor], states: Sequence[Tensor]) -> list[Tensor]:
-        """Each step's output, and then the final states."""
+    def _run(
+        self, cell: str, xs: Sequence[Tensor], states: Sequence[Tensor], *given: Tensor
+    ) -> list[Tensor]:
+        """Each step's output, and then the final states. `given` replaces the layer's weights."""
         first = self._first_step(xs)
-        self._check(first, xs, states)
+        weights = self._weights_for(first, given)
+        batch = self._checked_batch(xs, states, weights[0].shape[0])
         self.device_check(first, *states)
-        present = [name for name in self._parameter_names if getattr(self, name) is not None]
-        parameters = dict(zip(present, self._parameters_for(first), strict=True))
-        kinds = "Wx", "Wh", *(self._biases if self.bias else ())
-        weights = [parameters[kind + gate] for kind in kinds for gate in self._gates]
         steps, gates, end = len(xs), len(self._gates), len(xs) + len(states)
 
         def compute(*values: Value) -> Values:
@@ -167,9 +180,11 @@ class _Stepwise(Weighted):
                 concatenate(values[i : i + gates], values[i].ndim - 1).widened()
                 for i in range(end, len(values), gates)
             )
-            batch, dtype = values[0].shape[0], values[0].dtype
+            rows, dtype = values[0].shape[0], values[0].dtype
             initial = [s.cast(x.dtype).broadcast((batch, wh.shape[0])) for s in values[steps:end]]
-            products = matmul(x, wx).reshape((steps, batch, wx.shape[1]))
+            products = matmul(x, wx).reshape((steps, rows, wx.shape[1]))
+            if rows != batch:
+                products = products.broadcast((steps, batch, wx.shape[1])).copy()
             y, *finals = (
                 result.cast(dtype)
                 for result in recur(cell, products, wh, biases=biases, initial=initial)
@@ -179,8 +194,18 @@ class _Stepwise(Weighted):
         name = "LSTM" if cell == "lstm" else "RNN"
         return call(name, compute, *xs, *states, *weights, cell=cell, steps=steps)
 
-    def _check(self, first: Tensor, xs: Sequence[Tensor], states: Sequence[Tensor]) -> None:
-        features = getattr(self, f"Wx{self._gates[0]}").shape[0]
+    def _weights_for(self, x: Tensor, given: Sequence[Tensor]) -> list[Tensor]:
+        self._input_size(x)
+        if given:
+            return [w if w.dtype == x.dtype else w.as_type(x.dtype) for w in given]
+        present = [name for name in self._parameter_names if getattr(self, name) is not None]
+        parameters = dict(zip(present, self._parameters_for(x), strict=True))
+        kinds = "Wx", "Wh", *(self._biases if self.bias else ())
+        return [parameters[kind + gate] for kind in kinds for gate in self._gates]
+
+    def _checked_batch(self, xs: Sequence[Tensor], states: Sequence[Tensor], features: int) -> int:
+        """The batch of the inputs, or that of the states if the inputs have one row."""
+        first = xs[0]
         if self._input_size(first) != features:
             remedy = "Resize the input, or build a new layer."
             refuse(self, f"{features} features on the last axis", first, remedy)
@@ -193,12 +218,15 @@ class _Stepwise(Weighted):
                     f"{title(self)} needs steps of one dtype, but got {first._value.dtype} and, at "
                     f"step {step}, {x._value.dtype}. Convert with `as_type`."
                 )
-        full = first.shape[0], self.hidden_size
+        shapes = [tensor_shape(self, state) for state in states]
+        others = [shape[0] for shape in shapes if len(shape) == 2 and first.shape[0] == 1]
+        full = max(others, default=first.shape[0]), self.hidden_size
         for state in states:
             axes = zip(tensor_shape(self, state)[::-1], full[::-1], strict=False)
             if any(n not in (1, wanted) for n, wanted in axes) or state.ndim() > 2:
                 needs = f"states that broadcast to {full}"
                 refuse(self, needs, state, "A state is (N, hidden_size).")
+        return full[0]
 
 
 class RNN(_Stepwise):
@@ -234,6 +262,12 @@ class RNN(_Stepwise):
         """Every step's `h`, and the last again. `h0` broadcasts to (N, hidden_size)."""
         *hs, h = self._run(self.nonlinearity, xs, [h0])
         return hs, h
+
+    def step_forward(
+        self, x: Tensor, h: Tensor, Wx: Tensor, Wh: Tensor, b: Tensor | None
+    ) -> Tensor:
+        """The next `h`, with these weights."""
+        return self._run(self.nonlinearity, [x], [h], Wx, Wh, *([] if b is None else [b]))[-1]
 
 
 class LSTM(_Stepwise):
@@ -272,3 +306,8 @@ class LSTM(_Stepwise):
             raise TypeError(f"{title(self)} needs its states as a pair, (h0, c0), but got {got}.")
         *hs, h, c = self._run("lstm", xs, h0_c0)
         return hs, h, c
+
+    def step_forward(self, x: Tensor, h: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
+        """The next `h` and `c`."""
+        _, h, c = self._run("lstm", [x], (h, c))
+        return h, c

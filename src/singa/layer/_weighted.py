@@ -1,16 +1,17 @@
 """What the built-in layers with parameters share: making them, and SINGA 2.0's constructors."""
 
+import weakref
 from collections.abc import Callable
 from functools import wraps
 from math import sqrt
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from singa._core.dtypes import FLOAT32, DType, computed_as
 from singa._core.errors import ShapeError
 from singa._core.layout import Order, Shape
 from singa._ops import Spec, full
 from singa._runtime import Device, unrecorded
-from singa._runtime.block import block_of
+from singa._runtime.block import Block, block_of
 from singa._tape import mode
 from singa.device import get_default_device
 from singa.layer._base import Layer
@@ -19,6 +20,8 @@ from singa.tensor import Tensor
 
 Fill: TypeAlias = Callable[[Tensor], object]
 Constructor: TypeAlias = Callable[..., None]
+
+_made: weakref.WeakKeyDictionary[Block, int] = weakref.WeakKeyDictionary()  # their first versions
 
 
 class Blueprint(NamedTuple):
@@ -44,15 +47,18 @@ def in_dtype(parameter: Tensor, dtype: DType) -> Tensor:
         return parameter.to_type(dtype)
 
 
+def _is_as_made(x: Tensor) -> bool:
+    block = block_of(x._value)
+    return _made.get(block) == block.version
+
+
 class Weighted(Layer):
     """A layer whose tensors follow from its settings and one size, which its input gives."""
 
-    __slots__ = ("_versions",)
-    _versions: dict[str, int]  # of each tensor's block, when it was made
+    _size_name: ClassVar[str | None] = None  # the attribute that keeps that size, as in SINGA
 
     def __init__(self) -> None:
         super().__init__()
-        self._versions = {}
 
     def _input_size(self, x: Tensor) -> Any:
         """Check the rank and dtype of `x`, and return its size, such as the channel count."""
@@ -74,13 +80,14 @@ class Weighted(Layer):
             elif not isinstance(present, Tensor):
                 self._create(name, blueprint, device, dtype)
             elif present.shape != blueprint.shape:
-                written = block_of(present._value).version > self._versions.get(name, -1)
-                if written and not self._initialized:
+                if not (self._initialized or _is_as_made(present)):
                     raise ShapeError(
                         f"{title(self)} was given {name} of shape {present.shape}, but its input "
                         f"needs {blueprint.shape}. Correct the input or the weights."
                     )
                 self._create(name, blueprint, device, dtype)
+        if self._size_name:
+            setattr(self, self._size_name, size)
 
     def _create(self, name: str, blueprint: Blueprint, device: Device, dtype: DType) -> None:
         shape, start, order = blueprint
@@ -90,8 +97,12 @@ class Weighted(Layer):
             created = Tensor._wrap(full(device, spec, 0 if callable(start) else start))
             if callable(start):
                 start(created)
-        created.requires_grad = created.stores_grad = not is_statistic
-        self._versions[name] = block_of(created._value).version
+        present = getattr(self, name, None)
+        if isinstance(present, Tensor) and not self._initialized:
+            present.data, created = created.data, present  # it may be frozen, or held elsewhere
+        else:
+            created.requires_grad = created.stores_grad = not is_statistic
+        _made[block_of(created._value)] = block_of(created._value).version
         setattr(self, name, created)
 
     def _parameters_for(self, x: Tensor) -> list[Tensor]:

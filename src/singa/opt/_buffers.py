@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any, Self, overload
 from singa._core.dtypes import Array, computed_as
 from singa._core.errors import ShapeError
 from singa._ops import Spec, Value, full
-from singa._runtime import unrecorded
+from singa._runtime import Device, unrecorded
 from singa._runtime.block import device_of
-from singa.device import get_default_device
 from singa.opt._outline import Outline
 from singa.opt._settings import Setting
 from singa.tensor import Tensor
@@ -92,12 +91,15 @@ class Buffers:
         """The live dict. A tensor that is put in it is copied at its parameter's next update."""
         return self._by_kind.setdefault(kind, {})
 
+    def tensors(self) -> list[Tensor]:
+        return [buffer for named in self._by_kind.values() for buffer in named.values()]
+
     def check(self, kind: str, arrays: Mapping[str, Array]) -> None:
         for name, array in arrays.items():
             if name in self._named:
                 _check_shape(kind, name, array.shape, self._named[name].parameter)
 
-    def replace(self, kind: str, arrays: Mapping[str, Array]) -> None:
+    def replace(self, kind: str, arrays: Mapping[str, Array], device: Device) -> None:
         """Set all buffers of one kind. Those that are not named start again from zero."""
         buffers = self.by_name(kind)
         for name in buffers.keys() - arrays.keys():
@@ -108,7 +110,7 @@ class Buffers:
             if name in buffers and buffers[name].shape == array.shape:
                 buffers[name].device.write(buffers[name]._value, array)
             else:
-                buffers[name] = Tensor._wrap(get_default_device().upload(array))
+                buffers[name] = Tensor._wrap(device.upload(array))
 
     def _unique(self, name: str) -> str:
         unique = name

@@ -186,7 +186,7 @@ class Optimizer:
         for kind, named in arrays.items():
             self._buffers.check(kind, named)
         for kind, named in arrays.items():
-            self._buffers.replace(kind, named)
+            self._buffers.replace(kind, named, self._counter.device)
         self._summed.set(())
         self._set_count(count)
 
@@ -335,9 +335,9 @@ class Optimizer:
     def _move_to(self, device: Device) -> None:
         """Optimizers are built before they meet their parameters' device."""
         if self._remainder._value.buffer.owner is not device:
-            scalars = [self._counter, self._remainder, self._losses]
+            own = [self._counter, self._remainder, self._losses, *self._buffers.tensors()]
             with unrecorded():
-                for x in scalars + [setting.tensor for setting in self._all_settings()]:
+                for x in own + [setting.tensor for setting in self._all_settings()]:
                     x.to_device(device)
 
 

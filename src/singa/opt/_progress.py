@@ -119,7 +119,7 @@ class Progress:
                 if _GROUPS not in kept:
                     entry.settings = {name: setting_for(x) for name, x in group.items()}
                     entry.nesterov = row["nesterov"]
-            optimizer._buffers.replace(_SUM, sums)
+            optimizer._buffers.replace(_SUM, sums, optimizer._counter.device)
             everyone = optimizer._buffers.entries
             optimizer._summed.value = tuple(i for i, x in enumerate(everyone) if x.name in sums)
             optimizer._losses.copy_from_numpy(losses)

@@ -79,7 +79,7 @@ class RMSProp(Builtin):
 
 
 class AdaGrad(Builtin):
-    """`v += g²`, then `w -= lr * g / sqrt(v + epsilon)`. As in SINGA, `lr_gen` has no effect."""
+    """`v += g²`, then `w -= lr * g / sqrt(v + epsilon)`. `lr_gen` must be None."""
 
     def __init__(
         self,
@@ -91,6 +91,11 @@ class AdaGrad(Builtin):
         constraint: Any = None,
     ) -> None:
         super().__init__(lr, None, weight_decay, regularizer, constraint)
+        if lr_gen is not None:
+            raise ValueError(
+                "AdaGrad never calls `lr_gen`, in SINGA either. Leave it out, and pass each step's "
+                "rate to `apply_with_lr`."
+            )
         self.epsilon = checked(self, "epsilon", epsilon, NOT_NEGATIVE)
 
     def _step(self, epoch: int, step: int) -> Step:

@@ -2,8 +2,10 @@
 
 from math import inf
 
-from singa._core.dtypes import FLOAT64
-from singa._ops import Value, fused
+import numpy as np
+
+from singa._core.dtypes import FLOAT32, FLOAT64, FLOATS, DType
+from singa._ops import Value, fused, minimum
 from singa._ops.random import normal_quantile
 from singa._runtime.block import device_of
 from singa.tensor._transfer import as_number
@@ -13,7 +15,15 @@ def uniform(like: Value, low: float, high: float) -> Value:
     low, high = as_number("uniform", low), as_number("uniform", high)
     if not -inf < low <= high < inf:
         raise ValueError(f"uniform needs finite bounds with low <= high, but got {low} and {high}.")
-    return _rescaled(device_of(like).uniform(like.shape), like, high - low, low)
+    draws = _rescaled(device_of(like).uniform(like.shape), like, high - low, low)
+    return minimum(draws, _last_below(high, low, like.dtype if like.dtype in FLOATS else FLOAT32))
+
+
+def _last_below(high: float, low: float, dtype: DType) -> float:
+    """Rounding would take the draws above this to `high`, which is to be left out."""
+    with np.errstate(over="ignore"):
+        top, bottom = np.array([high, low]).astype(dtype)
+        return float(max(bottom, top if float(top) < high else np.nextafter(top, bottom)))
 
 
 def gaussian(like: Value, mean: float, std: float) -> Value:

@@ -1,6 +1,8 @@
 """`t[...]`, read and written, and `repeat`."""
 
 import operator
+import sys
+from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,6 +68,24 @@ def _as_slice(part: Any, axis: int, shape: Shape) -> slice:
     if not -length <= index < length:
         raise OutOfRange(f"Index {index} is out of range for axis {axis} of shape {shape}.")
     return slice(index % length, index % length + 1)
+
+
+class _Probe:
+    def __setitem__(self, counts: list[int], _value: object) -> None:
+        counts.append(sys.getrefcount(self))
+
+
+_Probe()[_counts := list[int]()] = None
+TEMPORARY = _counts[0]  # the references to an object that is assigned into, and that nothing holds
+
+
+def check_named(part: object, caller: FrameType) -> None:
+    """Refuse `x[0][1] = 5`. Some versions of Python do not count a local name as a reference."""
+    if not any(x is part for x in caller.f_locals.values()):
+        raise TypeError(
+            "Indexing a tensor copies, so an assignment like `x[0][1] = 5` would be lost. Write "
+            "`x[0, 1] = 5`."
+        )
 
 
 def repeated(x: Value, repeats: Integers, axis: int | None) -> Value:

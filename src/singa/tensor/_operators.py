@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from singa._core.errors import ShapeError
 from singa._ops import Value, matmul
 from singa._tape import Variable
 from singa.tensor._binary import combine, combine_in_place
@@ -40,6 +41,7 @@ def _operators(name: str) -> tuple[Callable[[Any, Any], Any], ...]:
 class Operators(Variable):
     __array_priority__ = 100  # a NumPy number on the left defers to these
     __hash__ = Variable.__hash__
+    _is_truth = False  # whether a comparison gave it
 
     __add__, __radd__, __iadd__ = _operators("add")
     __sub__, __rsub__, __isub__ = _operators("sub")
@@ -63,5 +65,12 @@ class Operators(Variable):
         return compute("matmul", matrix_product, other, self)
 
     def __bool__(self) -> bool:
-        """Always true: programs write `if self.b:` to test for a bias."""
-        return True
+        """A comparison's value. Any other tensor is true, as in `if self.b:`."""
+        if not self._is_truth:
+            return True
+        if self._value.size != 1:
+            raise ShapeError(
+                f"A comparison of shape {self._value.shape} is neither true nor false. Use "
+                "`to_numpy(t).any()` or `.all()`; to test for a tensor, use `is`."
+            )
+        return bool(np.asarray(self).item())

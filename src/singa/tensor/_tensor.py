@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+from functools import partial
 from math import prod
 from typing import Any, Self
 
@@ -17,7 +19,7 @@ from singa._tape.node import Node, attach, spend
 from singa.tensor import _fills, _norms, _transfer
 from singa.tensor._binary import combined, spread
 from singa.tensor._dtypes import CODES, AnyDType, as_dtype, float32
-from singa.tensor._indexing import Region, repeated
+from singa.tensor._indexing import TEMPORARY, Region, check_named, repeated
 from singa.tensor._operators import Operators
 from singa.tensor._protocols import Protocols
 from singa.tensor._raw import RawTensor
@@ -30,7 +32,7 @@ from singa.tensor._taping import (
     successor,
     value_of,
 )
-from singa.tensor._transfer import as_array, as_device, moved, uploaded
+from singa.tensor._transfer import as_array, as_device, converted, moved, uploaded
 
 
 class Tensor(Operators, Protocols):
@@ -43,6 +45,7 @@ class Tensor(Operators, Protocols):
     __module__ = "singa.tensor"  # the name that pickles keep
 
     _permutation: Order | None = None  # what `transpose` did to the axes, if anything
+    _is_part = False  # whether indexing made it
 
     def __init__(
         self,
@@ -212,14 +215,17 @@ class Tensor(Operators, Protocols):
 
     def as_type(self, dtype: AnyDType) -> Self:
         """A converted copy. Floats become integers by truncation."""
-        return compute("as_type", Copy(as_dtype("as_type", dtype), self._value.order), self)
+        kind = as_dtype("as_type", dtype)
+        return compute("as_type", lambda x: converted("as_type", x, kind), self)
 
     def repeat(self, repeats: Integers, axis: int | None) -> Self:
         return compute("repeat", lambda x: repeated(x, repeats, axis), self)
 
     def __getitem__(self, key: Any) -> Self:
         """A copy of part. An integer index keeps its axis, with length 1."""
-        return compute("index", lambda x: x[Region.of(key, x.shape).slices].copy(), self)
+        part = compute("index", lambda x: x[Region.of(key, x.shape).slices].copy(), self)
+        part._is_part, part._is_truth = True, self._is_truth
+        return part
 
     # Changing what it is
 
@@ -227,7 +233,8 @@ class Tensor(Operators, Protocols):
         """Convert in place. Views made earlier keep the old memory."""
         kind = as_dtype("to_type", dtype)
         if kind != self._value.dtype:
-            self._value, creator = successor("to_type", self, lambda x: x.cast(kind), self)
+            convert = partial(converted, "to_type", dtype=kind)
+            self._value, creator = successor("to_type", self, convert, self)
             attach(self, creator)
         return self
 
@@ -297,6 +304,8 @@ class Tensor(Operators, Protocols):
 
     def __setitem__(self, key: Any, data: Tensor | ArrayLike) -> None:
         name = "Item assignment"
+        if self._is_part and sys.getrefcount(self) <= TEMPORARY:
+            check_named(self, sys._getframe(1))
         whole = value_of(name, self)
         region = Region.of(key, whole.shape)
         if isinstance(data, Tensor):

@@ -73,7 +73,7 @@ class CpuBackend(GridBackend):
         match op, inputs:
             case PanelProduct() | winograd.TransformedConv(), _:
                 return None
-            case Moments() as moments, (x,) if x.dtype == FLOAT32:
+            case Moments() as moments, (x,) if x.dtype == FLOAT32 and x.size:
                 return moments.in_one_pass(x)
             case Contract(_, 1, None), (a, b) if b.shape[-1] == 1 and a.dtype == FLOAT32:
                 return ((a * b.mT).sum((-1,)),)  # a tile would be all but empty

@@ -91,11 +91,13 @@ def fold(
         gap, span = window.dilation[axis], window.span[axis]
         if span <= stride and gap == 1:
             position, tap = divmod(padded, stride)
-            with k.when((position < positions[axis]) & (tap < span)):
+            with k.when((padded >= 0) & (position < positions[axis]) & (tap < span)):
                 yield position, tap
             return
         first = k.max(padded + (stride - span), 0) // stride
-        for position in k.range(first, k.min(padded // stride + 1, positions[axis])):
+        # Negative padding makes `padded` negative, which `//` does not take.
+        stop = k.min(k.max(padded + stride, 0) // stride, positions[axis])
+        for position in k.range(first, stop):
             tap, off_tap = divmod(padded - position * stride, gap)
             with k.when(off_tap.eq(0)):
                 yield position, tap
