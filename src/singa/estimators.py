@@ -34,7 +34,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         epochs: int | None = None,
         batch_size: int | None = None,
         lr: float | None = None,
-        val: float = 0.2,
+        val: float | None = None,
         types: Mapping[str, str] | None = None,
         device: str = "cpu",
         random_state: Any = 0,
