@@ -4,7 +4,7 @@ PYTHON ?= python3
 .PHONY: demo docs test test-gpu test-simulated-gpu test-lowest test-arm lint bench fuzz dist image image-test
 
 demo: .venv/demo/ready
-	.venv/demo/bin/singa train
+	.venv/demo/bin/singa train --epochs 5
 
 # `make test ENV=everything` adds every optional part, and PyTorch and JAX as oracles.
 ENV ?= test

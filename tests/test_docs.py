@@ -16,7 +16,7 @@ from support.optional import need
 
 ROOT = Path(__file__).parents[1]
 PAGES = [page for where in ("", "docs/", "examples/") for page in sorted(ROOT.glob(f"{where}*.md"))]
-NEEDS = {"sonnx.md": "onnx"}  # pages about an optional part
+NEEDS = {"sonnx.md": "onnx", "training.md": "sklearn"}  # pages about an optional part
 
 
 def examples(page):
@@ -59,6 +59,7 @@ def reference_entries(html):
 def test_the_manual_builds_needs_no_network_and_shows_every_public_name(tmp_path):
     need("mkdocs")
     need("onnx")
+    need("sklearn")
     command = [sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -67,7 +68,7 @@ def test_the_manual_builds_needs_no_network_and_shows_every_public_name(tmp_path
 
     entries = reference_entries(html)
     public = {f"{m.__name__}.{name}": m for m in public_modules() for name in m.__all__}
-    assert [path for path in [*public, "singa.load_run"] if path not in entries] == []
+    assert [path for path in [*public, "singa.load_run", "singa.train"] if path not in entries] == []
     for path, module in public.items():
         name = path.rpartition(".")[2]
         if inspect.isroutine(function := vars(module).get(name)):

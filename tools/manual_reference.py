@@ -104,7 +104,8 @@ class PublicNames(griffe.Extension):
         modules = list(_public_modules(pkg))
         for module in modules:
             _complete_module(module)
-        pkg.set_member("load_run", _described("load_run", import_module("singa").load_run))
+        for name in "train", "load_run":
+            pkg.set_member(name, _described(name, getattr(import_module("singa"), name)))
 
         targets = [_in_source(module, name) for module in modules for name in module.exports]
         classes = {target.path: target for target in targets if target.is_class}
