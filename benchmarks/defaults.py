@@ -1,4 +1,4 @@
-"""What `singa train` reaches with no option but its data, on pictures made from the embedded sample.
+"""What `singa train` reaches with no other option, on pictures made from the embedded sample.
 
     python defaults.py head|unfreeze|masks [SEED]
 

@@ -68,7 +68,9 @@ def test_the_manual_builds_needs_no_network_and_shows_every_public_name(tmp_path
 
     entries = reference_entries(html)
     public = {f"{m.__name__}.{name}": m for m in public_modules() for name in m.__all__}
-    assert [path for path in [*public, "singa.load_run", "singa.train"] if path not in entries] == []
+    assert [
+        path for path in [*public, "singa.load_run", "singa.train"] if path not in entries
+    ] == []
     for path, module in public.items():
         name = path.rpartition(".")[2]
         if inspect.isroutine(function := vars(module).get(name)):

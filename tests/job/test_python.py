@@ -117,7 +117,9 @@ def test_tensorboard_gets_each_epoch_once_across_a_resume(singa, table):
 @pytest.mark.parametrize("name", ["Classifier", "Regressor"])
 def test_the_estimators_pass_scikit_learns_checks(name):
     checks = need("sklearn.utils.estimator_checks")
-    results = checks.check_estimator(getattr(package.estimators, name)("mlp", epochs=10, lr=0.01), on_fail=None)
+    results = checks.check_estimator(
+        getattr(package.estimators, name)("mlp", epochs=10, lr=0.01), on_fail=None
+    )
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
     assert not os.listdir()
 

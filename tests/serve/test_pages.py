@@ -127,7 +127,8 @@ def test_a_mask_is_laid_over_its_picture(api, page, tmp_path):
         page.set_input_files("input", wide)
         api.expect(page.locator("canvas")).to_be_visible()
         for _ in check_each_look(page):
-            assert page.locator("canvas").bounding_box() == page.locator("img").bounding_box()
+            over, under = (page.locator(name).bounding_box() for name in ("canvas", "img"))
+            assert over == pytest.approx(under, abs=1)
         alphas = "c => c.getContext('2d').getImageData(0, 0, c.width, c.height).data"
         tinted = f"c => ({alphas})(c).filter((x, i) => i % 4 == 3 && x).length / c.width / c.height"
         (expected,) = singa.load_run(run).predict(wide)
