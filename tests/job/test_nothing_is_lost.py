@@ -11,6 +11,7 @@ from singa import zoo
 from singa._train import checkpoint
 from singa._train.run.folder import RunFolder
 from support import tasks
+from support.optional import need
 from support.runs import outcome
 
 TRAIN = "train", "mlp", "--data", "sales.csv", "--epochs", 2
@@ -43,10 +44,11 @@ def test_a_kill_during_the_first_checkpoint_leaves_a_usable_folder(
         path.with_name(f".{path.name}.0123.part").write_bytes(b"half")
         raise KeyboardInterrupt
 
+    need("tensorboardX")
     singa(*TRAIN, "--out", "whole")
     with monkeypatch.context() as patch:
         patch.setattr(checkpoint, "save_checkpoint", die)
-        singa(*TRAIN, "--out", "run", code=130)
+        singa(*TRAIN, "--tensorboard", "--out", "run", code=130)
     singa(*command, "run")
     assert outcome("run") == outcome("whole") and not list(Path("run").glob("*.part"))
 

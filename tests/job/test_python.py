@@ -96,6 +96,11 @@ def test_load_run_opens_what_fit_wrote(singa, photos):
 
     zoo.create("mlp", num_classes=3).fit(data.load(photos).train, out="pictures")
     assert singa("predict", "pictures", photos / "red" / "0.png").out.split("\t")[1] == "red"
+    zoo.create("mlp").fit(data.load(photos).train, epochs=1, out="ten")
+    assert "10 outputs" in singa("predict", "ten", photos, code=2).err
+    dimmed = data.Loader(data.load(photos).train, transform=lambda pixels: pixels // 2)
+    zoo.create("mlp", num_classes=3).fit(dimmed, epochs=1, out="dimmed")
+    assert "no recipe" in singa("predict", "dimmed", photos, code=2).err
 
 
 def test_tensorboard_gets_each_epoch_once_across_a_resume(singa, table):

@@ -9,6 +9,7 @@ from safetensors.numpy import load_file
 import singa
 from singa import data
 from singa._cli import main, watching
+from singa._job import plans
 from support import twins
 from support.optional import need
 from support.published import made_up_resnet18, needs_everything
@@ -91,3 +92,16 @@ def test_a_fine_tuned_run_is_accurate_and_predicts_the_same_in_onnx_runtime(tmp_
     pixels = data.load_inputs(files, run.recipe).samples()
     (theirs,) = session.run(None, {session.get_inputs()[0].name: pixels})
     np.testing.assert_allclose(theirs, ours, atol=1e-4)
+
+
+def test_unfreezing_keeps_the_trained_head_if_it_only_does_harm(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(plans, "_PATIENT_EPOCHS", 1)
+    monkeypatch.setattr(plans, "_PATIENT_STEPS", 3)
+    photographs(tmp_path / "photos", 5)
+    weights = made_up_resnet18(10)
+    twins.publish(tmp_path / "weights", weights, {})
+    train = ["train", "resnet18", "--weights", "weights", "--data", "photos"]
+    assert main([*train, "--unfreeze", "--lr", "0.05", "--out", "all"]) == 0
+    assert "beat the weights at the start" in capsys.readouterr().out
+    stem = load_file("all/model.safetensors")["body.stem.conv.W"]
+    assert np.array_equal(stem, weights["conv1.weight"])

@@ -74,6 +74,9 @@ class Job:
         on_epoch: Callable[[Record], object] | None = None,
         on_step: Callable[[], object] | None = None,
     ) -> Verdict:
+        position = self.trainer.position
+        if self.options.unfreeze and self.options.stops and not (position.history or position.step):
+            self.trainer.keep_start()
         history = self.trainer.run(on_epoch, on_step)
         whole = review.completed(self._review, self.trainer, self._seen)
         self.trainer.conclude(whole)
@@ -97,10 +100,7 @@ def prepare(
         head = replace(options, unfreeze=False, augment=False, stops=False)
         head = replace(head, epochs=None, batch_size=None, lr=None)
         Job(head, net, found, device, progress).trainer.run()
-    job = Job(options, net, found, device, progress)
-    if options.unfreeze and job.options.stops:
-        job.trainer.keep_start()
-    return job
+    return Job(options, net, found, device, progress)
 
 
 @contextmanager

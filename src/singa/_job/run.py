@@ -73,8 +73,8 @@ class Run:
     def recipe(self) -> data.Recipe:
         if not self._description.get("recipe"):
             raise ValueError(
-                f"{self.path} was trained by `Model.fit` on arrays, so it has no recipe for "
-                "reading files. Give arrays to `singa.load_run(path).predict`."
+                f"{self.path} was trained by `Model.fit` on arrays or with a transform, so it has "
+                "no recipe for reading files. Give arrays to `singa.load_run(path).predict`."
             )
         return data.Recipe.from_dict(self._description["recipe"])
 
@@ -165,6 +165,7 @@ class Run:
         if self._description.get("recipe"):
             example = tensor.Tensor((1, *self.recipe.shape), device)
         elif given := self._description.get("input"):
+            self._folder.check_entries(given, {"shape": list, "dtype": str})
             example = tensor.Tensor((1, *given["shape"]), device, dtype=given["dtype"])
         else:
             return
@@ -180,6 +181,11 @@ def answers(net: Model, task: Task, inputs: data.Dataset) -> Iterator[Array]:
     with closing(_batches(inputs).epoch(0)) as batches:
         for x, _ in batches:
             found = task.answers(network.infer(net, tensor.from_numpy(x, device)))
+            if found.shape[1] != len(task.outputs):
+                raise ValueError(
+                    f"The model has {found.shape[1]} outputs, but its data has {len(task.outputs)} "
+                    "classes. Use `Model.predict`, or train one with an output for each class."
+                )
             if not (finite := np.isfinite(found).reshape(len(x), -1).all(axis=1)).all():
                 raise data.DataError(
                     f"{inputs.source(done + int(finite.argmin()))}: the model's output is not a "

@@ -20,7 +20,7 @@ from singa.io._images import image_size, opened, shown_size
 from singa.model import Model
 
 TOP = 5
-# Decoding takes up to 24 bytes a pixel. A JPEG decodes at a reduced scale, and takes up to 8.
+# Decoding takes up to 34 bytes a pixel, and 12 for a JPEG.
 MOST_PIXELS, MOST_JPEG_PIXELS = 17_000_000, 51_000_000
 
 Answer = dict[str, Any]

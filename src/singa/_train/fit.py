@@ -104,6 +104,8 @@ def divide(
 
 def _describe(trainer: Trainer, step: Step, seed: int, recipe: Recipe | None) -> dict[str, Any]:
     train = trainer.train
+    is_plain = isinstance(train, Loader) and not train._transform  # or the recipe is not all of it
+    is_plain &= bool(recipe and recipe.shape == trainer.example.shape[1:])
     options = {
         "model": type(trainer.net).__name__,
         "epochs": trainer.epochs,
@@ -115,7 +117,7 @@ def _describe(trainer: Trainer, step: Step, seed: int, recipe: Recipe | None) ->
         "options": options,
         "zoo": trainer.net._made_as,
         "input": {"shape": trainer.example.shape[1:], "dtype": str(trainer.example._value.dtype)},
-        "recipe": recipe and recipe.to_dict(),
+        "recipe": recipe.to_dict() if recipe and is_plain else None,
         "fingerprint": f"{fingerprint(train)}; {fingerprint(trainer.val)}",
     }
 

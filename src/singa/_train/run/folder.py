@@ -46,13 +46,10 @@ class RunFolder:
         if not self.path.exists():
             return
         if self.path.is_dir():
-            leftovers = {
-                Path(self._lock.lock_file).name,
-                *(p.name for p in self.path.glob(_DRAFTS)),
-            }
+            spare = [Path(self._lock.lock_file)]
             if self._is_described():
-                leftovers |= {path.name for path in (self.description, *self.copies.values())}
-            if leftovers.issuperset(os.listdir(self.path)):
+                spare += [self.description, self.events, *self.copies.values()]
+            if all(path in spare or path.match(_DRAFTS) for path in self.path.iterdir()):
                 return
         raise FileExistsError(
             f"{self.path} is in use, and a run needs a new or empty folder. Name another"
