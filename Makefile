@@ -28,9 +28,10 @@ test-simulated-gpu: .venv/simulated/ready .venv/simulated/cudnn
 test-lowest: .venv/lowest/ready
 	.venv/lowest/bin/pytest $(PYTEST_FLAGS)
 
-# The CPU's kernels on an emulated 64-bit Arm processor.
+# The CPU's kernels on an emulated 64-bit Arm processor. qemu itself aborts when a forked child
+# starts a thread, and it adds a thread to those that the test of idle workers counts.
 test-arm: .venv/arm/ready
-	.venv/arm/bin/python -m pytest tests/kernels tests/cpu $(PYTEST_FLAGS)
+	.venv/arm/bin/python -m pytest tests/kernels tests/cpu -k "not fork and not idle" $(PYTEST_FLAGS)
 
 # mypy reads the optional parts' types.
 lint: .venv/everything/ready
