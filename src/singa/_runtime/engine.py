@@ -162,7 +162,8 @@ class Engine(ABC):
     def _on_host(self, x: Value) -> Array:
         """`x` as an array, which may be the block's own memory."""
         if isinstance(x.buffer, Scalar) or not x.size:
-            return np.broadcast_to(getattr(x.buffer, "number", x.dtype.type(0)), x.shape)
+            number = x.buffer.number if isinstance(x.buffer, Scalar) else x.dtype.type(0)
+            return np.broadcast_to(number, x.shape)
         reaches = [(n - 1) * stride for n, stride in zip(x.shape, x.strides, strict=True)]
         first, width = x.offset + sum(r for r in reaches if r < 0), x.dtype.itemsize
         count = sum(map(abs, reaches)) + 1
