@@ -49,3 +49,22 @@ def test_the_variance_keeps_its_digits_at_a_large_mean(dev, use_graph, shape):
     norm, axes = layer.BatchNorm2d(momentum=1), (0, *range(2, x.ndim))
     run(dev, use_graph, norm, put(dev, x))
     np.testing.assert_allclose(norm.running_var, x.astype(float).var(axes, ddof=1), rtol=1e-4)
+
+
+def test_an_operator_carries_what_its_calls_assign(dev):
+    class Growing(autograd.Operator):
+        factor = 0
+
+        def forward(self, x):
+            self.factor += 1
+            return x * self.factor
+
+        def backward(self, dy):
+            return dy * self.factor
+
+    autograd.training, grow = True, Growing()
+    w = tensor.Tensor((1,), dev, stores_grad=True).set_value(1)
+    ys = [grow(w)[0] for _ in range(4)]
+    assert [float(autograd.gradients(y)[id(w)]) for y in ys] == list(map(float, ys)) == [1, 2, 3, 4]
+    grow.factor = 10
+    assert float(grow(w)[0]) == 11

@@ -18,6 +18,7 @@ CASES = {
         "batch_norm_matches_float64",
         "ranks_that_differ_are_told_how",
         "fit_takes_any_step_and_batches",
+        "each_rank_resumes_with_its_own_gradients",
     ],
     3: [
         "weights_equal_one_process",

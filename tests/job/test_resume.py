@@ -23,7 +23,6 @@ def _in_a_new_folder(tmp_path, monkeypatch):
 class Net(model.Model):
     def __init__(self, lr=0.1):
         super().__init__()
-        self.graph(False)
         self.blocks, self.drop = [layer.Linear(5), layer.Linear(2)], layer.Dropout(0.1)
         self.tools = {"main/adam": SimpleNamespace(inner=opt.Adam(lr))}
         self.weights = {"loss": 1.0}
@@ -85,6 +84,10 @@ def change_attributes(net):
     net.weights["loss"] *= 3
 
 
+def rest_the_dropout(net):
+    net.drop.train(net.adam.get_states()["step_counter"] % 10 == 0)
+
+
 def shrink_weights(net):
     net.blocks[0].W *= 0.5
 
@@ -102,6 +105,7 @@ def fit(net, out, stop=0, change=None, **options):
     ("make", "change"),
     [
         *((Net, c) for c in (lower_the_rate, freeze_and_thaw, change_attributes, shrink_weights)),
+        (Net, rest_the_dropout),
         *((make, None) for make in (Accumulating, Remembering, Drawing)),
     ],
 )

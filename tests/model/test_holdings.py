@@ -3,6 +3,7 @@
 from collections import deque, namedtuple
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -155,7 +156,6 @@ def without_names(net):
     return net.kept()
 
 
-@pytest.mark.filterwarnings("ignore:This step")
 def test_results_come_back_as_they_were_and_leave_the_example_input_alone(dev, use_graph, move):
     source, target = ready(Keeping(), dev, use_graph), ready(Keeping(), dev, use_graph)
     example = target.seen
@@ -164,6 +164,14 @@ def test_results_come_back_as_they_were_and_leave_the_example_input_alone(dev, u
     assert without_names(move(source, target)) == without_names(source)
     np.testing.assert_array_equal(example, batch(dev)[0])
     assert float(target(*batch(dev))) == float(source(*batch(dev)))
+
+
+def test_the_sample_of_a_file_with_results_loads(dev):
+    net = ready(Keeping(), dev)
+    net.load_safetensors(Path(__file__).parents[1] / "fixtures/results-1.safetensors")
+    assert [number for number, _ in net.losses] == [0, 1]
+    assert float(net.total) == pytest.approx(sum(map(float, net.recent)))
+    np.testing.assert_array_equal(net.state[0], batch(dev, 1)[0] * 2)
 
 
 def test_an_earlier_file_loads_into_a_model_that_has_stepped_since(dev, move):
@@ -201,9 +209,11 @@ def test_data_is_not_saved_and_steps_never_walk(dev, use_graph, move, monkeypatc
     source.rows, source.pairs = [x] * (MOST_ITEMS + 1), [(x, 0)] + [Touchy()] * MOST_ITEMS
     ready(source, dev, use_graph)(*batch(dev))
     assert_states_equal(move(source, target), states_of(source))
+    source._home_device()
     monkeypatch.setattr(walk, "_contents", None)
     for _ in range(3):
         source(*batch(dev))
+        assert source._home_device() is dev
 
 
 @pytest.mark.parametrize("dtype", [tensor.float16, tensor.bfloat16, tensor.float64])

@@ -420,3 +420,11 @@ def test_a_users_optimizer_is_compiled_and_follows_its_attributes(dev):
     before = states_of(net)["out.W"]
     assert settles(lambda: train(net, dev, 1))
     assert not np.array_equal(states_of(net)["out.W"], before)
+
+
+def test_an_update_that_raised_leaves_the_tape_on_while_its_traceback_lives(dev):
+    autograd.training, w = True, tensor.Tensor((1,), dev, stores_grad=True)
+    with pytest.raises(NotImplementedError) as raised:
+        opt.Optimizer(1)(w * 2)
+    opt.SGD(1)(autograd.identity(w) + w * 2)
+    assert float(w) == -3 and raised.tb

@@ -7,10 +7,12 @@ from collections import UserDict, UserList, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
+from itertools import chain, islice
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 MOST_ITEMS = 1000  # a longer container is data
+_ENDS = 100  # the items at each end of data that are looked at, so that its length costs no time
 
 T = TypeVar("T")
 Contents: TypeAlias = Iterable[tuple[str, Any]]
@@ -52,7 +54,8 @@ def walk(
 
     A wrapper is a namespace, or an object whose class is neither Python's nor derived from one of
     Lionet's. Functions hold what they capture, but no wrappers. Of data, only wanted objects and
-    leaves with `stores_grad` count, unless its first item holds such a thing further in.
+    leaves with `stores_grad` count, if there is one near either end; all of it counts if its
+    first item holds such a thing further in.
     """
     seen = {id(root): root}
     waiting = deque([Found(root, "", root, "", root, "", True)])
@@ -115,12 +118,10 @@ def _contents(
     if is_root or read is not _items:
         return attributes(item) if is_root else read(item)
     values = item.values() if isinstance(item, dict) else item
-    types = set(map(type, values))
-    has_wanted = any(issubclass(kind, kinds + leaves) for kind in types)
-    if not (has_wanted or any(map(_reader, types))):
-        return ()
     if len(item) <= MOST_ITEMS:
-        return _items(item)
+        types = set(map(type, values))
+        matters = any(issubclass(kind, kinds + leaves) or _reader(kind) for kind in types)
+        return _items(item) if matters else ()
 
     def lasts(x: Any) -> bool:
         return isinstance(x, kinds) or (isinstance(x, leaves) and cast(Any, x).stores_grad)
@@ -130,7 +131,7 @@ def _contents(
         within = walk(SimpleNamespace(first=first), kinds, leaves, enters=lambda _: False)
         if any(lasts(found.item) for found in within):
             return _items(item)
-    if has_wanted and any(map(lasts, values)):
+    if any(map(lasts, chain(islice(values, _ENDS), islice(reversed(values), _ENDS)))):
         return [(name, x) for name, x in _items(item) if lasts(x)]
     return ()
 

@@ -23,6 +23,7 @@ from singa._train.run.arrays import read_arrays, write_arrays
 from singa._train.run.folder import damaged
 from singa._train.settings import held_by, settings_of, write_settings
 from singa._train.tally import Tally
+from singa.dist._world import world
 from singa.layer._base import is_state
 from singa.layer._states import as_tensor, check_fit, restore, to_save
 from singa.opt._progress import Progress
@@ -51,7 +52,14 @@ class Position:
 
 
 def save_checkpoint(path: Path, net: Model, optimizers: Optimizers, position: Position) -> None:
-    """Arrays are `model/NAME`, `optimizer/HOLDER/BUFFER/NAME` and `progress/HOLDER/NUMBER`."""
+    """Arrays are `model/NAME`, `optimizer/HOLDER/BUFFER/NAME` and `progress/HOLDER/NUMBER`.
+
+    Every rank calls this, and rank 0 writes.
+    """
+    savers = _progress(net)
+    progress = {holder: saver.capture() for holder, saver in savers.items()}
+    if world().rank:
+        return
     arrays = {f"model/{name}": array for name, array in to_save(net).items()}
     numbers: dict[str, dict[str, float]] = {}
     for holder, optimizer in _by_holder(optimizers).items():
@@ -62,11 +70,10 @@ def save_checkpoint(path: Path, net: Model, optimizers: Optimizers, position: Po
                 arrays |= {f"{prefix}{name}": tensor.to_numpy(x) for name, x in state.items()}
             else:
                 numbers[holder][key] = np.asarray(state).item()
-    progress = {}
-    for holder, saver in _progress(net).items():
+    for holder, saver in savers.items():
         settings = _digests(saver.settings())
         position.given.setdefault(holder, settings)
-        progress[holder] = saver.capture() | {"settings": settings}
+        progress[holder]["settings"] = settings
         arrays |= {f"progress/{holder}/{name}": array for name, array in saver.arrays.items()}
     own = settings_of(net)
     position.given.setdefault("", _digests(own))

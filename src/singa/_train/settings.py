@@ -13,13 +13,14 @@ from singa._core.walk import MOST_ITEMS, attributes
 from singa.dist._world import world
 from singa.layer import Layer
 from singa.layer._base import is_state
+from singa.layer._paths import Told
 from singa.tensor import Tensor
 
 T = TypeVar("T")
 
 _MOST_VALUES = 10 * MOST_ITEMS  # in one attribute; more are data
 # The call that resumes sets these.
-_MODES = "_Model__training", "_Model__has_stepped", "graph_mode", "sequential", "synchronized"
+_MODES = "_Model__has_stepped", "graph_mode", "sequential", "synchronized"
 _GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 
 
@@ -30,18 +31,21 @@ def held_by(net: Layer, kind: type[T]) -> dict[str, T]:
 
 
 def settings_of(net: Layer) -> dict[str, Tree]:
-    """By path. That of a tensor's flags ends in " flags", and a generator's in " state"."""
-    settings = {}
+    """By path. Those of tensors, layers and generators end in " flags", " mode" and " state"."""
+    settings: dict[str, Tree] = {}
     for path, item in _parts(net).items():
         if isinstance(item, Tensor):
             settings[f"{path} flags"] = [bool(item.requires_grad), bool(item.stores_grad)]
             continue
+        if isinstance(item, Layer) and item is not net:
+            settings[f"{path} mode"] = item._place.told.value
         for name, value in _own_attributes(item):
             key = f"{path}.{name}".removeprefix(".")
             if isinstance(value, _GENERATORS) and not isinstance(value, random.SystemRandom):
                 settings[f"{key} state"] = _state_of(value)
             elif _is_plain(value):
                 settings[key] = encode(value, lambda _: None)
+    settings.pop("_Model__training", None)
     return settings
 
 
@@ -53,6 +57,9 @@ def write_settings(net: Layer, settings: Mapping[str, Tree]) -> None:
         if key.endswith(" flags"):
             if isinstance(x := parts.get(key.removesuffix(" flags")), Tensor):
                 x.requires_grad, x.stores_grad = tree
+        elif key.endswith(" mode"):
+            if isinstance(layer := parts.get(key.removesuffix(" mode")), Layer):
+                layer._place.told = Told(tree)
         elif key.endswith(" state"):
             # The other ranks would all draw what rank 0 does.
             generator = getattr(parts.get(path), name, None)

@@ -240,7 +240,7 @@ class Trainer:
                 self._take_step(batch)
                 if on_step:
                     on_step()
-                if self._folder and time.monotonic() >= self._save_at:
+                if self._folder and self._ranks.any(time.monotonic() >= self._save_at):
                     self._save_midway()
         if position.step != steps:
             raise DataError(
@@ -271,7 +271,7 @@ class Trainer:
         if self.stopping and self.stops_by_itself:
             position.cycles[0] = self.stopping.end(self._val_losses(), self.epochs)
         self._unsaved_epochs = True
-        if not self.stopping or time.monotonic() >= self._save_from:
+        if not self.stopping or self._ranks.any(time.monotonic() >= self._save_from):
             self._save()
         return record
 
@@ -349,7 +349,7 @@ class Trainer:
             self._results.write_model(self._best or to_save(self.net), self.kept)
         if self._results and self._unsaved_epochs:
             self._results.write_progress(self.position.history, self.kept)
-        if self._folder and not self._ranks.rank:
+        if self._folder:
             path, optimizers = self._folder.checkpoint, self._step.optimizers
             checkpoint.save_checkpoint(path, self.net, optimizers, self.position)
         end = time.monotonic()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from copy import copy
 from numbers import Real
+from types import MappingProxyType
 from typing import Any, ClassVar
 
 from singa._core.errors import ShapeError
@@ -20,7 +21,7 @@ from singa.tensor._taping import value_of
 # What one call leaves on an operator, as opposed to its settings.
 _CALL_STATE = frozenset(
     {"sources", "results", "owner", "serial", "trains", "differentiable", "_segment"}
-    | {"of_gradients", "refusal", "carried"}
+    | {"of_gradients", "refusal", "carried", "_assigned"}
 )
 
 
@@ -29,8 +30,11 @@ class Operator(Node):
 
     Both take raw tensors and return one, or a tuple. Calling the instance on Tensors returns a
     tuple of Tensors whose `creator` it is. Each call needs a place of its own on the tape, so
-    later calls are made by shallow copies.
+    later calls are made by shallow copies, each of which starts from what the last one assigned.
     """
+
+    # Each attribute that those calls have assigned: this instance's value, and the latest.
+    _assigned: Mapping[str, tuple[object, object]] = MappingProxyType({})
 
     def __init_subclass__(cls) -> None:
         cls.name = cls.__name__
@@ -43,7 +47,16 @@ class Operator(Node):
         return {name: item for name, item in vars(self).items() if name not in _CALL_STATE}
 
     def __call__(self, *xs: Tensor) -> tuple[Tensor, ...]:
-        return tuple((self if self.serial < 0 else copy(self))._run(xs))
+        if self.serial < 0:
+            return tuple(self._run(xs))
+        own, node = self.__getstate__(), copy(self)
+        for name, (before, since) in self._assigned.items():
+            if own.get(name) is before:  # or else the program has assigned it since
+                vars(node)[name] = since
+        ys = tuple(node._run(xs))
+        latest = node.__getstate__().items()
+        self._assigned = {name: (own.get(name), x) for name, x in latest if x is not own.get(name)}
+        return ys
 
     def forward(self, *xs: Any) -> Any:
         """The outputs, from the inputs."""

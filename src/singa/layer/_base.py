@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import wraps
 from itertools import count
 from typing import Any, ClassVar, Self, TypeAlias
+from weakref import WeakKeyDictionary, ref
 
 from numpy.typing import ArrayLike
 
@@ -23,6 +24,7 @@ from singa.tensor import Tensor
 Method: TypeAlias = Callable[..., Any]
 
 _NOTHING, _FOLLOW_THE_FLAG = Told.NOTHING, Told.FOLLOW_THE_FLAG
+_first_parameters: WeakKeyDictionary[Place, ref[Tensor]] = WeakKeyDictionary()
 
 
 class Layer(Named):
@@ -233,9 +235,12 @@ class Layer(Named):
 
     def _home_device(self) -> Device:
         """The device of the first parameter, or else of the first tensor, or else the host."""
+        if (known := _first_parameters.get(self._place)) and (parameter := known()):
+            return parameter.device  # a step with no tensor among its arguments asks each time
         home = None
         for found in self._walk():
             if is_parameter(found):
+                _first_parameters[self._place] = ref(found.item)
                 return found.item.device  # type: ignore[no-any-return]
             if home is None and isinstance(found.item, Tensor):
                 home = found.item.device

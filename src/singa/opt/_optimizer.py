@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Generator, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -121,7 +122,9 @@ class Optimizer:
         return is_ours and getattr(self.apply, "__self__", None) is self and not self._summed.value
 
     def _update_all(self, loss: Tensor) -> tuple[list[Buffer], None]:
-        self._apply_all(self._with_accumulated(self._gradients(loss)))
+        # Operators keep no tape while the walk is suspended, and a traceback would keep it so.
+        with closing(cast("Generator[Any]", self._gradients(loss))) as gradients:
+            self._apply_all(self._with_accumulated(gradients))
         return [], None
 
     def accumulate(self, loss: Tensor) -> None:

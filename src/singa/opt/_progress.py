@@ -9,13 +9,16 @@ import numpy as np
 from singa._core.dtypes import Array
 from singa._core.trees import ABSENT, Tree, Unsaved, decode, encode
 from singa.device import get_default_device
+from singa.dist._world import world
 from singa.opt._buffers import Entry
+from singa.opt._distributed import _UNSENT
 from singa.opt._optimizer import _SUM, Optimizer
 from singa.opt._schedules import DecayScheduler
 from singa.opt._settings import Scheduled, Setting
 from singa.tensor import Tensor, to_numpy
 
 _GROUPS = "registered groups"
+_WAITING = _SUM, _UNSENT  # the kinds of buffer that hold gradients which no update has used yet
 
 
 class _Id(int):
@@ -62,9 +65,16 @@ class Progress:
         return settings
 
     def capture(self) -> dict[str, Any]:
+        """Every rank must call this, since each has gradients of its own."""
         optimizer, entries = self._optimizer, self._optimizer._buffers.entries
-        summed = {entries[position] for position in optimizer._summed.value}
-        sums = optimizer._buffers.by_name(_SUM)
+        summed = {entries[position].name for position in optimizer._summed.value}
+        own = {
+            (kind, name): to_numpy(x)
+            for kind in _WAITING
+            for name, x in optimizer._buffers.by_name(kind).items()
+            if kind != _SUM or name in summed
+        }
+        ranks = world().all_gather(own)
         return {
             "attributes": {name: self._encode(x) for name, x in self._attributes().items()},
             "values": {name: float(x.tensor) for name, x in self._caught_up().items()},
@@ -75,7 +85,11 @@ class Progress:
                     "name": entry.name,
                     "group": self._encode(_schedulers(entry)),
                     "nesterov": entry.nesterov,
-                    "sum": self._store(sums[str(entry.name)]) if entry in summed else None,
+                    "waiting": {
+                        kind: self._store(np.stack([rank[kind, entry.name] for rank in ranks]))
+                        for kind in _WAITING
+                        if entry.name and (kind, entry.name) in own
+                    },
                 }
                 for entry in entries
                 if id(entry.parameter) in self._paths
@@ -102,7 +116,10 @@ class Progress:
             )
             for row, x in zip(rows, entries, strict=True)
         ]
-        sums = {row["name"]: self.arrays[row["sum"]] for row in rows if row["sum"] is not None}
+        waiting: dict[str, dict[str, Array]] = {kind: {} for kind in _WAITING}
+        for row in rows:
+            for kind, key in row["waiting"].items():
+                waiting[kind][row["name"]] = _own_part(self.arrays[key])
         values = {name: x for name, x in notes["values"].items() if name not in kept}
         losses = np.array([notes["losses"]], float)
 
@@ -119,9 +136,10 @@ class Progress:
                 if _GROUPS not in kept:
                     entry.settings = {name: setting_for(x) for name, x in group.items()}
                     entry.nesterov = row["nesterov"]
-            optimizer._buffers.replace(_SUM, sums, optimizer._counter.device)
-            everyone = optimizer._buffers.entries
-            optimizer._summed.value = tuple(i for i, x in enumerate(everyone) if x.name in sums)
+            for kind, gradients in waiting.items():
+                optimizer._buffers.replace(kind, gradients, optimizer._counter.device)
+            everyone = enumerate(optimizer._buffers.entries)
+            optimizer._summed.set(tuple(i for i, x in everyone if x.name in waiting[_SUM]))
             optimizer._losses.copy_from_numpy(losses)
 
         return restore
@@ -138,8 +156,8 @@ class Progress:
             setting.catch_up()
         return self._optimizer._settings
 
-    def _store(self, x: Tensor) -> str:
-        self.arrays[key := str(len(self.arrays))] = to_numpy(x)
+    def _store(self, array: Array) -> str:
+        self.arrays[key := str(len(self.arrays))] = array
         return key
 
     def _encode(self, value: Any) -> Tree:
@@ -149,7 +167,7 @@ class Progress:
             if id(x) in self._paths:
                 return ["parameter", self._paths[id(x)]]
             if isinstance(x, Tensor) and x.shape and not x.stores_grad:
-                return ["tensor", self._store(x)]
+                return ["tensor", self._store(to_numpy(x))]
             return _described(x, special)
 
         if isinstance(value, dict):  # buffers are often kept by their parameter's id
@@ -184,6 +202,12 @@ class Progress:
                     vars(scheduler).update(decode(fields, old, self._rebuilt))
                     return scheduler
         raise Unsaved
+
+
+def _own_part(by_rank: Array) -> Array:
+    """Ranks average their gradients, so another number of them can all go on from the mean."""
+    part: Array = by_rank[world().rank] if len(by_rank) == world().size else by_rank.mean(0)
+    return part
 
 
 def _described(x: Any, special: Callable[[Any], Tree]) -> Tree:

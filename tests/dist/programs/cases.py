@@ -344,6 +344,25 @@ def fit_takes_any_step_and_batches():
         Classifier().fit([(x[:1], y[:1])])
 
 
+def each_rank_resumes_with_its_own_gradients():
+    def fit(out, stop=0, **options):
+        def update(optimizer, loss):
+            net.count += 1
+            if net.count % 2:
+                optimizer.accumulate(loss)
+            else:
+                optimizer.backward_and_sparse_update(loss, spars=0.2, topK=True)
+
+        net = Net(opt.DistOpt(opt.SGD(0.1, 0.9)), update)
+        net.count, options["on_epoch"] = 0, lambda record: record["epoch"] == stop
+        net.fit(*pictures(36, 0), epochs=4, batch_size=12, val=None, out=FOLDER / out, **options)
+        dist.barrier()
+        return states(net)
+
+    fit("own gradients", 3)
+    np.testing.assert_equal(fit("own gradients", resume=True), fit("uninterrupted"))
+
+
 for case in sys.argv[3:]:
     globals()[case]()
     dist.barrier()
