@@ -94,7 +94,7 @@ LOWEST = .venv/lowest/bin/uv pip install --quiet --python .venv/lowest --resolut
 .venv/lowest/ready: pyproject.toml
 	$(PYTHON) -m venv --clear .venv/lowest
 	.venv/lowest/bin/python -m pip install --quiet hypothesis pytest uv
-	$(LOWEST) --editable '.[lmdb,mpi,opencl,serve]'
+	$(LOWEST) --editable '.[lmdb,mpi,opencl,parquet,serve,sklearn,tensorboard]'
 	$(LOWEST) --upgrade --no-deps --requirements pyproject.toml
 	touch $@
 

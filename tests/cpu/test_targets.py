@@ -63,7 +63,7 @@ def innermost_loops(assembly):
 @pytest.mark.parametrize(
     ("vectors", "triple", "name", "multiply_add", "stack"),
     [
-        (AVX512, "x86_64-linux-gnu", "skylake-avx512", r"vfmadd.*zmm", "%rsp"),
+        (AVX512, "x86_64-linux-gnu", "skylake-avx512", r"vfmadd.*zmm", r"(?m)^(?!\s*cmp).*%rsp"),
         (AVX2, "x86_64-linux-gnu", "haswell", r"vfmadd.*ymm", "%rsp"),
         (NEON, "aarch64-linux-gnu", "neoverse-n1", r"fmla", r"\[sp"),
     ],
@@ -72,6 +72,7 @@ def innermost_loops(assembly):
 def test_kernels_compile_for_each_target_and_products_spill_nothing(
     monkeypatch, vectors, triple, name, multiply_add, stack
 ):
+    """A loop's bound may lie on the stack, as it does once with llvmlite 0.45."""
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     machine = llvm.Target.from_triple(triple).create_target_machine(name, opt=2)

@@ -99,7 +99,7 @@ def test_a_damaged_record_gives_an_error_or_an_image(samples):
 
 def test_csv_lines_match_singas_where_those_lose_nothing(samples):
     cases = json.loads((samples / "csv/expected.json").read_text())
-    exact = {1: "0,1.234567e+06,1e-05,0.0001,3.1415927", 2: "1234567,100000,-0,1e+10"}
+    exact = {1: "0,1234567,1e-05,0.0001,3.1415927", 2: "1234567,100000,-0,1e+10"}
     for n, case in enumerate(cases["encode"]):
         label = [] if case["label"] is None else [from_numpy([case["label"]])]
         data = [from_numpy(np.float32(case["data"])), *label]

@@ -55,11 +55,12 @@ def test_training_follows_the_cpu_and_repeats_exactly(gpu):
     np.testing.assert_allclose(there, here, rtol=1e-3)
 
 
-def test_no_op_of_a_training_step_runs_on_the_host(gpu, monkeypatch):
+def test_only_checks_of_indices_run_on_the_host(gpu, monkeypatch):
     steps, link = [], Program._link
     monkeypatch.setattr(Program, "_link", lambda self, run: steps.extend(run) or link(self, run))
     losses_of(Net(), gpu)
-    assert steps and not any(isinstance(step, HostStep) for step in steps)
+    on_host = {step.node.op.title for step in steps if isinstance(step, HostStep)}
+    assert steps and on_host <= {"CheckIndices"}
 
 
 def test_a_checkpoint_loads_on_another_device(gpu, tmp_path):

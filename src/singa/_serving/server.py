@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 import jinja2
 import uvicorn
+from python_multipart.exceptions import FormParserError
 from starlette.applications import Starlette
 from starlette.datastructures import Headers, UploadFile
 from starlette.exceptions import HTTPException
@@ -75,6 +76,8 @@ def _application(service: Service, worker: Executor) -> Starlette:
     async def api(request: Request) -> Response:
         try:
             reply = await (of_pictures if service.prepare else of_rows)(request)
+        except FormParserError as error:
+            raise HTTPException(400, f"The multipart body is damaged: {error}") from error
         except (ValueError, ClientDisconnect) as error:
             raise HTTPException(400, str(error)) from error
         except FloatingPointError as error:

@@ -109,8 +109,8 @@ class CSVEncoder(Encoder):
 
 def _spelt(number: Any) -> str:
     """SINGA's six digits, or more where those would give another number."""
-    short = f"{float(number):g}"
-    return short if type(number)(float(short)) == number else str(number)
+    texts = (f"{float(number):.{digits}g}" for digits in range(6, 18))
+    return next((text for text in texts if type(number)(float(text)) == number), str(number))
 
 
 class CSVDecoder(Decoder):
