@@ -104,3 +104,13 @@ def test_fillers_run_only_for_the_layers_that_the_caffemodel_lacks(tmp_path):
 
     for name, expected in (every_blob(old) | every_blob(new)).items():
         assert_close(every_blob(both)[name], tensor.to_numpy(expected), name, tolerance=0)
+
+
+@pytest.mark.parametrize("dtype", [tensor.float16, tensor.float64])
+def test_inference_in_another_dtype_leaves_the_blobs_alone(dtype):
+    net, expected = load_fixture("resnet")
+    before = {name: tensor.to_numpy(x) for name, x in net.get_states().items()}
+    y = net(*(x.as_type(dtype) for x in inputs_of(net, expected)))
+    np.testing.assert_allclose(y, expected[f"output/{net.output_names[0]}"], atol=0.02)
+    for name, x in net.get_states().items():
+        np.testing.assert_array_equal(tensor.to_numpy(x), before[name], strict=True)

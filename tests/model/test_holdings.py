@@ -207,6 +207,7 @@ def test_data_is_not_saved_and_steps_never_walk(dev, use_graph, move, monkeypatc
     source, target = Net(), ready(Net(), dev)
     x = put(dev, [1.0])
     source.rows, source.pairs = [x] * (MOST_ITEMS + 1), [(x, 0)] + [Touchy()] * MOST_ITEMS
+    source.table = [[[0.5]], *[[Touchy()]] * 100, [[0.5]]]
     ready(source, dev, use_graph)(*batch(dev))
     assert_states_equal(move(source, target), states_of(source))
     source._home_device()

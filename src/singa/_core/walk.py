@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 MOST_ITEMS = 1000  # a longer container is data
 _ENDS = 100  # the items at each end of data that are looked at, so that its length costs no time
+_DEEPEST_TABLE = 3
 
 T = TypeVar("T")
 Contents: TypeAlias = Iterable[tuple[str, Any]]
@@ -121,7 +122,7 @@ def _contents(
     if len(item) <= MOST_ITEMS:
         types = set(map(type, values))
         matters = any(issubclass(kind, kinds + leaves) or _reader(kind) for kind in types)
-        return _items(item) if matters else ()
+        return _items(item) if matters and not _is_table(values) else ()
 
     def lasts(x: Any) -> bool:
         return isinstance(x, kinds) or (isinstance(x, leaves) and cast(Any, x).stores_grad)
@@ -134,6 +135,18 @@ def _contents(
     if any(map(lasts, chain(islice(values, _ENDS), islice(reversed(values), _ENDS)))):
         return [(name, x) for name, x in _items(item) if lasts(x)]
     return ()
+
+
+def _is_table(values: Any) -> bool:
+    """Whether these are many rows of plain numbers, going by the first and the last."""
+    if len(values) <= _ENDS or not set(map(type, values)) <= {list, tuple}:
+        return False
+    parts = [next(iter(values)), next(reversed(values))]
+    for _ in range(_DEEPEST_TABLE):
+        if not all(type(part) in (list, tuple) and part for part in parts):
+            break
+        parts = [x for part in parts for x in part[:_ENDS]]
+    return all(type(part) in (int, float) for part in parts)
 
 
 def _items(container: Any) -> Contents:
