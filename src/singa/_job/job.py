@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from singa import data, dist, zoo
-from singa._job import fine_tuning, plans, review
+from singa._job import fine_tuning, plans, review, table_plan
 from singa._job.options import TrainOptions, open_device
 from singa._train.checkpoint import Record
 from singa._train.run import events
@@ -47,11 +47,12 @@ class Job:
         size, seed, stops = plan.batch_size, options.seed, options.stops or not options.epochs
         augment: bool | Literal["nudge"] = "nudge" if options.nudge else options.augment
         self._seen, self._review = plan.seen, Review(found.description, found.findings)
+        val = data.Loader(plan.val, batch_size=plan.val_batch_size or size, shuffle=False)
         self.trainer = Trainer(
             plan.step,
             task,
             data.Loader(plan.train, batch_size=size, seed=seed, augment=augment),
-            data.Loader(plan.val, batch_size=size, shuffle=False) if len(plan.val) else None,
+            val if len(plan.val) else None,
             epochs=options.epochs,
             seed=seed,
             device=device,
@@ -180,9 +181,11 @@ def _load(
     frames: Mapping[str, Any],
     recipe: data.Recipe | None = None,
 ) -> data.Data:
+    source, val = frames.get("data", options.data), frames.get("val", options.val)
     return data.load(
-        frames.get("data", options.data),
-        val=frames.get("val", options.val),
+        source,
+        val=val,
+        folds=0 if recipe else table_plan.folds_for(options, source, val),
         seed=options.seed,
         size=options.size,
         mean=options.mean,
@@ -224,6 +227,8 @@ def _check(options: TrainOptions) -> None:
 
 
 def _check_model_fits(name: str, recipe: data.Recipe) -> None:
+    if name == "table" and recipe.kind != "table":
+        raise ValueError("table takes the rows of a table, but this data is pictures. Use cnn.")
     if look_up(name).segments == (recipe.task == "segment"):
         return
     if recipe.task == "segment":

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from singa import data
+from singa._job import table_plan
 from singa._job.options import TrainOptions
 from singa._train.length import Stopping
 from singa._train.losses import Loss
 from singa._train.steps import RecipeStep, Step
 from singa.model import Model
+from singa.zoo._table.network import TableNet
 
 _WEIGHT_DECAY = 0.05
 _LEAST_NATS = 1e-3  # of cross-entropy, to count as an improvement
@@ -18,7 +20,7 @@ _PATIENT_EPOCHS, _PATIENT_STEPS = 4, 100  # a run waits for the longer of the tw
 
 @dataclass(frozen=True)
 class Plan:
-    """`seen` is the training side as `predict` would get it. The last two apply without epochs."""
+    """`seen` is the training side as `predict` gets it. Epochs, if given, replace `stopping`."""
 
     step: Step
     train: data.Dataset
@@ -28,13 +30,14 @@ class Plan:
     lr: float
     stopping: Stopping
     most_epochs: int | None = None
+    val_batch_size: int | None = None
 
 
 Planner = Callable[[Model, Loss, data.Data, TrainOptions], Plan]
 
 
 def usual_model(recipe: data.Recipe) -> str:
-    return "unet" if recipe.task == "segment" else "mlp" if recipe.kind == "table" else "cnn"
+    return "unet" if recipe.task == "segment" else "table" if recipe.kind == "table" else "cnn"
 
 
 def with_regularisers(options: TrainOptions, recipe: data.Recipe) -> TrainOptions:
@@ -65,4 +68,28 @@ def _plan_with_adam(net: Model, loss: Loss, found: data.Data, options: TrainOpti
     return Plan(step, found.train, found.val, found.train, batch_size, lr, stopping)
 
 
-_PLANNERS: dict[str, Planner] = {}
+def _plan_table(net: Model, loss: Loss, found: data.Data, options: TrainOptions) -> Plan:
+    assert isinstance(net, TableNet)
+    rows, seen = len(found.train), table_plan.plain(found.train)
+    if net.features is None:
+        table_plan.adapt(net, seen, options.balance)
+    batch_size = options.batch_size or max(table_plan.batch_size(rows), options.workers)
+    lr = table_plan.LR if options.lr is None else options.lr
+    step, stopping = (
+        table_plan.EnsembleStep(net, lr, loss, rows),
+        table_plan.stopping(rows, batch_size),
+    )
+    return Plan(
+        step,
+        found.train,
+        found.val,
+        seen,
+        batch_size,
+        lr,
+        stopping,
+        table_plan.MOST_EPOCHS,
+        table_plan.VAL_BATCH_SIZE,
+    )
+
+
+_PLANNERS: dict[str, Planner] = {"table": _plan_table}

@@ -24,6 +24,7 @@ from singa.data._progress import Progress, silently
 from singa.io._images import shown_size
 from singa.layer._states import restore
 from singa.model import Model
+from singa.zoo._table.network import TableNet
 
 File: TypeAlias = str | os.PathLike[str]
 
@@ -52,6 +53,8 @@ class Run:
         weights, notes = read_arrays(folder.model)
         self.epoch: int = (notes or {}).get("epoch", len(self.history))
         self._model = self._untrained() if model is None else model
+        if isinstance(self._model, TableNet) and self._model.features is None:
+            self._model.adapt_to_saved(weights)
         if self._model is not None:
             self._make_states(self._model, device)
             restore(folder.model, self._model, weights)

@@ -33,13 +33,15 @@ class Stopping:
 
     The rate holds until `patience` epochs have brought no validation loss that is lower by the
     share `gain`, and by `least`, since the loss of an easy task falls for ever. Then it falls to 0,
-    over `falling` times the epochs so far.
+    over `falling` times the epochs so far. The best weights are the last ones whose loss is within
+    the share `slack` of the lowest.
     """
 
     patience: int
     falling: float = 0.25
     gain: float = 0.002
     least: float = 1e-4
+    slack: float = 0.0
 
     def end(self, losses: Sequence[float], most: int) -> int:
         """The last epoch, given the validation losses so far."""

@@ -110,9 +110,11 @@ class RecipeStep:
 
     def _step(self, x: Tensor, y: Tensor) -> tuple[Any, Any]:
         out = self.net.forward(x)
-        loss = self.loss(out, y)
+        self._descend(loss := self.loss(out, y), x.shape[0])
+        return out, loss
+
+    def _descend(self, loss: Tensor, samples: int) -> None:
         if self._shared:
-            self._shared.backward_and_update(loss, _BUCKET, samples=x.shape[0])
+            self._shared.backward_and_update(loss, _BUCKET, samples=samples)
         else:
             self._adam(loss)
-        return out, loss

@@ -288,8 +288,11 @@ class Trainer:
 
     def _consider(self, result: Kept) -> None:
         if self.stopping:
-            if self._kept and (self._kept.loss or 0) <= (result.loss or 0):
-                return
+            earlier = self._val_losses()[: result.epoch - 1] if result.epoch else []
+            if self._kept:
+                lowest = min([self._kept.loss or 0, *earlier])
+                if lowest * (1 + self.stopping.slack) <= (result.loss or 0):
+                    return
             self._best = to_save(self.net)
         self._kept, self._unsaved_model = result, True
 

@@ -14,7 +14,7 @@ from singa.data._description import describe, shared_samples
 from singa.data._errors import DataError, check_count, option
 from singa.data._image.datasets import labelled_images, prepare_images, unlabelled_images
 from singa.data._image.masks import holds_masks, labelled_masks, prepare_masks
-from singa.data._image.sources import Collection, Opening
+from singa.data._image.sources import Collection, Opening, holds_images
 from singa.data._named.catalogue import SAMPLE
 from singa.data._progress import Progress, silently
 from singa.data._recipe import ImageRecipe, MaskRecipe, Recipe, TableRecipe
@@ -125,7 +125,7 @@ def load(
         )
         return _data(source, prepared, held_out)
 
-    if not (found := [] if is_in_memory(source) else opening.collections(source)):
+    if is_table(source, encoding):
         _refuse(source, "a table", size=size, mean=mean, std=std)
         _refuse(source, "a table", skip_bad=skip_bad or None, upright=None if upright else False)
         _check_encoding([source] if isinstance(held_out, float) else [source, held_out], encoding)
@@ -135,6 +135,7 @@ def load(
         reading = Reading(labels, ignored, task, types or {}, markers, group, time, folds, encoding)
         return _data(source, prepare_table(source, held_out, seed, reading, recipe), held_out)
 
+    found = opening.collections(source)
     other: Collection | float
     if isinstance(held_out, float):
         other = found[1] if found[1:] else held_out
@@ -160,6 +161,11 @@ def load(
     if found[1:] and isinstance(held_out, float) and val is not None:
         prepared.notes.append(f"Split: kept as the data gives it, in place of the fraction {val}")
     return _data(source, prepared, other)
+
+
+def is_table(source: Source | Frame | None, encoding: str | None = None) -> bool:
+    """Whether `load` would read this as a table."""
+    return is_in_memory(source) or (source is not None and not holds_images(source, encoding))
 
 
 def _data(source: Source | Frame, prepared: Prepared, held_out: object) -> Data:

@@ -181,7 +181,8 @@ class TableRecipe(Recipe):
             elif kind == "weekday":
                 inputs[:, places] = np.floor(x) % WEEK == shift
             else:
-                inputs[:, places] = np.nan_to_num(np.sin(2 * np.pi * (x / scale + shift)))
+                waves = np.nan_to_num(np.sin(2 * np.pi * (x / scale + shift)))
+                inputs[:, places] = waves.round(6)  # so that noon is one value on every day
         return inputs
 
     def to_dict(self) -> dict[str, Any]:

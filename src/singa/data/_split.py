@@ -1,5 +1,7 @@
 """Setting samples aside for validation."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from singa._core.dtypes import Array
@@ -12,12 +14,14 @@ def check_fraction(fraction: float) -> None:
         raise DataError(f"{option('val')} must be at least 0 and below 1, but is {fraction}.")
 
 
-def split(digests: Array, classes: Array, fraction: float, seed: int) -> tuple[Indices, Indices]:
+def split(
+    digests: Array, classes: Array, fraction: float, seed: int, stream: Sequence[int] = ()
+) -> tuple[Indices, Indices]:
     """The numbers of the training and of the validation samples, each in order.
 
     Samples with one digest form a group, which stays whole and belongs to its first sample's class.
     Each class gives groups, in random order, until it is as near to `fraction` as it can get. It
-    keeps at least one, and gives at least one if it has two.
+    keeps at least one, and gives at least one if it has two. `stream` keys the random numbers.
     """
     check_count("seed", seed, 0)
     check_fraction(fraction)
@@ -27,7 +31,7 @@ def split(digests: Array, classes: Array, fraction: float, seed: int) -> tuple[I
     _, first, group_of, sizes = np.unique(
         digests, return_index=True, return_inverse=True, return_counts=True
     )
-    draws = np.random.default_rng(seed).random(len(digests))
+    draws = np.random.default_rng([*stream, seed]).random(len(digests))
     order = np.lexsort((draws[first], classes[first]))
     class_starts = np.unique(classes[first][order], return_index=True)[1]
     given = np.zeros(len(first), bool)

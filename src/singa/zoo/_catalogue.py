@@ -15,6 +15,7 @@ from singa.zoo._preprocessing import Preprocessing
 from singa.zoo._rbm import RBM
 from singa.zoo._resnet import Block, ResNet, basic, bottleneck, norm_after_sum, preactivated
 from singa.zoo._small import CNN, MLP
+from singa.zoo._table.network import TableNet
 from singa.zoo._unet import UNet
 from singa.zoo._vgg import DEPTHS, VGG, AlexNet
 from singa.zoo._vit import ViT
@@ -72,6 +73,7 @@ _wide = partial(bottleneck, widening=2)
 CATALOGUE = {
     "cnn": Entry(CNN, (1, 28, 28), 10, 421_738),
     "mlp": Entry(MLP, (784,), 10, 269_322),
+    "table": Entry(TableNet, (20,), 2, 49_270),
     "unet": Entry(UNet, (3, 128, 128), 2, 353_394, segments=True),
     "cifar_cnn": Entry(CifarCNN, (3, 32, 32), 10, 89_578),
     "cifar_vgg": Entry(CifarVGG, (3, 32, 32), 10, 14_991_946),

@@ -9,7 +9,7 @@ from singa.data._classes import Labels
 from singa.data._errors import DataError, option
 from singa.data._image.decoding import Files, Images, Pixels, Records
 from singa.data._image.listing import given_split, is_image, is_image_list, scan_folder, scan_list
-from singa.data._named.catalogue import name_of, read_copy, read_named
+from singa.data._named.catalogue import is_copy, name_of, read_copy, read_named
 from singa.data._named.formats import Parts
 from singa.data._progress import Progress
 from singa.data._sources import Source, check_kind, existing, is_table_file
@@ -38,7 +38,7 @@ class Opening:
     progress: Progress
 
     def collections(self, source: Source) -> list[Collection]:
-        """The images at `source`: one collection, two if they come split, or none for a table."""
+        """The images at `source`: one collection, or two if they come split."""
         if name := name_of(source):
             return _published(name, read_named(name, self.progress))
         path = existing(source)
@@ -50,16 +50,13 @@ class Opening:
             return [_folder(part) for part in given_split(path) if part]
         if is_image(path.name):
             raise DataError(f"{path} is one image. Give a folder with a subfolder for each class.")
-        check_kind(path)
-        if is_table_file(path) or not is_image_list(path, self.encoding):
-            return []
         listing = scan_list(path, self.encoding)
         return [Collection(str(path), Files(listing.paths), listing.labels, listed=True)]
 
     def validation(self, source: Source) -> Collection:
-        if not (found := self.collections(source)):
+        if not holds_images(source, self.encoding):
             raise DataError(f"{source} looks like a table, but the model takes images. Give those.")
-        return found[-1]
+        return self.collections(source)[-1]
 
     def _records(self, path: Path) -> Collection:
         skipped: list[str] = []
@@ -87,6 +84,19 @@ class Opening:
             raise DataError(str(error)) from error
         labels = Labels.of(names(Records(index, range(len(index)))))
         return Collection(str(path), Records(index, kept), labels, skipped=skipped)
+
+
+def holds_images(source: Source, encoding: str | None) -> bool:
+    """As opposed to a table."""
+    if name_of(source):
+        return True
+    path = existing(source)
+    if is_table_file(path):
+        return False
+    if path.is_dir() or is_image(path.name) or is_copy(path) or record_format(path):
+        return True
+    check_kind(path)
+    return is_image_list(path, encoding)
 
 
 def _folder(path: Path) -> Collection:

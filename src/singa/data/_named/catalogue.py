@@ -112,15 +112,23 @@ def read_named(name: str, progress: Progress) -> Parts:
     return layout.read(layout.find(folder) or folder)
 
 
+def is_copy(path: Path) -> bool:
+    return any(layout.find(path) for layout in _layouts(path))
+
+
 def read_copy(path: Path) -> Parts | None:
     """The data at `path`, if it is in a publisher's layout."""
-    # Nothing in the files tells Fashion-MNIST from MNIST, so classes are named only on a hint.
-    fashion = any("fashion" in part.lower() for part in path.absolute().parts[-2:])
-    idx = Idx(FASHION_CLASSES) if fashion else Idx()
-    for layout in (idx, _CIFAR_10, _CIFAR_100, _PICKLED_CIFAR_10, _PICKLED_CIFAR_100):
+    for layout in _layouts(path):
         if found := layout.find(path):
             return layout.read(found)
     return None
+
+
+def _layouts(path: Path) -> tuple[Idx | Cifar | PickledCifar, ...]:
+    # Nothing in the files tells Fashion-MNIST from MNIST, so classes are named only on a hint.
+    fashion = any("fashion" in part.lower() for part in path.absolute().parts[-2:])
+    idx = Idx(FASHION_CLASSES) if fashion else Idx()
+    return idx, _CIFAR_10, _CIFAR_100, _PICKLED_CIFAR_10, _PICKLED_CIFAR_100
 
 
 def _download(name: str, publication: Publication, folder: Path, progress: Progress) -> None:

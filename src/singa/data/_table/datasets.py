@@ -72,7 +72,7 @@ def prepare_table(
 
     order = Order.read(columns, *(_named(columns, reading, role) for role in ("group", "time")))
     if stored and stored.version < 3:  # which kept equal rows on one side
-        order = replace(order, groups=_equal_rows(contents))
+        order = replace(order, groups=_equal_rows(contents), stream=())
     classes = labelled.values if labelled.task == "classify" else np.zeros(len(table), np.int8)
     folds = stored.folds if stored else reading.folds
     train_rows, val_rows = np.arange(len(table)), np.arange(0)

@@ -24,7 +24,7 @@ def leaks(samples: Array, labels: Array, recipe: TableRecipe) -> list[str]:
     """The columns by which, once sorted, each row has nearly the label of its neighbour."""
     if len(samples) <= _FEWEST_CHANGES:
         return []
-    rows = np.random.default_rng(0).permutation(len(samples))[:_ROWS_JUDGED]  # which breaks ties
+    rows = np.random.default_rng(0x1EA4).permutation(len(samples))[:_ROWS_JUDGED]  # to break ties
     labels = labels[rows].reshape(len(rows), -1)
     is_quantity, found = recipe.task == "regress", []
     if is_quantity:  # ranks, so that a long tail neither hides a leak nor feigns one

@@ -20,6 +20,8 @@ class Order:
     groups: Array  # a number for each row; rows that share one stay together
     times: Array | None
     note: list[str]
+    # Made-up columns often come from `default_rng(seed)`, whose own numbers would sort by them.
+    stream: tuple[int, ...] = (0x5917,)
 
     @classmethod
     def read(cls, columns: Columns, group: str | None, time: str | None) -> Self:
@@ -51,7 +53,7 @@ class Order:
     def split(self, classes: Array, fraction: float, seed: int) -> tuple[Indices, Indices]:
         """The training rows and the validation rows."""
         if self.times is None:
-            return split(self.groups, classes, fraction, seed)
+            return split(self.groups, classes, fraction, seed, self.stream)
         starts = np.full(self.groups.max() + 1, np.inf)
         np.minimum.at(starts, self.groups, self.times)  # a group is as late as its first row
         times, counts = np.unique(starts[self.groups], return_counts=True)
@@ -67,6 +69,7 @@ class Order:
     def folds(self, classes: Array, count: int, seed: int) -> Array:
         """Each row's fold. The groups of each class are dealt out in turn, in a random order."""
         _, first, group_of = np.unique(self.groups, return_index=True, return_inverse=True)
-        order = np.lexsort((np.random.default_rng(seed).random(len(first)), classes[first]))
+        draws = np.random.default_rng([*self.stream, seed]).random(len(first))
+        order = np.lexsort((draws, classes[first]))
         folds: Array = (np.argsort(order) % count)[group_of]
         return folds

@@ -1,0 +1,1 @@
+"""A network made for tables: an ensemble of small networks over features fitted to the data."""
