@@ -248,6 +248,8 @@ def test_a_list_gives_what_the_folder_gives(tmp_path, line):
         ("cat/0.png 0\ncat/9.png 1", r"list:2: .* names no file"),
         ("cat/0.png 0\n\ncat/1.png", r"list:3: .* has no label"),
         ("file,class\ncat/0.png,0", r"list:1: .* no header"),
+        ("cat/0.png 0 1 1\ncat/1.png 1 0 1", "several labels, as further columns hold '0', '1'"),
+        ("cat/0.png,big cat,pet\ncat/1.png,pet", "several labels"),
     ],
 )
 def test_a_bad_line_of_a_list_is_named(tmp_path, text, message):

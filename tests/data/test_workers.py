@@ -92,3 +92,30 @@ def test_ctrl_c_ends_a_wait_for_data_and_the_worker_and_the_program_goes_on(tmp_
 
         assert program.communicate(timeout=120) == ("[7] None\n", "")
     assert has_ended(worker)
+
+
+OWN = np.random.RandomState(0)
+
+
+def jitter():
+    return OWN.rand()
+
+
+def test_a_transforms_own_generators_give_each_batch_its_own_numbers_wherever_it_runs():
+    class Noisy:
+        def __init__(self):
+            self.parts = [random.Random(0)]
+
+        def __call__(self, _):
+            return [self.parts[0].random(), captured.random(), jitter()]
+
+    def draws(workers):
+        loader = Loader(np.zeros(6), batch_size=2, transform=Noisy(), workers=workers)
+        return np.concatenate([x for epoch in (0, 1) for x, _ in loader.epoch(epoch)])
+
+    captured = np.random.default_rng(0)
+    alone = draws(0)
+
+    assert len(np.unique(alone)) == 36
+    np.testing.assert_array_equal(draws(2), alone)
+    assert captured.random() == np.random.default_rng(0).random()

@@ -63,7 +63,7 @@ def test_a_run_holds_its_files_and_predicts_anywhere_without_the_data(singa, pho
 
 
 def test_evaluate_and_predict_agree_with_what_training_measured(singa, table):
-    singa("train", "--data", table, "--out", "run")
+    singa("train", "--data", table, "--val", 0.2, "--epochs", 20, "--out", "run")
     _, *judged = read_csv("run/validation.csv")
     truth, guesses = (np.array([row[column] for row in judged]) for column in (1, 2))
     first, _, *classes, _ = singa("evaluate", "run").out.splitlines()

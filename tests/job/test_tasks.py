@@ -69,9 +69,8 @@ def test_it_learns_keeps_its_best_epoch_and_evaluates_the_same(singa, trained):
     headline = next(iter(scores))
     assert scores[headline] == pytest.approx(best[f"val_{headline}"], rel=1e-5)
     assert "(always guessing" in singa("evaluate", folder).out
-    assert f"Best epoch: {run.epoch} of {len(history)}" in (folder / "report.html").read_text(
-        "utf-8"
-    )
+    report = (folder / "report.html").read_text("utf-8")
+    assert "its weights are kept" in report or f"are those of epoch {run.epoch}" in report
 
 
 @pytest.mark.skipif(os.name == "nt", reason="sends a POSIX signal")

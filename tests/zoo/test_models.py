@@ -41,7 +41,14 @@ IMAGE_MODELS = {
     "vit_small": (22_050_664, 16),
     "vit_base": (86_567_656, 16),
 }
-OTHERS = {"cnn": 421_738, "mlp": 269_322, "char_rnn": 262_756, "rbm": 785_784, "unet": 353_394}
+OTHERS = {
+    "table": 49_270,
+    "cnn": 421_738,
+    "mlp": 269_322,
+    "char_rnn": 262_756,
+    "rbm": 785_784,
+    "unet": 353_394,
+}
 COUNTS = {name: count for name, (count, _) in IMAGE_MODELS.items()} | OTHERS
 
 

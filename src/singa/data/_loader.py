@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +13,7 @@ from singa._core.dtypes import Array
 from singa.data._background import map_ahead
 from singa.data._dataset import Dataset
 from singa.data._errors import DataError, check_count
-from singa.data._randomness import seeded, shift_and_mirror
+from singa.data._randomness import generators_of, seeded, shift_and_mirror
 from singa.data._recipe import MaskRecipe
 
 Transform = Callable[[Any], ArrayLike]
@@ -29,7 +29,7 @@ class Loader:
 
     `augment` shifts and mirrors images, and any masks; as "nudge" it only shifts, half as far.
     `transform` gets each stored sample and returns another;
-    `random` and `numpy.random` are seeded for it. It runs in the caller's thread, or in `workers`
+    its generators and the global ones are seeded. It runs in the caller's thread, or in `workers`
     processes with the same results. A thread keeps `prefetch` batches ready; by default it does so
     unless the samples are in memory, where they are quicker to fetch than to hand over.
 
@@ -103,7 +103,7 @@ class Loader:
         order = np.arange(len(self.dataset))
         if self._shuffle:
             np.random.default_rng([_ORDER, epoch, self.seed]).shuffle(order)
-        transform: Callable[..., Array] = partial(_transformed, self._transform or np.asarray)
+        transform: Callable[..., Array] = _Transforming(self._transform or np.asarray)
 
         def fetch(step: int) -> Array:
             return self.dataset.samples(order[self._share(step)])
@@ -150,9 +150,22 @@ class Loader:
         return generator.random((self.step_size(step), 3))[self._rank :: self._world_size]
 
 
-def _transformed(transform: Transform, samples: Array, key: Sequence[int]) -> Array:
-    with seeded(key):
-        results = [np.asarray(transform(sample)) for sample in samples]
+class _Transforming:
+    """A transform of batches. A worker's copy finds the generators that were copied with it."""
+
+    def __init__(self, transform: Transform) -> None:
+        self._transform = transform
+
+    @cached_property
+    def _generators(self) -> list[Any]:
+        return generators_of(self._transform)
+
+    def __call__(self, samples: Array, key: Sequence[int]) -> Array:
+        with seeded(key, self._generators):
+            return _stacked([np.asarray(self._transform(sample)) for sample in samples])
+
+
+def _stacked(results: list[Array]) -> Array:
     if any(result.dtype == object for result in results):
         raise DataError("The transform must return an array of numbers. Does it lack a return?")
     if len(shapes := {result.shape for result in results}) > 1:

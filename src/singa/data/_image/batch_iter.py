@@ -46,7 +46,7 @@ class ImageBatchIter:
         self.batch_size, self.image_transform = batch_size, image_transform
         self.shuffle, self.delimiter, self.capacity = shuffle, delimiter, capacity
         lines = read_image_list(Path(img_list_file), image_folder or "", delimiter)
-        self._entries = [(f"{img_list_file}:{n}", path, label) for n, path, label in lines]
+        self._entries = [(f"{img_list_file}:{n}", path, label) for n, path, label, _ in lines]
         self.num_samples = len(self._entries)
 
     def __iter__(self) -> Self:

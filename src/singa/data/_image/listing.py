@@ -94,8 +94,8 @@ def scan_folder(folder: Path) -> Listing:
 
 def scan_list(file: Path, encoding: str | None = None) -> Listing:
     """The images of a list in which each line has a path, from the list's folder, and a label."""
-    paths, names = [], []
-    for number, path, label in read_image_list(file, file.parent, None, encoding):
+    paths, names, further = [], [], set[str]()
+    for number, path, label, rest in read_image_list(file, file.parent, None, encoding):
         if label is None:
             raise DataError(f"{file}:{number}: {path} has no label. Put one after the path.")
         if label.startswith('"'):
@@ -105,6 +105,12 @@ def scan_list(file: Path, encoding: str | None = None) -> Listing:
             )
         paths.append(path)
         names.append(_plain_name(label))
+        further.update(filter(None, map(_plain_name, re.split(r"\s*[\t;,]\s*|(?<=\d) +", rest))))
+    if further and further <= {*names}:
+        raise DataError(
+            f"{file} seems to give its images several labels, as further columns hold "
+            f"{some(sorted(further), 3)}, but each can have only one. Keep one column of labels."
+        )
     return Listing(paths, Labels.of(names))
 
 
@@ -124,8 +130,8 @@ def is_image_list(file: Path, encoding: str | None) -> bool:
 
 def read_image_list(
     file: Path, folder: str | os.PathLike[str], delimiter: str | None, encoding: str | None = None
-) -> Iterator[tuple[int, str, str | None]]:
-    """The number, full path and label of each line that is not blank.
+) -> Iterator[tuple[int, str, str | None, str]]:
+    """The number, full path, label and further text of each line that is not blank.
 
     Without a `delimiter`, a tab, space, semicolon or comma serves, and a label may have spaces.
     """
@@ -138,7 +144,12 @@ def read_image_list(
                 continue
             for name, label in _readings(line, delimiter):
                 if os.path.isfile(path := os.path.join(folder, name)):
-                    yield number, path, label or None
+                    yield (
+                        number,
+                        path,
+                        label or None,
+                        line[len(name) :].partition(label or "\n")[2].strip(),
+                    )
                     break
             else:
                 raise DataError(
