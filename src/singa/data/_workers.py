@@ -72,10 +72,8 @@ class Workers:
 def _by_value(function: Callable[..., Any], transform: object) -> bytes:
     if module := inspect.getmodule(transform):
         package = module.__name__.partition(".")[0]
-        if package not in (*sys.builtin_module_names, "singa") and not PathFinder.find_spec(
-            package
-        ):
-            cloudpickle.register_pickle_by_value(module)  # a worker could not import it
+        if package not in (*sys.builtin_module_names, "singa") and not _is_found(module.__name__):
+            cloudpickle.register_pickle_by_value(module)
     try:
         return bytes(cloudpickle.dumps(function))
     except (pickle.PicklingError, TypeError) as error:
@@ -83,6 +81,17 @@ def _by_value(function: Callable[..., Any], transform: object) -> bytes:
             f"The transform cannot be sent to a worker process ({error}). Have it make such "
             "things itself when it is called."
         ) from error
+
+
+def _is_found(module: str) -> bool:
+    """Whether a new process could import it. Another package may have its first name."""
+    folders = sys.path
+    for name in module.split("."):
+        if (spec := PathFinder.find_spec(name, folders)) is None:
+            return False
+        locations = spec.submodule_search_locations or []
+        folders = list(locations) if spec.origin else [os.path.join(f, name) for f in folders]
+    return True
 
 
 def _end(processes: list[subprocess.Popen[bytes]], parent: int) -> None:
