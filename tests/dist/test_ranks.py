@@ -19,6 +19,8 @@ CASES = {
         "ranks_that_differ_are_told_how",
         "fit_takes_any_step_and_batches",
         "each_rank_resumes_with_its_own_gradients",
+        "time_major_ranks_weigh_as_their_losses_do",
+        "states_hold_what_sparse_updates_have_not_sent",
     ],
     3: [
         "weights_equal_one_process",

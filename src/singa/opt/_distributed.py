@@ -19,7 +19,8 @@ from singa.dist._collectives import Packing, Sum, Total
 from singa.dist._communicator import Communicator
 from singa.dist._encoding import Encoding, Sparsity
 from singa.dist._world import world
-from singa.opt._optimizer import Optimizer, Pairs
+from singa.opt._loss_terms import count_terms
+from singa.opt._optimizer import Optimizer, Pairs, _as_array
 from singa.opt._optimizers import SGD
 from singa.opt._schedules import DecayScheduler
 from singa.tensor import Tensor
@@ -41,7 +42,7 @@ class DistOpt:
 
     Gradients travel while the backward pass goes on, in buckets that close past `threshold`
     elements and never join more than `buffSize`. A rank's gradients weigh as much as it has
-    `samples`: by default the length of the first argument of `train_one_batch`, or else 1.
+    `samples`: by default, the number of terms that its loss averages.
     """
 
     def __init__(
@@ -161,9 +162,10 @@ class DistOpt:
 
     def _weighted_gradients(self, loss: Tensor, samples: int | None) -> Pairs:
         """The weights average 1. They seed the backward pass, where batch norm may mix ranks."""
-        count = (mode.local.samples or 1) if samples is None else _whole("samples", samples, 1)
+        given = None if samples is None else _whole("samples", samples, 1)
         if self.world_size == 1 or loss.size() != 1:
             return self.opt._gradients(loss)
+        count = given or count_terms(loss) or mode.local.samples or 1
         own = full(loss.device, Spec((1,), FLOAT32), count)
         weight = own * self.world_size / Total(self.communicator)(own)
         seed = weight.cast(loss._value.dtype).reshape(loss.shape)
@@ -256,12 +258,17 @@ class DistOpt:
         self.opt.step()
 
     def get_states(self) -> dict[str, Any]:
-        """The states of `opt`."""
-        return self.opt.get_states()
+        """The states of `opt`, and what this rank's sparse updates have yet to send, if any."""
+        unsent = dict(self.opt._buffers.by_name(_UNSENT))
+        return self.opt.get_states() | ({f"{_UNSENT}_{self.global_rank}": unsent} if unsent else {})
 
     def set_states(self, states: Mapping[str, Any]) -> None:
-        """Set the states of `opt`. Every rank must be given them."""
-        self.opt.set_states(states)
+        """Every rank must be given them. Each takes only its own unsent gradients."""
+        own = states.get(f"{_UNSENT}_{self.global_rank}", {})
+        buffers, unsent = self.opt._buffers, {name: _as_array(x) for name, x in own.items()}
+        buffers.check(_UNSENT, unsent)
+        self.opt.set_states({k: x for k, x in states.items() if not k.startswith(f"{_UNSENT}_")})
+        buffers.replace(_UNSENT, unsent, self.opt._counter.device)
 
     def _stage(
         self, tensors: Sequence[Raw], send: bool, encoding: Encoding, rest: Raw | None = None

@@ -363,6 +363,60 @@ def each_rank_resumes_with_its_own_gradients():
     np.testing.assert_equal(fit("own gradients", resume=True), fit("uninterrupted"))
 
 
+def time_major_ranks_weigh_as_their_losses_do():
+    """Ranks differ in both the length and the number of their sequences."""
+
+    def error(out, y):
+        return autograd.reduce_mean(out * out, keepdims=0)
+
+    def zeros(out, y):
+        return autograd.mse_loss(out, tensor.zeros(out.shape, DEV))
+
+    class Tagger(model.Model):
+        def __init__(self, optimizer, loss):
+            super().__init__()
+            self.linear, self.optimizer, self.loss = layer.Linear(3), optimizer, loss
+
+        def forward(self, x):
+            return self.linear(autograd.reshape(x, (-1, 4)))
+
+        def train_one_batch(self, x, y):
+            loss = self.loss(self.forward(x), y)
+            self.optimizer(loss + autograd.reduce_mean(self.linear.W * self.linear.W, keepdims=0))
+
+    def step(net, x, y, use_graph):
+        DEV.SetRandSeed(0)
+        net.compile([upload(x)], True, use_graph)
+        for _ in range(3):
+            net(upload(x), upload(y))
+        return states(net)
+
+    generator = np.random.default_rng(0)
+    xs = [generator.normal(size=(5 - r, 1 + 3 * r, 4)).astype(np.float32) for r in range(SIZE)]
+    ys = [generator.integers(3, size=x.size // 4, dtype=np.int32) for x in xs]
+    whole = np.concatenate([x.reshape(-1, 4) for x in xs]), np.concatenate(ys)
+    for loss, use_graph in product((autograd.softmax_cross_entropy, error, zeros), (False, True)):
+        got = step(Tagger(opt.DistOpt(opt.SGD(0.5)), loss), xs[RANK], ys[RANK], use_graph)
+        assert_close(got, step(Tagger(opt.SGD(0.5), loss), *whole, False))
+
+
+def states_hold_what_sparse_updates_have_not_sent():
+    def trained_on(steps, source=None):
+        DEV.SetRandSeed(0)
+        sparse = partial(opt.DistOpt.backward_and_sparse_update, spars=0.2, topK=True)
+        net = Net(opt.DistOpt(opt.SGD(0.1, 0.9)), sparse)
+        net.compile([upload(pictures(1, 0)[0])], True, False)
+        if source:
+            net.set_states(source.get_states())
+            net.optimizer.set_states(source.optimizer.get_states())
+        for step in steps:
+            net(*map(upload, pictures(6, SIZE * step + RANK)))
+        return net
+
+    resumed = trained_on([2, 3], trained_on([0, 1]))
+    np.testing.assert_equal(states(resumed), states(trained_on(range(4))))
+
+
 for case in sys.argv[3:]:
     globals()[case]()
     dist.barrier()
