@@ -16,6 +16,7 @@ test-gpu: export PYTHONPATH := $(CURDIR)/src:$(PYTHONPATH)
 test-gpu:
 	$(PYTHON) -c "from singa import device; print(device.device_query(0, verbose=True))"
 	SINGA_TEST_DEVICES=cuda $(PYTHON) -m pytest -q -n 12 -k "cuda or nvrtc"
+	$(PYTHON) -m singa train --device cuda --epochs 5
 	$(PYTHON) benchmarks/gpu.py
 
 # The kernels' tests and the demo, on simulated CUDA cards with no system toolkit in sight.
