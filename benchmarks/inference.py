@@ -50,13 +50,17 @@ def ours(path, inputs):
     return [lambda: rep.run(inputs)], (rep.run(inputs)[0], device.get_num_threads())
 
 
-def theirs(path, inputs, threads):
+def session(path, threads):
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-    return [lambda: session.run(None, inputs)], session.run(None, inputs)[0]
+    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+
+
+def theirs(path, inputs, threads):
+    run = session(path, threads).run
+    return [lambda: run(None, inputs)], run(None, inputs)[0]
 
 
 def measure(name, rounds, seconds):
