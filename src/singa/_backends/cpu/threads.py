@@ -20,7 +20,7 @@ from singa._core.dtypes import FLOAT32, INT64, Array, DType
 from singa._ops import Value
 
 MOST_THREADS = 1024
-SPIN_SECONDS = 1e-3  # how long an idle worker waits for more before it sleeps
+SPIN_SECONDS = 500e-6  # how long an idle worker waits for more before it sleeps
 SLICE_SECONDS = 0.05  # how long native code runs before Python may see a signal
 
 _KernelCall = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)

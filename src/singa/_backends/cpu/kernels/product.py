@@ -20,6 +20,7 @@ MOST_DEPTH, MOST_COLUMNS, MOST_ROWS = 320, 128, 384  # of a block; its `b` fills
 SHORT_TILE = 4  # rows; with fewer, the latency of an FMA is the limit, so nothing is gained
 BAND, BAND_RUN = 48, 8  # rows of `a` that are packed together, and that one load takes
 RUN_FLOATS = (MOST_DEPTH + 10) * BAND_RUN  # an odd number of cache lines, for one packed run
+LINE = 16  # floats in a cache line
 AHEAD = 16  # steps in depth that packing prefetches
 BAND_HOME = 2 * MOST_DEPTH * MOST_COLUMNS  # in scratch, after the panels of `b`
 
@@ -174,11 +175,12 @@ def _multiply(
     """One strip of rows times every panel. What lies `gaps` from `c` is prefetched with it."""
     for column, starts in _panels(k, tile, width):
         sums = [[k.variable(k.constant(0, FLOAT32, k.lanes)) for _ in starts] for _ in a]
-        for row in c:
-            k.prefetch(row + column)
+        lines = [row + (column + start) for row in c for start in starts if start % LINE == 0]
+        for line in lines:
+            k.prefetch(line)
         with k.when(gaps[0].ne(0)):
-            for row, gap in itertools.product(c, gaps):
-                k.prefetch(row + (column + gap))
+            for line, gap in itertools.product(lines, gaps):
+                k.prefetch(line + gap)
         panel = k.variable(panels.first + column * panels.column_stride)
         for step in k.unrolled(depth, 4) if len(starts) == tile.vectors else k.range(depth):
             offset, line = a_depth[step], panel.get()
@@ -263,7 +265,8 @@ def _pack_b(
             line, whole = b + table[step], width - width % panel
             ahead = b + table[k.min(step + AHEAD, depth - 1)]
             for column in k.range(0, whole, panel):
-                k.prefetch(ahead + column)
+                for i in range(0, panel, LINE):
+                    k.prefetch(ahead + column + i)
                 for i in range(0, panel, k.lanes):
                     vector = (line + column + i).load(k.lanes)
                     (k.scratch + (column * depth + step * panel + i)).store(vector)
