@@ -53,9 +53,10 @@ class CpuBuilder(Builder):
         first, last = (self.native(Type(INT64), "ptrtoint ptr {0} to i64", x) for x in (start, end))
         return (last - first) // start.dtype.itemsize
 
-    def prefetch(self, pointer: Reg) -> None:
+    def prefetch(self, pointer: Reg, *, to_write: bool = False) -> None:
+        """A line that is fetched `to_write` is taken from the other cores' caches as well."""
         self.native_effect(
-            "call void @llvm.prefetch.p0(ptr {0}, i32 0, i32 3, i32 1)",
+            f"call void @llvm.prefetch.p0(ptr {{0}}, i32 {int(to_write)}, i32 3, i32 1)",
             pointer,
             declare="declare void @llvm.prefetch.p0(ptr, i32, i32, i32)",
         )
@@ -102,13 +103,6 @@ class CpuBuilder(Builder):
             yield Lanes(first, self.lanes)
         with self.when(whole < stop):
             yield Lanes(whole, self.lanes, self.first_lanes(stop - whole))
-
-    def unrolled(self, stop: Reg, times: int) -> Iterator[Reg]:
-        """`range(stop)`, with the body built `times` over, and once more for what remains."""
-        whole = stop - stop % times
-        for first in self.range(0, whole, times):
-            yield from (first + i for i in range(times))
-        yield from self.range(whole, stop)
 
     def share(self, index: Reg, each: Reg, total: Reg) -> tuple[Reg, Reg]:
         """The start and stop of part `index`, when `total` is cut into parts of `each`."""

@@ -120,12 +120,12 @@ class CppCPU(Device):
         return memory.data[offset : offset + nbytes]
 
     def _store(self, target: Value, array: Array) -> None:
-        np.copyto(self._on_host(target), array, casting="unsafe")
+        self._on_host(target)[...] = array
 
     def _on_host(self, x: Value) -> Array:
         if isinstance(x.buffer, Scalar):
             return np.ndarray(x.shape, x.dtype, np.array(x.buffer.number), 0, x.strides)
-        return as_array(self.memory_of(block_of(x)).data, x)
+        return as_array(self.memory_of(x.buffer).data, x)  # type: ignore[arg-type]
 
     def _execute(self, op: Op, inputs: Values, targets: Values) -> Values:
         if not self.backend.is_light(op, inputs) or (not targets and _repays_a_loop(op, inputs)):

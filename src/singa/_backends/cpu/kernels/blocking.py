@@ -27,7 +27,8 @@ from singa._core.layout import ceil_div
 from singa._ops import Spec, Value
 from singa._ops.products import Contract
 
-TASK_FLOPS = 1 << 18  # less is not worth sharing
+TASK_FLOPS = 1 << 18  # less is not worth a task
+THREAD_FLOPS = 1 << 21  # a smaller product is not worth the cache lines that sharing moves
 TASKS_A_THREAD = 4
 FEWEST_COLUMNS = 64  # in a task, while there are tasks enough; fewer read `a` again too often
 SHARED = 128  # floats that neighbouring groups of channels had better leave to one task
@@ -173,7 +174,8 @@ def _shares(
     """
     batch, rows, columns, depth = job.sizes
     depth_each = ceil_div(depth, splits)
-    worth = ceil_div(2 * batch * rows * columns * depth, TASK_FLOPS)
+    flops = 2 * batch * rows * columns * depth
+    worth = ceil_div(flops, TASK_FLOPS) if flops > THREAD_FLOPS else 1
     wanted = min(TASKS_A_THREAD * threads if threads > 1 else 1, worth)
     wanted = ceil_div(wanted, batch * ceil_div(depth, depth_each))
     across = ceil_div(wanted, ceil_div(rows, MOST_ROWS))

@@ -6,7 +6,6 @@ read in place through tables of offsets, so windows over an image cost nothing t
 packed, a block at a time, into panels one tile wide that stay in the L2 cache.
 """
 
-import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,12 +13,13 @@ from singa._backends.cpu.builder import SCRATCH_FLOATS, CpuBuilder, Vectors
 from singa._compiler.ir import Reg
 from singa._compiler.kernels.lanes import Lanes
 from singa._core.dtypes import FLOAT32
-from singa._core.layout import round_up
+from singa._core.layout import ceil_div, round_up
 
 MOST_DEPTH, MOST_COLUMNS, MOST_ROWS = 320, 128, 384  # of a block; its `b` fills a third of L2
 SHORT_TILE = 4  # rows; with fewer, the latency of an FMA is the limit, so nothing is gained
 BAND, BAND_RUN = 48, 8  # rows of `a` that are packed together, and that one load takes
 RUN_FLOATS = (MOST_DEPTH + 10) * BAND_RUN  # an odd number of cache lines, for one packed run
+UNROLLED = 4  # steps in depth
 LINE = 16  # floats in a cache line
 AHEAD = 16  # steps in depth that packing prefetches
 BAND_HOME = 2 * MOST_DEPTH * MOST_COLUMNS  # in scratch, after the panels of `b`
@@ -175,14 +175,9 @@ def _multiply(
     """One strip of rows times every panel. What lies `gaps` from `c` is prefetched with it."""
     for column, starts in _panels(k, tile, width):
         sums = [[k.variable(k.constant(0, FLOAT32, k.lanes)) for _ in starts] for _ in a]
-        lines = [row + (column + start) for row in c for start in starts if start % LINE == 0]
-        for line in lines:
-            k.prefetch(line)
-        with k.when(gaps[0].ne(0)):
-            for line, gap in itertools.product(lines, gaps):
-                k.prefetch(line + gap)
         panel = k.variable(panels.first + column * panels.column_stride)
-        for step in k.unrolled(depth, 4) if len(starts) == tile.vectors else k.range(depth):
+        times = UNROLLED if len(starts) == tile.vectors else 1
+        for step in _depths(k, depth, times, c, column, ceil_div(starts.stop, LINE), gaps):
             offset, line = a_depth[step], panel.get()
             vectors = [(line + start).load(k.lanes) for start in starts]
             for row, totals in zip(a, sums, strict=True):
@@ -199,6 +194,33 @@ def _multiply(
                         totals[i].set(totals[i].get() + lanes.load(row))
                 for row, totals in zip(c, sums, strict=True):
                     lanes.store(row, totals[i].get())
+
+
+def _depths(
+    k: CpuBuilder, depth: Reg, times: int, c: list[Reg], column: Reg, lines: int, gaps: list[Reg]
+) -> Iterator[Reg]:
+    """Loop over the depths, with the body built `times` over, and fetch the tile of `c` meanwhile.
+
+    One of each row's `lines` is asked for in a turn: all at once, they would stall the core.
+    """
+    corner, stride, whole = c[0] + column, k.distance(c[0], c[1]), depth - depth % times
+
+    def fetch(turn: Reg) -> None:
+        row, line = divmod(turn, lines)
+        place = corner + (row * stride + line * LINE)
+        k.prefetch(place, to_write=True)
+        with k.when(gaps[0].ne(0)):
+            for gap in gaps:
+                k.prefetch(place + gap, to_write=True)
+
+    for turn in k.range(whole // times, lines * len(c)):  # a shallow product has too few turns
+        fetch(turn)
+    for first in k.range(0, whole, times):
+        with k.when(first < times * lines * len(c)):
+            fetch(first // times)
+        yield from (first + i for i in range(times))
+    if times > 1:
+        yield from k.range(whole, depth)
 
 
 def _panels(k: CpuBuilder, tile: Tile, width: Reg) -> Iterator[tuple[Reg, range]]:
