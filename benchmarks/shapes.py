@@ -56,7 +56,8 @@ def transformer(rounds):
     mixed, steady, eagerly = 1e3 * np.min(times, 0)
     print(
         f"transformer {mixed:.2f} ms a step, {mixed / steady:.2f} of fixed shapes' {steady:.2f} ms"
-        f" | first epoch {1e3 * first:.1f} ms, second {1e3 * second:.2f} ms | eager {eagerly:.2f} ms"
+        f" | first epoch {1e3 * first:.1f} ms, second {1e3 * second:.2f} ms",
+        f"| eager {eagerly:.2f} ms",
     )
 
 
