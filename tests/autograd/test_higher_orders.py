@@ -280,6 +280,19 @@ def in_the_loop(w):
     return sum(g * g for _, g in autograd.backward(w * w * w))
 
 
+def beside_an_unfinished_loop(w):
+    pairs = autograd.backward(w * w)
+    next(pairs)
+    return autograd.tanh(w * 3)
+
+
+def through_another_view(w):
+    whole = constant([0])
+    view = tensor.reshape(whole, (1, 1))
+    view += w
+    return whole * view
+
+
 def after_an_update(w):
     slope = autograd.gradients(w * w * w)[id(w)]
     penalty = slope * slope
@@ -291,6 +304,8 @@ def after_an_update(w):
     ("loss", "words"),
     [
         (in_the_loop, "inside a loop over `backward`"),
+        (beside_an_unfinished_loop, "was unfinished"),
+        (through_another_view, "through another view"),
         (after_an_update, "has since gone into an update"),
         (lambda w: autograd.grad(Double()(w * w)[0], w), "no second derivative"),
         (lambda w: autograd.clip(w, w * 0), "takes `min` as a constant"),
@@ -300,6 +315,24 @@ def test_what_cannot_be_differentiated_is_refused(loss, words):
     w = parameter([2])
     with pytest.raises((RuntimeError, TypeError), match=words):
         autograd.gradients(w + loss(w))
+
+
+def test_what_a_finished_loop_made_of_parameters_is_data():
+    w, mean = parameter([2]), constant([0])
+    for p, _ in autograd.backward(w * w):
+        mean *= 0.5
+        mean += 0.5 * p
+        mean += p
+    assert float(autograd.grad(w * mean, w)) == 3
+
+
+def test_a_loop_may_make_the_next_parameter():
+    w = parameter([2])
+    for _ in range(3):
+        for p, g in autograd.backward(w * w):
+            w = p - 0.25 * g
+            w.stores_grad = True
+    assert float(w) == 0.25
 
 
 def test_grad_refuses_a_tensor_that_the_tape_may_have_missed():
@@ -319,3 +352,21 @@ def test_a_hand_written_momentum_keeps_no_tape_of_past_steps(dev):
         w -= 0.1 * velocity
         memory.append(dev.GetAllocatedMem())
     assert memory[-1] <= memory[2]
+
+
+def test_an_input_needs_no_watching_where_only_functions_read_it():
+    x, w = constant([[0.5]]), parameter([[2]])
+    y = autograd.sin(autograd.matmul(x, w))
+    slope = autograd.grad(y, x, tensor.ones_like(y))
+    assert float(autograd.grad(slope, x, tensor.ones_like(y))) == pytest.approx(-4 * np.sin(1))
+
+
+def test_a_gradient_sees_shared_memory_as_forward_did(use_graph):
+    def step(w):
+        shared[:] = 3
+        y = w * borrowed
+        shared[:] = 5
+        return autograd.grad(y, w)
+
+    borrowed = tensor.from_dlpack(shared := np.zeros(1, np.float32))
+    assert float(run(borrowed.device, use_graph, step, parameter([2]))) == 3

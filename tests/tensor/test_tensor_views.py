@@ -251,7 +251,7 @@ def test_a_view_overwritten_through_another_is_refused_not_misdifferentiated(w, 
     y = w * 2
     stale = y.reshape((2, 1))
     write(y)
-    with pytest.raises(RuntimeError, match="reshape was overwritten through another view"):
+    with pytest.raises(RuntimeError, match="overwritten through another view"):
         stale + 1
     assert (y.reshape((2, 1)) + 1).shape == (2, 1)
 

@@ -64,8 +64,12 @@ class Scalar(Buffer):
         self.number = number
         self.lifted: Buffer | None = None
 
+    @property
+    def block(self) -> Buffer:
+        return self.lifted or self
+
     def saved(self) -> Scalar:
-        """A number never changes, so it is its own handle."""
+        """A number never changes, so it is its own handle on a `block`."""
         return self
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache
 from math import prod
-from typing import TypeAlias
+from operator import attrgetter
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -69,11 +70,9 @@ class Value:
 
     @property
     def spec(self) -> Spec:
-        return _spec(self.dtype, self.shape, self.strides)
+        return spec_of(self.dtype, self.shape, self.strides)
 
-    @property
-    def geometry(self) -> tuple[DType, Shape, Strides, int]:
-        return self.dtype, self.shape, self.strides, self.offset
+    geometry: Any = property(attrgetter("dtype", "shape", "strides", "offset"))
 
     @property
     def key(self) -> Hashable:
@@ -227,7 +226,7 @@ class Value:
 
 
 @lru_cache(maxsize=4096)
-def _spec(dtype: DType, shape: Shape, strides: Strides) -> Spec:
+def spec_of(dtype: DType, shape: Shape, strides: Strides) -> Spec:
     return Spec(shape, dtype, layout.memory_order(shape, strides))
 
 

@@ -29,19 +29,18 @@ class Block(Buffer):
     version = 0  # rises with every write that this library makes
     made_in = 0  # the serial of the step that made it, if any
     rewritten: float = 0  # when a result on the tape was last overwritten here
+    writer: weakref.ref[Any] | None = None  # the node whose result has overwritten a leaf here
     trace: Trace | None = None
     number: int
     _shared = False
     _saved: weakref.ref[Saved] | None = None
 
-    def __init__(self, device: Engine, nbytes: int, memory: Any = None, *, shared: bool = False):
+    def __init__(self, device: Engine, nbytes: int, memory: Any, *, shared: bool = False):
         self.owner = self.device = device
-        self.nbytes, self.memory = nbytes, memory
+        self.nbytes, self.memory, self._shared = nbytes, memory, shared
         if current.transaction is not None and not current.paused:
             self.made_in = current.transaction.serial
-        if memory is not None:
-            self._shared = shared
-            device.pool.watch(self)
+        device.pool.watch(self)
 
     @property
     def shared(self) -> bool:
@@ -81,46 +80,38 @@ class Block(Buffer):
     def saved(self) -> Saved:
         """A handle on the present contents, whatever is written here later."""
         if self._shared:  # another library may write with no notice
-            return Saved(self.device.duplicate(self))
-        saved = self._saved() if self._saved else None
-        if saved is None:
-            saved = Saved(self)
-            self._saved = weakref.ref(saved)
-        return saved
-
-    def count_write(self) -> Saved | None:
-        """Returns the handle on the old contents, if there is one, which needs another block."""
-        saved, self._saved = self._saved() if self._saved else None, None
-        self.version += 1
+            return self.device.duplicate(self).saved()
+        if (saved := self.saver()) is None:
+            saved = Saved()
+            saved.block, self._saved = self, weakref.ref(saved)
         return saved
 
     def before_write(self) -> None:
         """Count a write that is made now. Whoever saved the contents first gets a copy."""
         if current.transaction is not None:
             current.transaction.protect(self)
-        if self._saved is not None and (saved := self._saved()):
+        if saved := self.saver():
             saved.block = self.device.duplicate(self)
-        self.count_write()
+        self._saved, self.version = None, self.version + 1
 
-    def is_saved(self) -> bool:
-        return self._saved is not None and self._saved() is not None
+    def saver(self) -> Saved | None:
+        return self._saved() if self._saved else None
 
     def take_over(self, other: Block) -> None:
         """A write with no copy: swap memory with `other`, which goes to whoever saved this."""
         self.memory, other.memory = other.memory, self.memory
         for block in self, other:
             self.device.pool.watch(block)
-        if saved := self.count_write():
+        if saved := self.saver():
             saved.block = other
+        self._saved, self.version = None, self.version + 1
 
 
 class Saved:
     """Where the contents that a block once had can be found."""
 
     __slots__ = ("__weakref__", "block")
-
-    def __init__(self, block: Block) -> None:
-        self.block = block
+    block: Block
 
 
 def block_of(value: Value) -> Block:
@@ -129,8 +120,7 @@ def block_of(value: Value) -> Block:
 
 
 def device_of(value: Value) -> Device:
-    assert isinstance(value.buffer, Block)
-    return value.buffer.device  # type: ignore[return-value]
+    return value.buffer.owner  # type: ignore[return-value]
 
 
 class Pool:

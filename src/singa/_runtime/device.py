@@ -16,6 +16,7 @@ from singa._ops import Value, scalar
 from singa._runtime.block import Block
 from singa._runtime.engine import Engine
 from singa._runtime.recording import Recording
+from singa._runtime.trace import Trie
 from singa._runtime.transaction import current
 
 CPP, CUDA, OPENCL = range(3)  # what `lang` returns
@@ -149,7 +150,7 @@ class Device(Engine):
     def EnableGraph(self, enable: bool) -> None:
         """Start or stop recording this thread's operations, which then wait for `RunGraph`."""
         if enable and current.trace is None:
-            current.trace = self._open_graph = Recording(self)
+            current.trace = self._open_graph = Recording(self, Trie())
         elif not enable and self._open_graph is not None:
             recording, self._open_graph = self._open_graph, None
             if current.trace is recording:

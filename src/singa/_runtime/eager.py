@@ -28,13 +28,11 @@ class _Entry(NamedTuple):
 class EagerPrograms:
     def __init__(self, device: Engine) -> None:
         self._device = device
-        self._entries: dict[Hashable, _Entry] = {}
-        self._keys: OrderedDict[Program, Hashable] = OrderedDict()  # the one used last is last
+        self._entries: OrderedDict[Hashable, _Entry] = OrderedDict()  # the one used last is last
         self._table_bytes = 0
 
     def clear(self) -> None:
         self._entries.clear()
-        self._keys.clear()
         self._table_bytes = 0
 
     def run(self, op: Op, inputs: Values, targets: Values = ()) -> Values:
@@ -53,7 +51,7 @@ class EagerPrograms:
         key = noted, winograd, self._device.backend.switches
         with self._device.lock:
             if entry := self._entries.get(key):
-                self._keys.move_to_end(entry.program)
+                self._entries.move_to_end(key)
             else:
                 builder = Builder(self._device)
                 outputs = builder.add(noted)[len(targets) :]
@@ -66,12 +64,7 @@ class EagerPrograms:
     def _keep(self, key: Hashable, entry: _Entry) -> None:
         """Add a program, in place of those used longest ago if there is no room."""
         self._table_bytes += entry.program.table_bytes
-        while self._keys and (
-            len(self._keys) >= MOST_PROGRAMS or self._table_bytes > MOST_TABLE_BYTES
-        ):
-            program, its_key = next(iter(self._keys.items()))
-            self._entries.pop(its_key, None)
-            del self._keys[program]
-            self._table_bytes -= program.table_bytes
-        self._keys[entry.program] = key
-        self._entries[key] = entry
+        entries = self._entries
+        while entries and (len(entries) >= MOST_PROGRAMS or self._table_bytes > MOST_TABLE_BYTES):
+            self._table_bytes -= entries.popitem(last=False)[1].program.table_bytes
+        entries[key] = entry

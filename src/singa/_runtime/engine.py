@@ -129,7 +129,7 @@ class Engine(ABC):
 
     def write(self, target: Value, array: Array) -> None:
         """`assign` from an array of the target's shape, converted to its dtype."""
-        if self._trace((), (target,)) or not target.lies_in(target.order):
+        if (current.trace and self._trace((), (target,))) or not target.lies_in(target.order):
             self.assign(target, self.upload(array.astype(target.dtype, copy=False)))
         else:
             block = block_of(target)
@@ -139,18 +139,16 @@ class Engine(ABC):
 
     def read(self, x: Value) -> Array:
         """A fresh row-major array of the elements of `x`."""
-        if (trace := current.trace) is not None:
-            trace.is_repeatable = False
-            if trace.affects(x.buffer):
-                trace.run()
-        if current.transaction is not None and not (trace and trace.has_ops):
+        if current.trace is not None:
+            current.trace.read(x.buffer)
+        if current.transaction is not None:
             current.transaction.commit_updates()
         return np.array(self._on_host(x), order="C")
 
     def settle(self, block: Block) -> None:
         """Leave nothing to be done with `block`, because Python is about to use its memory."""
-        if current.trace is not None and current.trace.involves(block):
-            current.trace.run()
+        if current.trace is not None:
+            current.trace.settle(block)
 
     def _store(self, target: Value, array: Array) -> None:
         """Copy to a view that has no gaps."""
@@ -206,7 +204,7 @@ class Engine(ABC):
         block = block_of(target)
         if current.transaction is not None:
             current.transaction.protect(block)
-        if block.is_saved() and not block.shared and target.fills_buffer():
+        if block.saver() and not block.shared and target.fills_buffer():
             return target.on(self.new_block(block.nbytes))
         block.before_write()
         return target

@@ -3,23 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from singa._core.dtypes import UINT8
 from singa._ops import Value, scalar
 from singa._runtime.stretch import Stretch
-from singa._runtime.trace import Trace, Trie
+from singa._runtime.trace import Trace
 from singa._runtime.transaction import current
-
-if TYPE_CHECKING:
-    from singa._runtime.engine import Engine
 
 
 class Recording(Trace):
     """Nothing is done before it runs, checks included. A read runs it once, and ends it."""
-
-    def __init__(self, device: Engine) -> None:
-        super().__init__(device, Trie())
 
     def _can_check(self, indices: Value) -> bool:
         return False

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from contextlib import suppress
 from itertools import takewhile
+from operator import call
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 from weakref import ref
 
@@ -20,7 +21,7 @@ from singa._core.dtypes import Array
 from singa._ops import Buffer, CheckIndices, Op, Scalar, Value
 from singa._ops.base import Effect, Values
 from singa._runtime.block import Block, block_of
-from singa._runtime.stretch import Builder, Constant, Entry, Operand, Stretch
+from singa._runtime.stretch import Builder, Constant, Entry, Stretch
 from singa._runtime.transaction import current, untraced
 
 if TYPE_CHECKING:
@@ -73,32 +74,37 @@ class _Shortcut(NamedTuple):
 class Trace:
     """One thread's stretch so far. Given the blocks that are `varying`, the others are weights."""
 
-    def __init__(self, device: Engine, trie: Trie, varying: Container[Buffer] | None = None):
+    def __init__(self, device: Engine, trie: Trie, varying: Any = None, *, is_dry: bool = False):
         self.device, self._trie, self._varying = device, trie, varying
-        self.is_dry = False  # whether it is meant to be abandoned
-        self._random = [block_of(x) for x in device.random_state]
+        self.serial, self.is_dry = -1, is_dry  # its step's, and whether that is to be abandoned
+        self._random = list(map(block_of, device.random_state))
         self._checks: list[tuple[Op, Value]] | None = None  # those made within a shortcut
         self._begin()
 
     def _begin(self) -> None:
-        self._point, self._log, self._count = self._trie.root, list[Point](), 0
-        self._inputs = self._random.copy()
-        self._numbers = {self._inputs[0]: -1, self._inputs[1]: -2}
+        self._point, self._count = self._trie.root, 0
+        self._log: list[Point] = []
+        seed, draws = self._inputs = list(self._random)
+        self._numbers = {seed: -1, draws: -2}
         self._lent: list[ref[Block]] = []
         self._written: set[Block] = set()
         self._meets_shared = False  # another library may use such memory, so it cannot wait
         self.is_repeatable = False  # whether the present shortcut has done nothing but add ops
 
-    @property
-    def has_ops(self) -> bool:
-        return bool(self._log)
-
     def affects(self, block: Buffer) -> bool:
         """Whether the contents of `block` wait on this stretch."""
         return isinstance(block, Block) and (block.trace is self or block in self._written)
 
-    def involves(self, block: Buffer) -> bool:
-        return block in self._numbers or self.affects(block)
+    def settle(self, block: Buffer) -> None:
+        """Leave nothing to be done with `block`."""
+        if block in self._numbers or self.affects(block):
+            self.run()
+
+    def read(self, block: Buffer) -> None:
+        """Make sure that `block` holds its value. What a step then does depends on that."""
+        self.is_repeatable = False
+        if self.affects(block) or (current.transaction and current.transaction.has_updated):
+            self.run()
 
     # Ops
 
@@ -111,12 +117,8 @@ class Trace:
         entry = op, self._describe(inputs), self._describe(targets) if targets else ()
         point = self._point.edges.get(entry)
         if point is None:
-            outline = (
-                op.title,
-                *(x[1:4] if type(x[0]) is bytes else x[:4] for x in entry[1]),
-                len(targets),
-            )
-            variants = self._point.variants.setdefault(outline, [])
+            outline = [x[1:4] if type(x[0]) is bytes else x[:4] for x in entry[1]]
+            variants = self._point.variants.setdefault((op.title, len(targets), *outline), [])
             if variants and self._lift(inputs, entry, variants):
                 return self.apply(op, inputs, targets)
             if len(variants) == MOST_VARIANTS:
@@ -140,14 +142,8 @@ class Trace:
     def _can_check(self, indices: Value) -> bool:
         return isinstance(indices.buffer, Block) and not self.affects(indices.buffer)
 
-    def _describe(self, values: Values) -> tuple[Operand, ...]:
-        number = self._number
-        return tuple(
-            [
-                (number(x.buffer), x.buffer.nbytes, x.dtype, x.shape, x.strides, x.offset)
-                for x in values
-            ]
-        )
+    def _describe(self, values: Values) -> tuple[Any, ...]:
+        return tuple([(self._number(x.buffer), x.buffer.nbytes, *x.geometry) for x in values])
 
     def _number(self, buffer: Any) -> int | bytes:
         if buffer.trace is self:
@@ -167,9 +163,7 @@ class Trace:
     def _lift(self, inputs: Values, entry: Entry, variants: list[Entry]) -> bool:
         """Make inputs of the plain numbers that have ever changed at this point."""
         op, operands, targets = variants[0]
-        changed = [
-            i for i, (a, b) in enumerate(zip(entry[1], operands, strict=True)) if a[0] != b[0]
-        ]
+        changed = [i for i, x in enumerate(entry[1]) if x[0] != operands[i][0]]
         for scalar in (cast("Scalar", inputs[i].buffer) for i in changed):
             scalar.lifted = self.device.upload(np.array([scalar.number])).buffer
         if changed:
@@ -179,9 +173,8 @@ class Trace:
         return bool(changed)
 
     def _branch(self, entry: Entry, nbytes: int = 0) -> Point:
-        point = Point(
-            entry, [(y.buffer.nbytes, y.geometry) for y in Builder(self.device).add(entry)]
-        )
+        outputs = Builder(self.device).add(entry)
+        point = Point(entry, [(y.buffer.nbytes, y.geometry) for y in outputs])
         self._trie.grow(POINT_BYTES + nbytes)
         return self._point.edges.setdefault(entry, point)
 
@@ -198,14 +191,17 @@ class Trace:
         return outputs
 
     def _lend(self, number: int, nbytes: int) -> Block:
-        block = Block(self.device, nbytes)
-        block.trace, block.number = self, number
+        block = object.__new__(Block)
+        block.owner = block.device = self.device
+        block.nbytes, block.memory, block.trace, block.number = nbytes, None, self, number
         self._lent.append(ref(block))
         return block
 
     def _write(self, block: Block, replaced: int) -> None:
-        if block._saved is not None and (saved := block.count_write()):
-            saved.block = self._lend(replaced, block.nbytes)
+        if block._saved is not None:
+            if saved := block._saved():
+                saved.block = self._lend(replaced, block.nbytes)
+            block._saved = None
         if block.trace is not self:
             self._written.add(block)
 
@@ -216,8 +212,8 @@ class Trace:
         key: list[Any],
         operands: list[Any],
         function: Callable[..., tuple[list[Buffer], T]],
-        *args: Any,
-    ) -> tuple[list[Buffer], T]:
+        args: tuple[Any, ...],
+    ) -> tuple[list[Any], T]:
         """`function(*args)`, which is not called again once it is known what it does from here.
 
         `key` must hold all that it depends on, but for the contents of the buffers `operands`; both
@@ -226,9 +222,10 @@ class Trace:
         """
         if self._checks is not None or current.paused:
             return function(*args)
-        facts, known = list[Any](), self._numbers.get
+        facts: list[Any] = []
         for x in operands:
-            facts += x.number if x.trace is self else known(x) or self._admit(x), x.nbytes
+            facts.append(x.number if x.trace is self else self._numbers.get(x) or self._admit(x))
+            facts.append(x.nbytes)
         start = self._point.edges.get(edge := tuple(facts))
         if start is None:
             start = self._point.edges.setdefault(edge, Point())
@@ -247,7 +244,9 @@ class Trace:
                 self._write(operands[place], replaced)
             for number, nbytes in made:
                 operands.append(self._lend(number, nbytes))
-            buffers = [operands[x] if type(x) is int else x for x in returned]
+            buffers = []
+            for x in returned:
+                buffers.append(operands[x] if type(x) is int else x)
         if self._meets_shared:
             self.run()
         return buffers, note
@@ -268,29 +267,21 @@ class Trace:
             self._checks = None
         places = {number: place for place, number in enumerate(numbers)}
         log, count, made, writes = self._log[length:], first, list[Any](), dict[int, int]()
-
-        def place(number: int | bytes) -> int:
-            is_own = isinstance(number, bytes) or number >= first
-            self.is_repeatable &= is_own or number in places
-            return places.get(number, -1)
-
         for point in log:
             _, inputs, targets = point.entry
-            for operand in inputs:
-                place(operand[0])
+            older = {x[0] for x in inputs + targets if isinstance(x[0], int) and x[0] < first}
+            self.is_repeatable &= older <= places.keys()
             for replaced, target in enumerate(targets, count):
-                writes.setdefault(place(target[0]), replaced)
+                if target[0] in places:
+                    writes.setdefault(places[target[0]], replaced)
             count += len(point.outputs)
-        writes.pop(-1, None)
 
         def find(buffer: Any) -> int | Scalar:
             if type(buffer) is Scalar and not buffer.lifted:
                 return buffer
-            if type(buffer) is Block and buffer.trace is self and buffer.number >= first:
-                if buffer.number not in places:
-                    places[buffer.number] = len(pool) + len(made)
-                    made.append((buffer.number, buffer.nbytes))
-                return places[buffer.number]
+            if buffer.trace is self and buffer.number >= first and buffer not in pool:
+                pool.append(buffer)
+                made.append((buffer.number, buffer.nbytes))
             self.is_repeatable &= buffer in pool
             return pool.index(buffer) if buffer in pool else -1
 
@@ -329,8 +320,8 @@ class Trace:
         """Drop the writes, checks and effects. What Python holds is computed, if it can be."""
         log = list(takewhile(lambda point: not isinstance(point.entry[0], Effect), self._log))
         count, alive = sum(len(point.outputs) for point in log), self._alive()
-        serial, inputs = current.transaction and current.transaction.serial, self._inputs
-        spared = {~place for place, block in enumerate(inputs) if block.made_in != serial}
+        inputs = self._inputs
+        spared = {n for block, n in self._numbers.items() if block.made_in != self.serial}
         written = [self._numbers[x] for x in self._written if self._numbers[x] not in spared]
         self._begin()
         for block in alive.values():
@@ -345,8 +336,7 @@ class Trace:
                 Stretch(self.device, builder, alive, spared).run(inputs, self._placed(alive))
 
     def _alive(self) -> dict[int, Block]:
-        found = {block.number: block for lent in self._lent if (block := lent()) is not None}
-        return dict(sorted(found.items()))
+        return dict(sorted({x.number: x for x in filter(None, map(call, self._lent))}.items()))
 
     def _steady(self, varying: Container[Buffer]) -> tuple[int, ...]:
         blocks = self._numbers.items()
@@ -367,5 +357,6 @@ class Trace:
     def _placed(self, alive: dict[int, Block]) -> list[Block]:
         for block in alive.values():
             block.trace, block.memory = None, self.device.allocate(block.nbytes)
+            block.made_in = self.serial
             self.device.pool.watch(block)
         return list(alive.values())

@@ -55,9 +55,10 @@ class Transaction:
 
 
 class _Thread(threading.local):
-    transaction: Transaction | None = None
-    trace: Trace | None = None
-    paused = False
+    def __init__(self) -> None:
+        self.transaction: Transaction | None = None
+        self.trace: Trace | None = None
+        self.paused = False
 
 
 current = _Thread()
@@ -73,11 +74,6 @@ class Undoable(Generic[T]):
         if current.transaction is not None and not current.paused:
             current.transaction.values.append((self, self.value))
         self.value = value
-
-
-def note_update() -> None:
-    if current.transaction is not None:
-        current.transaction.has_updated = True
 
 
 @contextmanager

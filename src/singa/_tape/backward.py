@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
-from itertools import count
 from operator import add, attrgetter
 from typing import Any, TypeAlias, cast
 
-from singa._ops import Buffer, Gradients, Value
+from singa._ops import Value
 from singa._tape.mode import mode
-from singa._tape.node import Node, Source, V, Variable, attach, barrier, record, serials
+from singa._tape.node import Node, Source, V, Variable, attach, barrier, record, serials, source_of
 
 Address: TypeAlias = tuple[int, int]  # of an output, by its node's id; or of a tensor, by its own
+_UNFINISHED = (
+    "This was computed while a loop over `backward` was unfinished, and operators keep no tape "
+    "then. Take all its gradients first, as `list(autograd.backward(loss))` does."
+)
 
 
 class Walk:
@@ -24,35 +27,23 @@ class Walk:
                 "backward needs a result that was computed while `autograd.training` was on. "
                 "Set it, or call `model.train()`, before forward."
             )
-        self.root, self._kind = Source.of(y), type(y)
+        self.root, self._kind = source_of(y), type(y)
         self.nodes = _nodes_behind(self.root, everything=xs is not None)
+        self.sources = [self.root]
+        for node in self.nodes:
+            self.sources += node.sources
         self.parameters = self._learning() if xs is None else []
         self._xs = self.parameters if xs is None else xs
 
     def _learning(self) -> list[Any]:
         """Those that only an evaluating model has read are left out, unless there are no others."""
-        learning, resting = dict[int, Any](), dict[int, Any]()
-        for sources in [node.sources for node in reversed(self.nodes)] + [(self.root,)]:
-            for _, _, x, _, trains, _, rests in sources[::-1]:
-                if trains and x is not None and x.stores_grad:
-                    (resting if rests else learning).setdefault(id(x), x)
-        return list((learning or resting).values())[::-1]
-
-    def outline(self, operands: list[Buffer]) -> Hashable:
-        """What tells this walk from another. The contents that it reads are added to `operands`.
-
-        None if it goes through code that is not ours.
-        """
-        place = dict(zip(map(id, (*self.nodes, *self.parameters)), count())).get
-        key: list[Hashable] = [place(id(self.root.variable)), self.root.output, self.root.trains]
-        for node in self.nodes:
-            if node._segment is None or type(node).pull is not Node.pull:
-                return None
-            key.append(node._segment.form)
-            operands += node._segment.buffers()
-            for behind, output, x, _, trains, _, _ in node.sources:
-                key.append(trains and (place(id(behind)), output, place(id(x))))
-        return tuple(key)
+        learning: dict[int, Any] = {}
+        resting: dict[int, Any] = {}
+        for _, _, x, _, trains, _, rests in self.sources:
+            if x is not None and trains and x.stores_grad:
+                found = resting if rests else learning
+                found[id(x)] = found.pop(id(x), x)  # in the order of their last readers
+        return list((learning or resting).values())
 
     def gradients(
         self,
@@ -61,7 +52,7 @@ class Walk:
         plus: Callable[[Any, Any], Any],
     ) -> Iterator[tuple[Source, Any, Iterator[Any]]]:
         """Each goal once all its readers have run, its gradient, and those still under way."""
-        goals = {address(Source.of(x)) for x in self._xs}
+        goals = {address(source_of(x)) for x in self._xs}
         waiting: dict[int, dict[int, Any]] = {}  # only for the nodes that lead to a goal
 
         def is_goal(source: Source) -> bool:
@@ -74,8 +65,8 @@ class Walk:
             if any(map(is_wanted, node.sources)):
                 waiting[id(node)] = {}
         nodes = [node for node in self.nodes if id(node) in waiting]
-        sources = self.root, *(source for node in nodes for source in node.sources)
-        readers, totals = Counter(map(address, filter(is_goal, sources))), dict[Address, Any]()
+        readers = Counter(map(address, filter(is_goal, self.sources)))
+        totals: dict[Address, Any] = {}
 
         def give(to: dict[Any, Any], key: Hashable, gradient: Any) -> None:
             if gradient is not None:
@@ -110,20 +101,23 @@ class Walk:
     def to_parameters(self, dy: Value) -> Iterator[tuple[Any, Any]]:
         """(parameter, gradient), last layer first. Each gradient is a leaf in memory of its own."""
         mode.local.has_learnt = True
-        for goal, gradient, others in self.gradients(dy, _pull, add):
+        loop = barrier(_UNFINISHED)  # what operators make of parameters is data once the loop ends
+        loop.serial, loop.of_gradients = -1, False
+        for goal, gradient, others in self.gradients(dy, lambda node, *x: node.pull(*x), add):
             parameter = cast("Variable", goal.variable)
             gradient = gradient or parameter._value.filled(0)
             if not gradient.fills_buffer() or any(x.buffer is gradient.buffer for x in others):
                 gradient = gradient.copy()
-            before, mode.local.between_gradients = mode.local.between_gradients, True
+            before, mode.local.between_gradients = mode.local.between_gradients, loop
             try:
                 yield parameter, self._kind._wrap(gradient)
             finally:
                 mode.local.between_gradients = before
+        loop.release(_UNFINISHED)
 
     def on_tape(self, dy: V) -> dict[Address, V | None]:
         """The gradients of the goals that `y` depends on, as results that have gradients too."""
-        found = self.gradients(dy, _pull_on_tape, lambda a, b: _step(_sum, a, b)[0])
+        found = self.gradients(dy, _pull_on_tape, lambda a, b: _step(Value.__add__, a, b)[0])
         return {address(goal): gradient for goal, gradient, _ in found}
 
 
@@ -135,12 +129,8 @@ def _nodes_behind(root: Source, *, everything: bool) -> list[Node]:
     found: dict[int, Node] = {}
     stack = [root]
     for source in stack:
-        node = source.node
-        if (
-            node is None
-            or id(node) in found
-            or not (source.is_open if everything else source.trains)
-        ):
+        node, passes = source.node, source.is_open if everything else source.trains
+        if node is None or id(node) in found or not passes:
             continue
         if node.refusal:
             raise RuntimeError(node.refusal)
@@ -148,14 +138,6 @@ def _nodes_behind(root: Source, *, everything: bool) -> list[Node]:
             found[id(node)] = node
             stack += node.sources or node.unfold()
     return sorted(found.values(), key=attrgetter("serial"), reverse=True)
-
-
-def _pull(node: Node, dys: Mapping[int, Value], wanted: Sequence[bool]) -> Gradients:
-    return node.pull(dys, wanted)
-
-
-def _sum(a: Value, b: Value) -> Value:
-    return a + b
 
 
 def own_gradient(gradient: V | None, x: V) -> V:
@@ -211,10 +193,10 @@ class _Gradients(Node):
 
     def unfold(self) -> Sequence[Source]:
         start = next(serials)
-        with mode.taping():
+        with mode.scope(training=True, taping=True):
             gradients = self._walk.on_tape(self._dy)
         sources = [gradients.get((id(x), 0)) or x._wrap(x._value) for x in self._walk.parameters]
-        self.sources, span = tuple(map(Source.of, sources)), next(serials) - start
+        self.sources, span = tuple(map(source_of, sources)), next(serials) - start
         stack = [source.node for source in self.sources]
         while stack:  # the new nodes belong just before this one
             if (node := stack.pop()) is not None and node.serial > start:

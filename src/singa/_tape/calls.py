@@ -42,15 +42,19 @@ def run(
         return _run(function, inputs, taping)
     operands: list[Buffer] = []
     try:
-        key = [_key(function, operands), taping, mode.training]
+        key = [_key(function, operands), taping, mode.is_training()]
     except _Unknown:
         return _run(function, inputs, taping)
     for x in inputs:
         operands.append(x.buffer)
         key += x.dtype, x.shape, x.strides, x.offset
-    buffers, (views, form) = trace.shortcut(key, operands, _learn, function, inputs, taping)
-    outputs = list(map(_view, buffers, views))
-    return outputs, None if form is None else Segment.on(form, buffers[len(views) :])
+    buffers, (views, form) = trace.shortcut(key, operands, _learn, (function, inputs, taping))
+    outputs, saved = [], []
+    for (dtype, shape, strides, offset), buffer in zip(views, buffers):  # noqa: B905
+        outputs.append(Value(buffer, dtype, shape, strides, offset))
+    for buffer in buffers[len(views) :]:
+        saved.append(buffer.saved())
+    return outputs, tuple.__new__(Segment, (form, saved)) if form else None
 
 
 def _learn(
@@ -59,10 +63,6 @@ def _learn(
     outputs, segment = _run(function, inputs, taping)
     buffers = [y.buffer for y in outputs] + (segment.buffers() if segment else [])
     return buffers, ([y.geometry for y in outputs], segment.form if segment else None)
-
-
-def _view(buffer: Buffer, geometry: Any) -> Value:
-    return Value(buffer, *geometry)
 
 
 def pull(segment: Segment, dys: Mapping[int, Value], wanted: Sequence[bool]) -> Gradients:
@@ -76,7 +76,9 @@ def pull(segment: Segment, dys: Mapping[int, Value], wanted: Sequence[bool]) -> 
         return [dx.buffer for dx in dxs if dx], [dx and dx.geometry for dx in dxs]
 
     key = [segment.form, *dys, *wanted, *[dy.geometry for dy in arriving]]
-    buffers, views = trace.shortcut(key, segment.buffers() + [dy.buffer for dy in arriving], learn)
+    buffers, views = trace.shortcut(
+        key, segment.buffers() + [dy.buffer for dy in arriving], learn, ()
+    )
     rest = iter(buffers)
     return [view and Value(next(rest), *view) for view in views]
 
@@ -90,8 +92,6 @@ def _run(
 def _key(item: Any, operands: list[Buffer]) -> Any:
     """What tells `item` from another. The buffers in it are added to `operands`."""
     kind = type(item)
-    if kind in _PLAIN:
-        return item
     if kind is FunctionType and item.__module__.startswith("singa."):
         if "<locals>" not in item.__qualname__:
             return item
@@ -100,20 +100,21 @@ def _key(item: Any, operands: list[Buffer]) -> Any:
     if kind is MethodType and item.__module__.startswith("singa."):
         return item.__func__, _key(item.__self__, operands)
     if isinstance(item, Described):
-        return kind, _key(item._settings(), operands)
-    if kind is dict:
-        return *item, *[x if type(x) in _PLAIN else _key(x, operands) for x in item.values()]
+        return kind, _key(settings, operands) if (settings := item._settings()) else None
     if kind is float:
         return (item.hex(),)
     if kind is Value:
         operands.append(item.buffer)
-        return item.geometry
-    if kind is tuple or kind is list:
-        return kind, *[x if type(x) in _PLAIN else _key(x, operands) for x in item]
+        return item.dtype, item.shape, item.strides, item.offset
+    if kind is dict or kind is tuple or kind is list:
+        parts = [*item] if kind is dict else [kind]
+        for x in item.values() if kind is dict else item:
+            parts.append(x if type(x) in _PLAIN else _key(x, operands))
+        return tuple(parts)
     if kind is partial and not item.args:
         return _key(item.func, operands), _key(item.keywords, operands)
     if kind is slice:
         return kind, _key((item.start, item.stop, item.step), operands)
-    if isinstance(item, Op):
+    if kind in _PLAIN or isinstance(item, Op):
         return item
     raise _Unknown

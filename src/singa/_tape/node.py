@@ -1,4 +1,8 @@
-"""Variables, and the nodes that link each to those it was computed from."""
+"""Variables, and the nodes that link each to those it was computed from.
+
+Graph mode comes here at every call, so this keeps to plain loops and calls. A property, a
+constructor or a `map` enters the interpreter anew, which takes several times as long.
+"""
 
 from __future__ import annotations
 
@@ -10,12 +14,12 @@ from weakref import ref
 from singa._core.dtypes import FLOATS
 from singa._ops import Executor, Spec, Value
 from singa._ops.base import Gradients
+from singa._ops.value import spec_of
 from singa._tape import calls
 from singa._tape.mode import mode
 from singa._tape.segment import Function, Segment, listed
 
 serials = count()
-_new = tuple.__new__  # a named tuple's own constructor is Python
 
 
 class Variable(calls.Described):
@@ -39,18 +43,7 @@ class Variable(calls.Described):
     @property
     def _trains(self) -> bool:
         """Whether a gradient arriving here would reach a parameter, or a watched tensor."""
-        if not self.requires_grad or self._value.dtype not in FLOATS:
-            return False
-        node = self.creator
-        if node is None or not node.trains:
-            return self.stores_grad or self._watched
-        if 0 <= node.serial < self._value.buffer.rewritten:  # type: ignore[attr-defined]
-            raise RuntimeError(
-                f"This result of {node.name} was overwritten through another view of its memory, "
-                "so its gradient would be wrong. Write `y = y + z` for `y += z`, or make the view "
-                "after the write."
-            )
-        return True
+        return source_of(self).trains
 
     def _settings(self) -> Value:
         return self._value
@@ -70,26 +63,36 @@ class Source(NamedTuple):
     is_open: bool = False  # whether a gradient may pass
     rests: bool = False  # whether it is a parameter that a model in evaluation mode has read
 
-    @staticmethod
-    def of(x: Variable) -> Source:
-        node, trains, value, held, rests = x.creator, x._trains, x._value, None, False
-        if node is not None and node.refusal and not node.trains:
-            node = None
-        if x.stores_grad:
-            arguments = mode.local.evaluating
-            held, rests = x, arguments is not None and id(x) not in arguments
-        elif node is None:
-            held = x
-        is_open = trains or (x.requires_grad and value.dtype in FLOATS)
-        return _new(Source, (node, x._output, held, value.spec, trains, is_open, rests))
+
+def source_of(x: Variable) -> Source:
+    node, value, held, rests = x.creator, x._value, None, False
+    block: Any = value.buffer
+    is_open = x.requires_grad and value.dtype in FLOATS
+    if node is not None and node.trains and not (x.stores_grad and node.refusal):
+        trains, is_stale = is_open, 0 <= node.serial < block.rewritten
+    else:
+        trains = is_open and (x.stores_grad or x._watched)
+        is_stale = block.writer is not None and (writer := block.writer()) and writer.trains
+        if node is None or node.refusal:
+            node, held = None, x
+    if is_stale and is_open and not x.stores_grad:
+        raise RuntimeError(
+            "This tensor was overwritten through another view of its memory, so its gradient "
+            "would be wrong. Write `y = y + z` for `y += z`, or make the view after the write."
+        )
+    if x.stores_grad:
+        arguments = mode.local.evaluating
+        held, rests = x, arguments is not None and id(x) not in arguments
+    spec = spec_of(value.dtype, value.shape, value.strides)
+    return tuple.__new__(Source, (node, x._output, held, spec, trains, is_open, rests))
 
 
 class Node(calls.Described):
     """One call of a public function: SINGA's view of a segment of the tape."""
 
     name = ""
-    sources: tuple[Source, ...] = ()
-    results: tuple[Spec, ...] = ()
+    sources: Sequence[Source] = ()
+    results: Sequence[Spec] = ()
     owner: Executor
     serial: float = -1  # rises with each call, so a node's is above all its sources'
     trains = False  # whether there is a parameter behind it
@@ -131,33 +134,40 @@ def attach(y: Variable, node: Node | None, output: int = 0) -> None:
 
 def link(node: Node, inputs: Sequence[V], outputs: Sequence[Value]) -> list[V]:
     """Variables for `outputs`, which `node` has just computed from `inputs`."""
-    local, first = mode.local, inputs[0]
-    results = list(map(first._wrap, outputs))
+    local, first, results = mode.local, inputs[0], []
     if not local.taping:
-        for y in results:
+        for value in outputs:
+            results.append(y := first._wrap(value))
             y._untaped = True
         return results
-    node.sources = sources = tuple(map(Source.of, inputs))
-    node.owner, node.serial = first._value.buffer.owner, next(serials)  # type: ignore[assignment]
-    node.results = tuple([y.spec for y in outputs])
-    node.differentiable = differentiable = node._segment is not None or mode.differentiating
-    node.trains = False
-    for source in sources:
-        if source.trains and differentiable:
-            node.trains = True
-            if source.node is not None and source.node.of_gradients:
+    sources, trains, requires_grad = [], False, False
+    specs: list[Spec] = []
+    for x in inputs:
+        sources.append(source := source_of(x))
+        requires_grad = requires_grad or x.requires_grad
+        if source[4]:
+            trains = True
+            if source[0] is not None and source[0].of_gradients:
                 node.of_gradients = True
-    requires_grad = node.trains or any(x.requires_grad for x in inputs)
-    for index, y in enumerate(results):
-        y.creator, y._output, y.requires_grad = node, index, requires_grad
-    if local.taped is not None:
-        local.taped += map(ref, results)
+    node.owner, node.serial = first._value.buffer.owner, next(serials)  # type: ignore[assignment]
+    node.differentiable = differentiable = node._segment is not None or mode.differentiating
+    node.sources, node.results, node.trains = sources, specs, trains and differentiable
+    for value in outputs:
+        y = object.__new__(type(first))
+        y._value, y.creator, y._output, y.requires_grad = value, node, len(results), requires_grad
+        results.append(y)
+        specs.append(spec_of(value.dtype, value.shape, value.strides))
+        if local.taped is not None:
+            local.taped.append(ref(y))
     return results
 
 
 def record(node: Node, function: Function, *inputs: V) -> list[V]:
     """Call `function` on the values of `inputs`, as `node`. It may return one value or several."""
-    outputs, node._segment = calls.run(function, [x._value for x in inputs], mode.differentiating)
+    values = []
+    for x in inputs:
+        values.append(x._value)
+    outputs, node._segment = calls.run(function, values, mode.is_differentiating())
     return link(node, inputs, outputs)
 
 
@@ -167,7 +177,7 @@ def is_taped(inputs: Iterable[Variable]) -> bool:
     Not while `backward` hands out gradients, or a sum of them, or a hand-written optimizer's state,
     would drag the tape of every past step behind it.
     """
-    taping = mode.differentiating and not mode.local.between_gradients
+    taping = mode.differentiating and mode.local.between_gradients is None
     return (taping and any(x._trains for x in inputs)) or mode.local.exporting
 
 
@@ -196,14 +206,15 @@ def barrier(reason: str) -> Node:
 
 def untaped_creator(inputs: Iterable[Variable]) -> Node | None:
     """For what is computed from `inputs` with no tape."""
-    is_lost = mode.local.between_gradients and mode.differentiating
-    if is_lost and any(x.creator and x.creator.of_gradients and x._trains for x in inputs):
-        return barrier(
-            "This was computed from a gradient inside a loop over `backward`, where operators "
-            "keep no tape. To differentiate it, use `autograd.gradients`; if it is a constant, "
-            "use its `clone()`."
-        )
-    return None
+    loop: Node | None = mode.local.between_gradients
+    if loop is None or not mode.differentiating or not any(x._trains for x in inputs):
+        return None
+    if not any(x.creator and x.creator.of_gradients and x._trains for x in inputs):
+        return loop
+    return barrier(
+        "This was computed from a gradient inside a loop over `backward`, where operators keep no "
+        "tape. To differentiate it, use `autograd.gradients`; if it is a constant, its `clone()`."
+    )
 
 
 def spend(inputs: Iterable[Variable]) -> None:
@@ -212,6 +223,7 @@ def spend(inputs: Iterable[Variable]) -> None:
     while nodes:
         if (node := nodes.pop()) is not None and node.of_gradients and node.trains:
             nodes += [source.node for source in node.sources]
+            mode.local.has_learnt = True
             node.release(
                 "This depends on a gradient that has since gone into an update, which ends its "
                 "tape. Differentiate it before the update."

@@ -41,15 +41,14 @@ def run_eagerly(device: Device, step: Callable[..., T], /, *args: Any, **kwargs:
 
 def dry_run(device: Device, step: Callable[[], object]) -> None:
     """Call `step` for what it sets up. Only tensors that it keeps are computed; none is changed."""
-
-    def set_up() -> None:
-        step()
-
     if _is_within_step():
-        return set_up()
-    trace = Trace(device, Trie())
-    trace.is_dry = True
-    return _run(device, trace, set_up, (), {})
+        step()
+    else:
+        _run(device, Trace(device, Trie(), is_dry=True), _dropping, (step,), {})
+
+
+def _dropping(step: Callable[[], object]) -> None:
+    step()  # a result that is still held would be computed
 
 
 def _is_within_step() -> bool:
@@ -57,10 +56,13 @@ def _is_within_step() -> bool:
 
 
 def _run(device: Device, trace: Trace | None, step: Callable[..., T], args: Any, kwargs: Any) -> T:
-    local, transaction, taped = mode.local, Transaction(), list[ref[Variable]]()
+    local, transaction = mode.local, Transaction()
+    taped: list[ref[Variable]] = []
     is_done, start = False, perf_counter()
     try:
         current.transaction, current.trace = transaction, trace
+        if trace is not None:
+            trace.serial = transaction.serial
         local.taped, local.has_learnt = taped, False
         result = step(*args, **kwargs)
         if local.has_learnt or (trace is not None and not mode.differentiating):

@@ -16,14 +16,9 @@ Function: TypeAlias = Callable[..., Value | Sequence[Value]]
 _NOWHERE = Buffer(None, 0)
 
 
-class _Use(NamedTuple):
-    """A value as forward saw it. `slot` is -1 for a constant, and `place` if it is not saved."""
-
-    slot: int
-    place: int
-    geometry: tuple[Any, ...]
-
-
+# A value as forward saw it: its slot, or -1 for a constant; its place among those saved, or -1; and
+# its geometry.
+_Use: TypeAlias = tuple[int, int, Any]
 _Primitive: TypeAlias = tuple[Op, tuple[_Use, ...], tuple[_Use, ...]]
 
 
@@ -65,7 +60,7 @@ class _Tracer:
     def _uses(self, values: Values, are_read: bool) -> tuple[_Use, ...]:
         uses = []
         for x in values:
-            uses.append(_Use(x.slot, len(self.saved) if are_read else -1, x.geometry))
+            uses.append((x.slot, len(self.saved) if are_read else -1, x.geometry))
             if are_read:
                 self.saved.append(cast(Any, x.buffer).saved())
         return tuple(uses)
@@ -83,13 +78,9 @@ class Segment(NamedTuple):
         form = Form(tuple(tracer.primitives), tuple([y.slot for y in outputs]))
         return [y.detached() for y in outputs], Segment(form, tracer.saved)
 
-    @staticmethod
-    def on(form: Form, buffers: Sequence[Any]) -> Segment:
-        return tuple.__new__(Segment, (form, [x.saved() for x in buffers]))
-
     def buffers(self) -> list[Any]:
         """Where the saved contents are now."""
-        return [x.block if type(x) is Saved else x.lifted or x for x in self.saved]
+        return [x.block for x in self.saved]
 
     def residuals(self) -> dict[int, Value]:
         """The values that gradients read and that depend on an input, by slot."""
@@ -109,8 +100,8 @@ class Segment(NamedTuple):
         """
         live, buffers = set(compress(count(), wanted)), self.buffers()
         for _, inputs, outputs in self.form.primitives:
-            if any(use.slot in live for use in inputs):
-                live.update([use.slot for use in outputs if use.slot >= 0])
+            if any(slot in live for slot, _, _ in inputs):
+                live.update([slot for slot, _, _ in outputs if slot >= 0])
         totals: dict[int, Value] = {}
 
         def add(slot: int, gradient: Value | None) -> None:
@@ -118,19 +109,22 @@ class Segment(NamedTuple):
                 totals[slot] = totals[slot] + gradient if slot in totals else gradient
 
         def restored(use: _Use) -> Value:
-            if use.place < 0:
-                return Value(_NOWHERE, *use.geometry)
-            return residuals.get(use.slot) or Value(buffers[use.place], *use.geometry)
+            slot, at, view = use
+            return (
+                Value(_NOWHERE, *view)
+                if at < 0
+                else residuals.get(slot) or Value(buffers[at], *view)
+            )
 
         for index, dy in dys.items():
             add(self.form.outputs[index] if index >= 0 else ~index, dy)
         for op, inputs, outputs in reversed(self.form.primitives):
-            arriving = [totals.pop(use.slot, None) for use in outputs]
+            arriving = [totals.pop(slot, None) for slot, _, _ in outputs]
             if any(arriving):
-                needed = tuple([use.slot in live for use in inputs])
+                needed = tuple([slot in live for slot, _, _ in inputs])
                 call = Call(tuple(map(restored, inputs)), tuple(map(restored, outputs)), needed)
                 for use, gradient in zip(inputs, op.gradient(call, *arriving), strict=True):
-                    add(use.slot, gradient)
+                    add(use[0], gradient)
         return list(map(totals.get, range(len(wanted))))
 
 

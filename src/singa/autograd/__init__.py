@@ -247,7 +247,7 @@ def __dir__() -> list[str]:
 class _Module(ModuleType):
     @property
     def training(self) -> bool:
-        return mode.training
+        return mode.is_training()
 
     @training.setter
     def training(self, training: bool) -> None:

@@ -8,9 +8,10 @@ from singa._core.dtypes import FLOATS
 from singa._core.errors import DTypeError, ShapeError
 from singa._tape.backward import Walk, address, own_gradient
 from singa._tape.backward import backward as gradients_of_parameters
-from singa.autograd._operator import seed
+from singa._tape.node import source_of
+from singa.autograd._operator import call, seed
 from singa.tensor import Tensor
-from singa.tensor._taping import compute, value_of
+from singa.tensor._taping import value_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -29,7 +30,7 @@ def first_gradient(who: str, y: Tensor, dy: Tensor | float | None) -> Tensor:
     check_result(who, y, dy)
     owner, spec = y._value.owner, y._value.spec
     if isinstance(dy, Tensor):
-        return compute("seed", lambda x: seed(who, Tensor._wrap(x), owner, spec), dy)
+        return call("Seed", lambda x: seed(who, Tensor._wrap(x), owner, spec), dy)[0]
     return Tensor._wrap(seed(who, 1 if dy is None else dy, owner, spec))
 
 
@@ -79,7 +80,7 @@ def grad(y: Tensor, xs: Tensor | Sequence[Tensor], dy: Tensor | float | None = N
     _check_nothing_was_missed(walk, xs)
     found, results = walk.on_tape(first), []
     for position, x in enumerate(xs):
-        key = address(_tape.Source.of(x))
+        key = address(source_of(x))
         if key not in found and not (y.creator and y.creator.of_gradients):
             raise ValueError(
                 f"grad needs tensors that `y` was computed from, but the one at position "

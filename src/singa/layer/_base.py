@@ -249,7 +249,10 @@ class Layer(Named):
     def device_check(self, *tensors: Tensor) -> None:
         """Move the other tensors, in place, to the device of the first."""
         for other in tensors[1:]:
-            if other is not None and other.device is not tensors[0].device:
+            if (
+                other is not None
+                and other._value.buffer.owner is not tensors[0]._value.buffer.owner
+            ):
                 with unrecorded():
                     other.to_device(tensors[0].device)
 

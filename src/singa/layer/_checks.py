@@ -53,7 +53,7 @@ def tensor_shape(layer: Layer, x: object) -> Shape:
         if isinstance(x, tuple) and x and isinstance(x[0], Tensor):
             remedy = "Pick one with `[0]`: an `Operator` returns a tuple even for one result."
         raise TypeError(f"{title(layer)} needs a Tensor, but got {type(x).__name__}. {remedy}")
-    return x.shape
+    return x._value.shape
 
 
 def float_shape(layer: Layer, x: Tensor, axes: str, ranks: range | tuple[int, ...]) -> Shape:
@@ -70,7 +70,7 @@ def float_shape(layer: Layer, x: Tensor, axes: str, ranks: range | tuple[int, ..
 
 
 def check_channels(layer: Layer, x: Tensor, channels: int) -> None:
-    if x.shape[1] == channels:
+    if x._value.shape[1] == channels:
         return
     if x.shape[-1] == channels:
         axes = (0, x.ndim() - 1, *range(1, x.ndim() - 1))

@@ -7,22 +7,19 @@ from singa._tape import mode
 from singa.layer._paths import Place, Told
 from singa.tensor import Tensor
 
-_NOTHING = Told.NOTHING  # an enum is slow to look into
+_NOTHING, _UNLESS_HELD = Told.NOTHING, Told.REST_UNLESS_HELD  # an enum is slow to look into
 
 
-def told_at(place: Place | None) -> Told:
+def told_at(place: Place) -> Told:
     """What the layer at `place` was told, or else the nearest one around it.
 
     A layer with several holders has no say of its own, and goes with whichever calls it.
     """
-    while place is not None:
-        if (told := place.told) is not _NOTHING:
-            if told is not Told.REST_UNLESS_HELD:
-                return told
-            if place.parent is None:
-                return Told.REST
-        place = None if place.is_shared else place.parent
-    return _NOTHING
+    while place.told is _NOTHING or (place.told is _UNLESS_HELD and place.parent is not None):
+        if place.is_shared or place.parent is None:
+            return _NOTHING
+        place = place.parent
+    return Told.REST if place.told is _UNLESS_HELD else place.told
 
 
 def is_training(place: Place) -> bool:
@@ -40,5 +37,5 @@ def run_as(told: Told, forward: Callable[..., Any], args: tuple[Any, ...], kwarg
         evaluating = {id(x) for items in given for x in items if isinstance(x, Tensor)}
     elif training == mode.training:
         return forward(*args, **kwargs)
-    with mode.within(told=training, evaluating=evaluating):
+    with mode.scope(told=training, evaluating=evaluating):
         return forward(*args, **kwargs)

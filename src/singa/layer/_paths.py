@@ -31,11 +31,12 @@ class Place:
     """
 
     relays = False  # the layer here overrides a setter, so may hand any names to those within
-    is_shared = False  # whether the layer has had more than one holder
-    told = Told.NOTHING
+    is_shared, told = False, Told.NOTHING  # for pickles that lack them
 
     def __init__(self) -> None:
         self.parent: Place | None = None
+        self.is_shared = False  # whether the layer has had more than one holder
+        self.told = Told.NOTHING
         self.key = ""  # the parent's attribute
         self.holds_tensors = False  # here or further in
 

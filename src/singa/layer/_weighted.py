@@ -107,12 +107,14 @@ class Weighted(Layer):
 
     def _parameters_for(self, x: Tensor) -> list[Tensor]:
         """The parameters that exist, on the device of `x` and in its dtype."""
-        found = [p for name in self._parameter_names if (p := getattr(self, name)) is not None]
-        dtype, owner = x._value.dtype, x._value.buffer.owner
-        for position, parameter in enumerate(found):
+        found, dtype, owner = [], x._value.dtype, x._value.buffer.owner
+        for name in self._parameter_names:
+            if (parameter := getattr(self, name)) is None:
+                continue
             if parameter._value.dtype != dtype or parameter._value.buffer.owner is not owner:
                 self.device_check(x, parameter)
-                found[position] = in_dtype(parameter, dtype)
+                parameter = in_dtype(parameter, dtype)
+            found.append(parameter)
         return found
 
 

@@ -78,7 +78,7 @@ class Model(Fitting, Layer):
             optimizer._share(list(self.get_states().values()))
         batch = args[0].shape[0] if args and isinstance(args[0], Tensor) and args[0].shape else None
         if self.training or autograd_mode.differentiating:
-            with autograd_mode.stepping(batch):
+            with autograd_mode.scope(training=True, told=None, evaluating=None, samples=batch):
                 return self.__run(self.__steps, step, args, kwargs)
         return self.__run(self.__steps, step, args, kwargs)
 

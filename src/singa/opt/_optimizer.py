@@ -15,7 +15,7 @@ from singa._ops import Buffer, Value, fused, scalar
 from singa._ops.base import executor_of
 from singa._runtime import Device, unrecorded
 from singa._runtime.block import device_of
-from singa._runtime.transaction import Undoable, current, note_update
+from singa._runtime.transaction import Undoable, current
 from singa._tape import mode
 from singa._tape.backward import Walk
 from singa._tape.node import spend
@@ -110,9 +110,8 @@ class Optimizer:
         outline = self._buffers.outline
         key = is_traced and self._is_closed() and outline.of(self, self._walk(loss), operands)
         if trace and key:
-            mode.local.has_learnt = True
-            note_update()
-            trace.shortcut([*key, loss._value.geometry], operands, self._update_all, loss)
+            _note_update()
+            trace.shortcut([*key, loss._value.geometry], operands, self._update_all, (loss,))
         else:
             self._update_all(loss)
 
@@ -236,7 +235,7 @@ class Optimizer:
         executor_of((w, g))
         self._move_to(device_of(w))
         spend([gradient])
-        note_update()
+        _note_update()
         return self._buffers.entry(parameter)
 
     def _buffers_of(self, entry: Entry, name: str | None) -> list[Value]:
@@ -281,7 +280,7 @@ class Optimizer:
 
     def _apply_all(self, pairs: Pairs) -> None:
         self._in_call = True
-        note_update()
+        _note_update()
         try:
             for parameter, gradient in self._clipped(pairs):
                 self.apply(parameter.name, parameter, gradient)
@@ -342,6 +341,12 @@ class Optimizer:
             with unrecorded():
                 for x in own + [setting.tensor for setting in self._all_settings()]:
                     x.to_device(device)
+
+
+def _note_update() -> None:
+    mode.local.has_learnt = True
+    if current.transaction is not None:
+        current.transaction.has_updated = True
 
 
 def _mapped(rule: _rules.Rule, pairs: Pairs, *settings: Value) -> Pairs:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from itertools import count
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from singa._ops import Buffer
+from singa._tape import Node
 from singa._tape.backward import Walk
+from singa.opt._settings import is_zero
 
 if TYPE_CHECKING:
     from singa.opt._optimizer import Optimizer
@@ -20,13 +23,17 @@ class Outline:
     _stamp: list[Any] | None = None
 
     def of(self, optimizer: Optimizer, walk: Walk, operands: list[Buffer]) -> list[Any] | None:
-        """As `Walk.outline`, for the backward pass and the update together."""
-        if not (tape := walk.outline(operands)):
+        """What tells this update from another, or None if code that is not ours would run.
+
+        The buffers that it reads and writes are added to `operands`.
+        """
+        if not (tape := _of_tape(walk, operands)):
             return None
         key = [type(optimizer), optimizer.dtype, bool(getattr(optimizer, "nesterov", False))]
         for name, setting in optimizer._settings.items():
-            operands.append(setting.value.buffer)
-            key += name, setting.is_zero
+            setting.catch_up()
+            operands.append(setting.tensor._value.buffer)
+            key += name, is_zero(setting.scheduler)
         if self._stamp != self._stamped(optimizer, walk, key) or self._groups:
             self._describe(optimizer, walk)
             self._stamp = self._stamped(optimizer, walk, key)
@@ -51,3 +58,17 @@ class Outline:
             for x in parameter._value, *optimizer._buffers_of(entry, parameter.name), *settings:
                 self._operands.append(x.buffer)
                 self._key.append(x.geometry)
+
+
+def _of_tape(walk: Walk, operands: list[Buffer]) -> tuple[Any, ...] | None:
+    place = dict(zip(map(id, (*walk.nodes, *walk.parameters)), count())).get
+    key: list[Any] = []
+    for node in walk.nodes:
+        if node._segment is None or type(node).pull is not Node.pull:
+            return None
+        key += node._segment.form, len(node.sources)
+        for saved in node._segment.saved:
+            operands.append(saved.block)
+    for behind, output, x, _, trains, _, _ in walk.sources:
+        key.append(trains and (place(id(behind)), output, place(id(x))))
+    return tuple(key)

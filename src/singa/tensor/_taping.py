@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from typing import Any
+from weakref import ref
 
 from singa._core.errors import ShapeError
 from singa._ops import Value
@@ -60,11 +61,15 @@ def rewritten(
 
     `inputs` are the tensors that it was computed from, which may include `target`.
     """
-    if creator is not None:
-        block_of(target._value).rewritten = creator.serial
-        target.requires_grad = True
-    elif target.creator is not None and target.creator.trains:
-        block_of(target._value).rewritten = next(serials)
+    block = block_of(target._value)
+    if creator is None:
+        block.writer = None
+        if target.creator is not None and target.creator.trains:
+            block.rewritten = next(serials)
+    else:
+        if block.writer is not None or target.creator is None or not target.creator.trains:
+            block.writer = ref(creator)
+        block.rewritten, target.requires_grad = creator.serial, True
     if target.stores_grad:
         spend(inputs)
     elif inputs and creator is None:

@@ -85,7 +85,7 @@ class Tensor(Operators, Protocols):
 
     @property
     def device(self) -> Device:
-        return device_of(self._value)
+        return self._value.buffer.owner  # type: ignore[return-value]
 
     @property
     def dtype(self) -> int:
