@@ -34,6 +34,7 @@ def trained(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     options, inputs = tasks.write(request.param, folder)
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(plans, "_PATIENT_EPOCHS", 3)
         patch.setattr(plans, "_PATIENT_STEPS", 12)  # to keep the tests short
         patch.setattr(table_plan, "_PATIENT_STEPS", 12)
         assert main(["train", *map(str, options), "--out", str(folder / "run")]) == 0

@@ -95,7 +95,7 @@ def test_a_fine_tuned_run_is_accurate_and_predicts_the_same_in_onnx_runtime(tmp_
 
 
 def test_unfreezing_keeps_the_trained_head_if_it_only_does_harm(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(plans, "_PATIENT_EPOCHS", 1)
+    monkeypatch.setattr(plans, "_PATIENT_UNFROZEN", 1)
     monkeypatch.setattr(plans, "_PATIENT_STEPS", 3)
     photographs(tmp_path / "photos", 5)
     weights = made_up_resnet18(10)

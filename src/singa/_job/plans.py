@@ -15,7 +15,9 @@ from singa.zoo._table.network import TableNet
 
 _WEIGHT_DECAY = 0.05
 _LEAST_NATS = 1e-3  # of cross-entropy, to count as an improvement
-_PATIENT_EPOCHS, _PATIENT_STEPS = 4, 100  # a run waits for the longer of the two
+# A run waits for the longer of the first two. At a high rate the validation loss is noisy: on
+# Fashion-MNIST, gaps of 4 epochs between improvements come well before the last one.
+_PATIENT_EPOCHS, _PATIENT_STEPS, _PATIENT_UNFROZEN = 6, 100, 4
 
 
 @dataclass(frozen=True)
@@ -53,15 +55,16 @@ def plan(net: Model, loss: Loss, found: data.Data, options: TrainOptions) -> Pla
 
 def _plan_with_adam(net: Model, loss: Loss, found: data.Data, options: TrainOptions) -> Plan:
     if options.unfreeze:  # a step is dear, and the weights are nearly right
-        batch_size, lr, patient_steps = 16, 0.0003, 0
+        batch_size, lr = 16, 0.0003
     elif found.recipe.task == "segment":  # each picture holds thousands of labels
-        batch_size, lr, patient_steps = 8, 0.003, _PATIENT_STEPS
+        batch_size, lr = 8, 0.003
     else:
-        batch_size, lr, patient_steps = 64, 0.01 if options.pretrained else 0.003, _PATIENT_STEPS
+        batch_size, lr = 64, 0.01 if options.pretrained else 0.003
     batch_size = options.batch_size or max(batch_size, options.workers)
     lr = lr if options.lr is None else options.lr
     steps = math.ceil(len(found.train) / batch_size)
-    stopping = Stopping(max(_PATIENT_EPOCHS, math.ceil(patient_steps / steps)))
+    patience = max(_PATIENT_EPOCHS, math.ceil(_PATIENT_STEPS / steps))
+    stopping = Stopping(_PATIENT_UNFROZEN if options.unfreeze else patience)
     if found.recipe.task != "regress":  # where a small loss is still an error that matters
         stopping = replace(stopping, least=_LEAST_NATS)
     step = RecipeStep(net, lr, loss, options.weight_decay)
