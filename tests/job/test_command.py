@@ -107,7 +107,7 @@ def test_the_thread_count_is_set_and_remembered(singa, table, monkeypatch):
 
 
 def test_training_without_validation_data(singa, table):
-    assert "no validation data" in singa("train", "--data", table, "--val", 0).out
+    assert "no validation data" in singa("train", "--data", table, "--val", 0, "--epochs", 2).out
     assert "val_loss" not in metrics("runs/1")[-1]
     assert "--data" in singa("evaluate", "runs/1", code=2).err
 

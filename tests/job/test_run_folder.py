@@ -67,7 +67,7 @@ def counts_in(page):
 def test_the_report_pictures_the_worst_mistake_and_needs_no_other_file(singa, photos):
     shutil.copytree(photos, "val", ignore=shutil.ignore_patterns("[2-9]*"))
     misfiled = Path("val/red/0.png").rename("val/blue/misfiled.png")
-    singa("train", "--data", photos, "--val", "val", "--batch-size", 8)
+    singa("train", "--data", photos, "--val", "val", "--batch-size", 8, "--epochs", 5)
     _, worst, *others = read_csv("runs/1/validation.csv")
     assert worst[:3] == [str(misfiled.absolute()), "blue", "red"]
     assert [row[3] for row in others] == sorted(row[3] for row in others)

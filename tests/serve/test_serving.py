@@ -30,7 +30,7 @@ def folder(tmp_path_factory):
             pixels[..., channel] += 80
             Image.fromarray(pixels).save(place / f"{number}.{'jpg' if number % 2 else 'png'}")
     options = ["--data", folder / "photos", "--size", 8, "--batch-size", 8, "--out", folder / "run"]
-    assert main(["train", *map(str, options)]) == 0
+    assert main(["train", *map(str, options), "--epochs", "5"]) == 0
     return folder
 
 
