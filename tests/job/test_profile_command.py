@@ -32,7 +32,7 @@ def test_a_model_with_its_own_step(singa):
 
 
 def test_a_run_is_left_as_it_was_and_its_export_is_profiled_too(singa, table):
-    singa("train", "--data", table, "--epochs", 1, "--out", "run")
+    singa("train", "mlp", "--data", table, "--epochs", 1, "--out", "run")
     before = Path("run/model.safetensors").read_bytes()
     assert "run, training" in singa("profile", "run").out
     assert Path("run/model.safetensors").read_bytes() == before
