@@ -70,6 +70,16 @@ def test_a_copy_can_be_exported_from_any_device(dev):
     assert t.__dlpack_device__() == ([1, 2, 4][dev.lang()], max(dev.id(), 0))
 
 
+@pytest.mark.parametrize("write", [tensor.Tensor.copy_data, tensor.Tensor.__iadd__])
+def test_borrowed_tensors_may_overlap(use_graph, write):
+    array = np.arange(1001, dtype=np.float32)
+    expected = array.copy()
+    expected[1:] = array[:-1] + array[1:] * (write is tensor.Tensor.__iadd__)
+    late, early = tensor.from_dlpack(array[1:]), tensor.from_dlpack(array[:-1])
+    Replayer()(late.device, write, late, early) if use_graph else write(late, early)
+    np.testing.assert_array_equal(array, expected)
+
+
 def test_one_number_is_borrowed_with_shape_1():
     array = np.array(2.0)
     t = tensor.from_dlpack(array)

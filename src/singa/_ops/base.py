@@ -45,6 +45,11 @@ class Buffer:
 
     __slots__ = ("__weakref__", "nbytes", "owner")
 
+    @property
+    def shared(self) -> bool:
+        """Whether another library may use these bytes."""
+        return False
+
     def __init__(self, owner: Executor | None, nbytes: int) -> None:
         self.owner = owner
         self.nbytes = nbytes

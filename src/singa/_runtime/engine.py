@@ -190,6 +190,9 @@ class Engine(ABC):
                     "Cannot write to a broadcast tensor, whose elements share memory. "
                     "Write to a `clone` of it."
                 )
+            if block_of(target).shared:  # so may an input be, and borrowed from the same array
+                others = {x.buffer for x in inputs if x.buffer.shared} - {target.buffer}
+                inputs = tuple(x.copy() if x.buffer in others else x for x in inputs)
         trace = self._trace(inputs, targets)
         if trace is None or trace.apply(op, inputs, targets) is None:
             with self.lock:  # so that no program meets new versions with old contents
