@@ -57,12 +57,12 @@ def test_features_are_bounded_centred_and_can_fit_any_function_of_a_graded_input
 
     low, median, high = np.quantile(X[:, 0].astype(float), [0.25, 0.5, 0.75])
     z = (X[:, 0] - median) / (high - low)
-    np.testing.assert_allclose(features[:, 0], z / np.sqrt(1 + (z / 1.5) ** 2), atol=1e-6)
+    np.testing.assert_allclose(features[:, 0], z / np.sqrt(1 + (z / 1.25) ** 2), atol=1e-6)
     assert features.shape == (N, 3 + 15 + 3)
     np.testing.assert_allclose(features[:, 3:].mean(0), 0, atol=1e-6)
     assert np.linalg.matrix_rank(np.c_[np.ones(N), features[:, [2, -3, -2, -1]]], 1e-3) == 5
     far = features_of(net, np.float32([[3e38] * 3, [-3e38] * 3]))
-    np.testing.assert_allclose(far[:, :3], [[1.5, 6, 1.5], [-1.5, -6, -1.5]], rtol=1e-5)
+    np.testing.assert_allclose(far[:, :3], [[1.25, 6, 1.25], [-1.25, -6, -1.25]], rtol=1e-5)
     assert np.isfinite(far).all()
 
 

@@ -18,7 +18,7 @@ from singa.data._load import is_table
 from singa.tensor import Tensor
 from singa.zoo._table.network import FOLDS, TableNet
 
-LR, WEIGHT_DECAY = 0.003, 0.3
+LR, WEIGHT_DECAY = 0.003, 0.1
 MOST_EPOCHS, VAL_BATCH_SIZE = 300, 512
 _SPARSITY = 4.0  # what an open gate costs, in rows' worth of the loss
 _SPREAD = 3.0  # the members' costs run from this many times less to this many times more

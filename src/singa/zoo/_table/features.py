@@ -15,12 +15,10 @@ from singa._ops import Value, concatenate, minimum, take
 from singa.autograd._operator import call
 from singa.tensor import Tensor
 
-_BOUND = 1.5  # in interquartile ranges from the median
-_FLAG, _FLAG_BOUND = 2.0, 6.0  # how far apart the values of a two-valued input lie
-_HEIGHT, _FALL = (
-    1.5,
-    0.75,
-)  # of the widest tent; the power of its width that a tent's height follows
+_BOUND = 1.25  # in interquartile ranges from the median
+_FLAG, _FLAG_BOUND = 1.5, 6.0  # how far apart the values of a two-valued input lie
+_HEIGHT = 2.0  # of the widest tent
+_FALL = 0.5  # the power of its width that a tent's height follows
 _FINEST = 1e-3  # interquartile ranges; a steeper side would magnify rounding errors
 _ALL_TENTS = 512
 
