@@ -10,7 +10,8 @@ import pytest
 
 from singa import data
 
-RECIPE = json.loads((Path(__file__).parents[1] / "fixtures/recipes/table-2.json").read_text())
+RECIPES = Path(__file__).parents[1] / "fixtures/recipes"
+RECIPE = json.loads((RECIPES / "table-2.json").read_text())
 DAYS = [date(2024, 1, 31), date(2024, 2, 1), date(2024, 1, 2)] * 8
 SPELLINGS = {
     "day first": "{:%d/%m/%Y}".format,
@@ -125,3 +126,12 @@ def test_new_rows_follow_the_order_of_training_with_the_second_recipe_format(tab
     assert recipe.to_dict() == RECIPE
     assert places("01/02/2024", "45322", "Never", "1 May 2024") == [1, 0, 3, 4]
     assert places("01/02/2024", "01/31/2024") == [2, 0]
+
+
+def test_a_table_reads_and_splits_as_it_did_under_the_second_recipe_format(tmp_path):
+    stored = json.loads((RECIPES / "table-2-split.json").read_text())
+    (path := tmp_path / "table.csv").write_text(stored["table"])
+
+    loaded = data.load(path, recipe=data.Recipe.from_dict(stored["recipe"]))
+
+    assert loaded.fingerprint == stored["fingerprint"]

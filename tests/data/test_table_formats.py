@@ -214,3 +214,8 @@ def test_the_limit_counts_unpacked_bytes(monkeypatch):
 def test_an_encoding_is_refused_where_it_means_nothing():
     with pytest.raises(data.DataError, match=r"--encoding .* does not apply to DataFrame"):
         data.load(as_frame(ROWS), encoding="cp1252")
+
+
+def test_an_array_is_pointed_to_dataset():
+    with pytest.raises(data.DataError, match=r"got a ndarray\. Give arrays to data\.Dataset"):
+        data.load(np.zeros((3, 2)))

@@ -93,6 +93,11 @@ def load(
     `progress(what, done, total)` is called during slow work.
     """
     source = SAMPLE if source is None else source
+    if not (isinstance(source, str | os.PathLike) or is_in_memory(source)):
+        raise DataError(
+            f"load takes a name, a path or a DataFrame, but got a {type(source).__name__}. Give "
+            "arrays to data.Dataset, and collect a lazy frame first."
+        )
     check_count("seed", seed, 0)
     held_out = _held_out(val)
     opening = Opening(encoding, skip_bad, progress or silently)
