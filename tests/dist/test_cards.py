@@ -8,7 +8,7 @@ import pytest
 from singa import device
 from singa._backends.cuda import platform
 from singa._job.options import open_device
-from singa.dist import _world
+from singa.dist import _job
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ def test_no_two_ranks_take_the_same_card(monkeypatch, ranks, expected):
         job = SimpleNamespace(size=len(ranks), all_gather=all_gather, **places)
         monkeypatch.setattr(platform, "find", lambda: platform.Found(len(cards), runtime))
         monkeypatch.setattr(socket, "gethostname", lambda: machine)
-        monkeypatch.setattr(_world, "joined", lambda: job)
+        monkeypatch.setattr(_job, "joined", lambda: job)
 
     monkeypatch.setattr(device, "get_device", opened.append)
     for rank, place in enumerate(ranks):

@@ -57,7 +57,7 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
 
 def _report(message: str, status: int) -> None:
     """One rank's error ends the whole job."""
-    from singa.dist._world import fail, joined
+    from singa.dist._job import fail, joined
 
     if (ranks := joined()).size > 1:
         fail(ranks, message, status, remark)

@@ -111,7 +111,8 @@ def name_or_path(text: str | None) -> str | None:
 def open_device(name: str, threads: int | None) -> "Device":
     """The ranks of a machine divide `threads`, and take one CUDA card each."""
     from singa import device
-    from singa.dist._world import joined, own_card
+    from singa.dist._job import joined
+    from singa.dist._world import own_card
 
     ranks = joined()
     if threads is not None:

@@ -23,7 +23,7 @@ from singa._runtime.block import device_of
 from singa._runtime.device import CUDA
 from singa.dist import _nccl
 from singa.dist._communicator import Communicator, Finish, cut
-from singa.dist._world import fail
+from singa.dist._job import fail
 
 _SPIN_SECONDS = 1e-3  # how long a waiting rank keeps its core to itself
 _LONGEST_NAP = 1e-3  # seconds; data moves only between naps

@@ -15,7 +15,7 @@ from singa._core.extras import install
 from singa._ops import Spec, Value
 from singa._runtime.block import block_of
 from singa.dist._communicator import Communicator, Finish, cut
-from singa.dist._world import join
+from singa.dist._job import join
 
 
 def library() -> Any:

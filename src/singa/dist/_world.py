@@ -1,19 +1,14 @@
 """Finding out whether a launcher has started this process, and joining its job."""
 
 import os
-import sys
-import time
-from collections.abc import Callable
 from importlib.util import find_spec
 
 from singa._core.extras import install
 from singa.dist._communicator import Communicator
+from singa.dist._job import join, joined
 
 # How MPICH and Intel MPI, Open MPI, and Slurm's srun tell a process the size of its job.
 _SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
-_GRACE_SECONDS = 1.0
-
-_job = Communicator()
 
 
 def launched_size() -> int:
@@ -32,24 +27,12 @@ def need_mpi() -> None:
 
 def world() -> Communicator:
     """All ranks of this job. The first call waits for the others."""
-    if _job.size == 1 and (size := launched_size()):
+    if joined().size == 1 and (size := launched_size()):
         need_mpi()
         from singa.dist._mpi import MpiCommunicator
 
         join(MpiCommunicator(size))
-    return _job
-
-
-def join(communicator: Communicator) -> None:
-    """Make these the ranks of this process's job, unless it has some."""
-    global _job
-    if _job.size == 1 < communicator.size:
-        _job = communicator
-
-
-def joined() -> Communicator:
-    """The ranks that this process has joined so far, or else a job of one."""
-    return _job
+    return joined()
 
 
 def own_card(communicator: Communicator) -> int:
@@ -65,14 +48,3 @@ def own_card(communicator: Communicator) -> int:
 
     seen = socket.gethostname(), platform.bus_addresses()
     return communicator.all_gather(seen)[: communicator.rank].count(seen)
-
-
-def fail(communicator: Communicator, message: str, status: int, say: Callable[[str], None]) -> None:
-    """Say what went wrong on this rank, and end the whole job.
-
-    Rank 0 goes first, so an error that all ranks have is usually shown once.
-    """
-    time.sleep(_GRACE_SECONDS if communicator.rank else 0)
-    sys.stdout.flush()
-    say(f"Rank {communicator.rank} of {communicator.size} failed.\n{message}")
-    communicator.abort(status)

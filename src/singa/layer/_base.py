@@ -17,8 +17,8 @@ from singa._tape import mode
 from singa.device import get_default_device
 from singa.layer._loading import States, copy_all, matched, unknown_name
 from singa.layer._modes import is_training, run_as, told_at
+from singa.layer._named import Named
 from singa.layer._paths import PathName, Place, Told
-from singa.layer._v2.protocol import Named
 from singa.tensor import Tensor
 
 Method: TypeAlias = Callable[..., Any]

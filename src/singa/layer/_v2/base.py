@@ -13,9 +13,9 @@ from singa._runtime import unrecorded
 from singa._tape import Node, link, mode
 from singa.layer._base import Layer
 from singa.layer._checks import ANY_RANK, choice, float_shape, tensor_shape, title, whole
+from singa.layer._named import NAMED_FORMS
 from singa.layer._v2.engine import current_engine
 from singa.layer._v2.latest import Latest
-from singa.layer._v2.protocol import NAMED_FORMS
 from singa.layer._v2.specs import Specs, param_spec, parameter
 from singa.proto._flags import is_training
 from singa.tensor import Tensor
