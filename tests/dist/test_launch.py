@@ -94,7 +94,8 @@ def until_an_epoch_ends(job):
 
 @pytest.mark.skipif(not Path("/proc/thread-self/children").exists(), reason="Needs Linux.")
 def test_a_run_survives_ctrl_c_and_a_killed_worker_and_ends_with_other_workers(table, tmp_path):
-    train, run = ["train", "--data", str(table), "--epochs", "40"], tmp_path / "runs/1"
+    """The network has no dropout, which other ranks would draw differently."""
+    train, run = ["train", "mlp", "--data", str(table), "--epochs", "40"], tmp_path / "runs/1"
     job = start([*SINGA, *train, "--workers", 2], cwd=tmp_path)
     assert until_an_epoch_ends(job).count("Workers: 2") == 1
     processes = descendants(job.pid)
