@@ -345,6 +345,16 @@ def test_grad_refuses_a_tensor_that_the_tape_may_have_missed():
     assert float(autograd.grad(w * x + w * (x * x), x)) == 14
 
 
+@pytest.mark.parametrize("target", [lambda x: x, lambda x: x * 1, autograd.relu])
+def test_grad_refuses_a_tensor_that_a_target_may_stem_from(target):
+    x, w = constant([3]), parameter([2])
+    with pytest.raises(RuntimeError, match="watch"):
+        autograd.grad(autograd.mse_loss(w * x, target(x)), x)
+    assert float(autograd.grad(autograd.mse_loss(w * x, constant([3])), x)) == 12
+    autograd.watch(x)
+    assert float(autograd.grad(autograd.mse_loss(w * x, target(x)), x)) == 6
+
+
 def test_a_hand_written_momentum_keeps_no_tape_of_past_steps(dev):
     w, velocity, memory = parameter(np.ones(100), dev), 0, []
     for _ in range(8):

@@ -9,7 +9,7 @@ from singa._core.errors import DTypeError, ShapeError
 from singa._tape.backward import Walk, address, own_gradient
 from singa._tape.backward import backward as gradients_of_parameters
 from singa._tape.node import source_of
-from singa.autograd._operator import call, seed
+from singa.autograd._operator import Builtin, call, seed
 from singa.tensor import Tensor
 from singa.tensor._taping import value_of
 
@@ -78,6 +78,7 @@ def grad(y: Tensor, xs: Tensor | Sequence[Tensor], dy: Tensor | float | None = N
             )
     first, walk = first_gradient("grad", y, dy), Walk(y, xs)
     _check_nothing_was_missed(walk, xs)
+    _tape.mode.local.has_learnt |= any(x.stores_grad for x in xs)
     found, results = walk.on_tape(first), []
     for position, x in enumerate(xs):
         key = address(source_of(x))
@@ -92,13 +93,25 @@ def grad(y: Tensor, xs: Tensor | Sequence[Tensor], dy: Tensor | float | None = N
 
 
 def _check_nothing_was_missed(walk: Walk, xs: Sequence[Tensor]) -> None:
-    """Python's operators keep no tape of plain data, so any of their results may stem from one."""
+    """Python's operators keep no tape of plain data, so any of their results may stem from one.
+
+    Nor is a loss's target on the tape, unless a parameter or a watched tensor is behind it.
+    """
     leaves = (source.variable for node in walk.nodes for source in node.sources if source.is_open)
     untaped = {id(x) for x in leaves if x is not None and x._untaped and not x._trains}
-    if any(not x._trains and untaped - {id(x)} for x in xs):
+    given = (
+        t for node in walk.nodes if isinstance(node, Builtin) for t in node._targets().values()
+    )
+    targets = [t for t in given if source_of(t).is_open and not t._trains]
+    if any(
+        untaped - {id(x)} or any(t is x or t._untaped or t.creator for t in targets)
+        for x in xs
+        if not x._trains
+    ):
         raise RuntimeError(
-            "grad may be missing a part of `y`, since operators such as `x * 2` keep no tape of "
-            "plain data. Call `autograd.watch(x)` before computing with `x`."
+            "grad may be missing a part of `y`, since operators such as `x * 2`, and the targets "
+            "of losses, keep no tape of plain data. Call `autograd.watch(x)` before computing "
+            "with `x`."
         )
 
 

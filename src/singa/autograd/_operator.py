@@ -103,6 +103,8 @@ class Builtin(Operator):
         super().__init_subclass__()
         if {"forward", "backward"} & vars(cls).keys():  # a user's variation on a built-in
             cls._run, cls.pull = Operator._run, Operator.pull  # type: ignore[method-assign, assignment]
+        if not cls.__module__.startswith("singa."):  # its settings may be anywhere, so no key fits
+            cls._settings = lambda self: object()  # type: ignore[method-assign]
 
     def compute(self, *xs: Any) -> Value | Sequence[Value]:
         raise NotImplementedError
@@ -143,11 +145,16 @@ class Builtin(Operator):
         _check_inputs(self._who or self.name, xs)
         own = vars(self)
         if ("t" in own or "updates" in own) and mode.differentiating:
-            given = {name: own.get(name) for name in ("t", "updates")}
-            if taped := {n: x for n, x in given.items() if isinstance(x, Tensor) and x._trains}:
+            taped = {name: x for name, x in self._targets().items() if x._trains}
+            if taped:
                 self.carried = tuple(taped)
                 return record(self, self._compute_carrying, *xs, *taped.values())
         return record(self, self.compute, *xs)
+
+    def _targets(self) -> dict[str, Tensor]:
+        """The settings that are tensors which the result has a gradient for."""
+        own = vars(self)
+        return {name: x for name in ("t", "updates") if isinstance(x := own.get(name), Tensor)}
 
     def _compute_carrying(self, *values: Value) -> Value | Sequence[Value]:
         twin, count = copy(self), len(values) - len(self.carried)
