@@ -6,7 +6,8 @@ import random
 import sys
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from contextlib import suppress
+from functools import partial, wraps
 
 import numpy as np
 import pytest
@@ -385,6 +386,52 @@ def test_a_step_that_learns_ends_its_tape(dev, use_graph):
         net.optimizer(loss)
 
 
+def test_a_step_that_learns_through_grad_ends_its_tape(dev, use_graph):
+    class Net(model.Model):
+        def train_one_batch(self, h):
+            h = h * w
+            self.gradient = autograd.grad(h, w)
+            with autograd.no_grad():
+                w.copy_data(w + 1)
+            return h
+
+    net, h, w = Net(), put(dev, [1.0]), put(dev, [2.0])
+    w.stores_grad = True
+    net.graph(use_graph)
+    for expected in (1, 2, 6, 24):
+        h = net(h)
+        assert float(net.gradient) == expected
+
+
+def test_a_decorated_update_rule_runs_at_every_step(dev):
+    class Fading(opt.SGD):
+        calls = 0
+
+        @wraps(opt.SGD.apply)
+        def apply(self, name, parameter, gradient):
+            self.calls += 1
+            super().apply(name, parameter, gradient / self.calls)
+
+    net = in_both_modes(dev, lambda: Small(Fading()), lambda net: train(net, dev, 5))
+    assert net.optimizer.calls == 5 * len(net.get_params())
+
+
+def test_a_subclass_of_a_built_in_operator_may_compute_its_settings(dev):
+    class Leaky(autograd.LeakyRelu):
+        a = property(lambda _: slope)
+
+        def __init__(self):
+            pass
+
+    class Net(model.Model):
+        def train_one_batch(self, x):
+            return Leaky()(x)[0]
+
+    net = Net()
+    for slope in (0.5, 0.5, 0.25):
+        assert float(net(put(dev, [-1.0]))) == -slope
+
+
 def reads_a_value(net):
     return 1 / (1 + abs(float(tensor.sum(net.out.W))))
 
@@ -552,6 +599,22 @@ def test_a_label_that_the_step_computes_undoes_updates_and_accumulation(dev, use
         return train(net, dev, 3)
 
     assert story(fails=2) == pytest.approx(story(fails=0), rel=1e-5)
+
+
+def test_a_step_cannot_catch_an_error_that_has_cost_it_an_update(dev):
+    class Net(Small):
+        def train_one_batch(self, x, y, shift=0):
+            out, loss = super().train_one_batch(x, y)
+            with suppress(ValueError):
+                float(self.objective(out, y + shift))
+            return out, loss
+
+    net = compiled(Net(), dev, True)
+    before = states_of(net)
+    with pytest.raises(ValueError, match="Catch it outside the step"):
+        net(*batch(dev), 3)
+    assert_states_equal(net, before)
+    assert train(net, dev, 3) == pytest.approx(train(compiled(Net(), dev, False), dev, 3), rel=1e-3)
 
 
 def test_an_update_stands_once_the_step_has_read_a_value(dev):

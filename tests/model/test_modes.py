@@ -72,6 +72,17 @@ def test_a_layer_follows_the_nearest_one_around_it_that_was_told_and_else_the_fl
     assert not drops(outer)
 
 
+def test_a_model_that_release_0_2_pickled_in_evaluation_mode_evaluates(dev):
+    net = compiled(Small(ratio=0.5), dev, True)
+    net.eval()
+    x, before = batch(dev)[0], states_of(net)
+    expected = tensor.to_numpy(net(x))
+    del net._place.told  # which those pickles lack
+    autograd.training = True
+    np.testing.assert_allclose(tensor.to_numpy(net(x)), expected, atol=1e-5)
+    assert_states_equal(net, before)
+
+
 def test_predict_evaluates_whatever_a_layer_was_told(dev):
     net, x = compiled(Small(ratio=0.5), dev, True), batch(dev)[0]
     net.eval()

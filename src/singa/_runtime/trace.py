@@ -79,6 +79,7 @@ class Trace:
         self.serial, self.is_dry = -1, is_dry  # its step's, and whether that is to be abandoned
         self._random = list(map(block_of, device.random_state))
         self._checks: list[tuple[Op, Value]] | None = None  # those made within a shortcut
+        self._failure: BaseException | None = None  # one that has made the step lose writes
         self._begin()
 
     def _begin(self) -> None:
@@ -299,6 +300,9 @@ class Trace:
 
     def run(self, *, is_last: bool = False) -> None:
         """Do all that has been noted, and start a new stretch."""
+        if is_last and self._failure:
+            self._failure.add_note("The step caught this too late. Catch it outside the step.")
+            raise self._failure
         if self._log:
             alive, transaction = self._alive(), None if is_last else current.transaction
             steady = () if self._varying is None else self._steady(self._varying)
@@ -309,7 +313,9 @@ class Trace:
                     if transaction and not transaction.has_updated:
                         transaction.copy([self._inputs[place] for place in stretch.written])
                     stretch.run(self._inputs, self._placed(alive))
-            except BaseException:
+            except BaseException as error:
+                if any(point.entry[2] for point in self._log):
+                    self._failure = error
                 self.abandon()
                 raise
             if transaction:

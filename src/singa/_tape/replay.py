@@ -39,16 +39,12 @@ def run_eagerly(device: Device, step: Callable[..., T], /, *args: Any, **kwargs:
     return step(*args, **kwargs) if _is_within_step() else _run(device, None, step, args, kwargs)
 
 
-def dry_run(device: Device, step: Callable[[], object]) -> None:
+def dry_run(device: Device, step: Callable[[], None]) -> None:
     """Call `step` for what it sets up. Only tensors that it keeps are computed; none is changed."""
     if _is_within_step():
         step()
     else:
-        _run(device, Trace(device, Trie(), is_dry=True), _dropping, (step,), {})
-
-
-def _dropping(step: Callable[[], object]) -> None:
-    step()  # a result that is still held would be computed
+        _run(device, Trace(device, Trie(), is_dry=True), step, (), {})
 
 
 def _is_within_step() -> bool:

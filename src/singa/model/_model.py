@@ -60,6 +60,8 @@ class Model(Fitting, Layer):
         if self.training:
             step = self.train_one_batch
             return step(*args, **kwargs) if _is_wrapped(step) else self.__train(step, args, kwargs)
+        if not self.__training and self._place.told is Told.NOTHING:  # pickled by release 0.2
+            self._place.told = Told.REST
         # The caller may want gradients, or to export, and both need a tape.
         if autograd_mode.differentiating or autograd_mode.local.exporting:
             return self.forward(*args, **kwargs)
@@ -122,8 +124,12 @@ class Model(Fitting, Layer):
                 f"compile needs a list of `forward`'s arguments, but got {type(inputs).__name__}. "
                 "Write `compile([x])`."
             )
+
+        def set_up() -> None:
+            self.forward(*inputs)  # a result that is still held would be computed
+
         with autograd_mode.untaped():
-            dry_run(_device_among(inputs) or self._home_device(), lambda: self.forward(*inputs))
+            dry_run(_device_among(inputs) or self._home_device(), set_up)
         Model.train(self, is_train)
         Model.graph(self, use_graph, sequential)
 

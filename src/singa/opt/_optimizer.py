@@ -117,7 +117,8 @@ class Optimizer:
 
     def _is_closed(self) -> bool:
         """Whether an update runs only our own code, and changes nothing but tensors."""
-        is_ours = getattr(self.apply, "__module__", None) == "singa.opt._optimizers"
+        # Not `__module__`, which a decorator copies from what it wraps.
+        is_ours = getattr(self.apply, "__globals__", {}).get("__name__") == "singa.opt._optimizers"
         return is_ours and getattr(self.apply, "__self__", None) is self and not self._summed.value
 
     def _update_all(self, loss: Tensor) -> tuple[list[Buffer], None]:
