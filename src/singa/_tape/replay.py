@@ -28,30 +28,23 @@ class Replayer:
 
     def __call__(self, device: Device, step: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
         """`step(*args, **kwargs)` in graph mode."""
-        if _is_within_step():
-            return step(*args, **kwargs)
         trie = self._tries.get(device) or self._tries.setdefault(device, Trie())
         varying = None if mode.differentiating else set(_buffers_in((args, kwargs)))
         return _run(device, Trace(device, trie, varying), step, args, kwargs)
 
 
 def run_eagerly(device: Device, step: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
-    return step(*args, **kwargs) if _is_within_step() else _run(device, None, step, args, kwargs)
+    return _run(device, None, step, args, kwargs)
 
 
 def dry_run(device: Device, step: Callable[[], None]) -> None:
     """Call `step` for what it sets up. Only tensors that it keeps are computed; none is changed."""
-    if _is_within_step():
-        step()
-    else:
-        _run(device, Trace(device, Trie(), is_dry=True), step, (), {})
-
-
-def _is_within_step() -> bool:
-    return current.transaction is not None or current.trace is not None or current.paused
+    _run(device, Trace(device, Trie(), is_dry=True), step, (), {})
 
 
 def _run(device: Device, trace: Trace | None, step: Callable[..., T], args: Any, kwargs: Any) -> T:
+    if current.transaction is not None or current.trace is not None or current.paused:
+        return step(*args, **kwargs)  # as a part of what is already running
     local, transaction = mode.local, Transaction()
     taped: list[ref[Variable]] = []
     is_done, start = False, perf_counter()
