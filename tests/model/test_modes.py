@@ -31,6 +31,26 @@ def test_a_teacher_in_evaluation_mode_stays_as_it_is(dev, use_graph, is_held):
     assert_states_equal(teacher, before)
 
 
+class Embedding(Small):
+    def embed(self, x):
+        return autograd.dropout(self.forward(x), ratio=0.5) * self.out.b
+
+    def learn(self, x):
+        self.train()
+        return autograd.gradients(autograd.reduce_sum(self.embed(x)))
+
+
+def test_a_models_own_methods_follow_its_mode(dev):
+    teacher, x = compiled(Embedding(), dev, False), batch(dev)[0]
+    teacher.out.b.set_value(1)
+    teacher.eval()
+    autograd.training = x.stores_grad = True
+    assert np.asarray(taught := teacher.embed(x)).all()
+    assert list(autograd.gradients(autograd.reduce_sum(taught))) == [id(x)]
+    assert len(teacher.learn(x)) == 1 + len(teacher.get_params())
+    assert not np.asarray(teacher.embed(x)).all()
+
+
 def test_gradients_pass_through_a_model_in_evaluation_mode(dev):
     net, x = compiled(Small(), dev, False), batch(dev)[0]
     net.eval()

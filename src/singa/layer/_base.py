@@ -16,7 +16,7 @@ from singa._runtime import Device, unrecorded
 from singa._tape import mode
 from singa.device import get_default_device
 from singa.layer._loading import States, copy_all, matched, unknown_name
-from singa.layer._modes import is_training, run_as, told_at
+from singa.layer._modes import is_training, keep_modes_in_own_methods, run_as, told_at
 from singa.layer._named import Named
 from singa.layer._paths import PathName, Place, Told
 from singa.tensor import Tensor
@@ -74,6 +74,7 @@ class Layer(Named):
             definer = next(base for base in cls.__mro__ if name in vars(base))
             if definer is cls or not issubclass(definer, Layer):
                 setattr(cls, name, wrap(vars(definer)[name]))
+        keep_modes_in_own_methods(cls)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.forward(*args, **kwargs)

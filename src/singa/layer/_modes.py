@@ -1,6 +1,8 @@
 """A layer's own mode. SINGA's one flag decides only for layers that were never told."""
 
 from collections.abc import Callable
+from functools import wraps
+from types import FunctionType
 from typing import Any
 
 from singa._tape import mode
@@ -39,3 +41,23 @@ def run_as(told: Told, forward: Callable[..., Any], args: tuple[Any, ...], kwarg
         return forward(*args, **kwargs)
     with mode.scope(told=training, evaluating=evaluating):
         return forward(*args, **kwargs)
+
+
+def keep_modes_in_own_methods(cls: type) -> None:
+    """Have the methods that a user adds, such as `encode`, follow the layer as `forward` does."""
+    ours = [base for base in cls.__mro__ if base.__module__.startswith("singa.")]
+    for name, method in list(vars(cls).items()):
+        is_added = not (name.endswith("__") or any(name in vars(base) for base in ours))
+        if is_added and isinstance(method, FunctionType):
+            setattr(cls, name, _in_own_mode(method))
+
+
+def _in_own_mode(method: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(method)
+    def run(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
+        told = told_at(layer._place)
+        if told in (Told.NOTHING, Told.FOLLOW_THE_FLAG):
+            return method(layer, *args, **kwargs)
+        return run_as(told, method, (layer, *args), kwargs)
+
+    return run

@@ -135,6 +135,8 @@ class Model(Fitting, Layer):
 
     def train(self, mode: bool = True) -> None:
         """Set the mode, and outside a step `autograd.training` with it."""
+        if mode and self._place.told is Told.REST:  # perhaps from within a method of its own
+            autograd_mode.local.told = autograd_mode.local.evaluating = None
         Layer.train(self, mode)
         if current.transaction is None:
             autograd_mode.training = mode
