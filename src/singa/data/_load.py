@@ -109,6 +109,11 @@ def load(
     if (task or usual) == "segment" or (
         not (task or usual or is_in_memory(source)) and holds_masks(source)
     ):
+        if is_in_memory(source) or os.path.isfile(source):
+            raise DataError(
+                "Segmentation needs a folder of images and masks, not a table or a single file. "
+                "Give that folder, or another task."
+            )
         _refuse(
             source,
             "images with masks",
