@@ -12,7 +12,7 @@ from singa._job.api import options_from
 from singa._job.job import prepare
 from singa._job.run import answers
 from singa._train.tasks import task_of
-from singa.data import load_inputs
+from singa.data import Rows, load_inputs
 
 try:
     import pandas as pd
@@ -73,7 +73,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         numbers = dict.fromkeys(frame.select_dtypes("number"), "number")
         options |= {"types": numbers | dict(self.types or {}), "seed": seed, "task": task}
         settled = options_from(options | {"label": list(columns)})
-        job = prepare(settled, frames={"data": frame.assign(**columns)})
+        job = prepare(settled, frames={"data": Rows(frame.assign(**columns), "X")})
         for doubt in job.run().doubts:
             warnings.warn(doubt, stacklevel=3)
         self.model_, self.recipe_ = job.net, job.found.recipe
@@ -82,7 +82,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _answers(self, X: Any) -> Array:
         check_is_fitted(self)
-        inputs = load_inputs(self._frame(X, reset=False), self.recipe_)
+        inputs = load_inputs(Rows(self._frame(X, reset=False), "X"), self.recipe_)
         return np.array(list(answers(self.model_, task_of(self.recipe_), inputs)), np.float64)
 
     def _required(self, y: Any) -> Any:

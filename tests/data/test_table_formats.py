@@ -133,6 +133,27 @@ def test_a_sample_that_resembles_a_margin_stays(last):
     assert len(data.load_inputs(frame, recipe)) == 7
 
 
+@pytest.mark.parametrize("last", [["Average", 7, 1], ["MEDIAN", 7, 1], ["New York", None, None]])
+def test_a_category_of_training_makes_a_sample_of_a_new_row(last):
+    kinds = ["Good", "Average", "Median", "New York"]
+    frame = pd.DataFrame({"kind": kinds * 3, "a": [1, 5, 2] * 4, "b": [4, 3] * 6, "y": [*"xy"] * 6})
+    recipe = data.load(frame, val=0).recipe
+
+    def new(row):
+        return pd.DataFrame([["Good", 2, 3], ["Good", 1, 4], row], columns=["Kind", "a", "b"])
+
+    assert len(data.load_inputs(new(last), recipe)) == 3
+    with pytest.warns(UserWarning, match="Left out as totals"):
+        assert len(data.load_inputs(new(["Total", 3, 7]), recipe)) == 2
+
+
+def test_a_class_named_like_a_total_is_evaluated():
+    frame = pd.DataFrame({"a": [1, 5, 2, 7], "y": ["Average", "Good", "Good", "Average"]})
+    recipe = data.load(frame, val=0).recipe
+
+    assert data.load_labelled(frame[1:], recipe).labels.tolist() == [1, 1, 0]
+
+
 def test_a_closing_line_of_prose_needs_no_commas(clean):
     assert data.load(as_csv([*ROWS, ["Exported on Monday"]])).fingerprint == clean.fingerprint
 

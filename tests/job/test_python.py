@@ -135,6 +135,14 @@ def test_an_estimator_takes_text_columns_in_cross_validation(frame):
     assert min(selection.cross_val_score(package.estimators.Regressor("mlp"), x, y, cv=2)) > 0.95
 
 
+def test_an_estimator_answers_a_row_that_is_the_sum_of_the_others():
+    need("sklearn")
+    x = np.array([[1, 10], [2, 20], [3, 30], [6, 60]])
+    fitted = package.estimators.Regressor("mlp", epochs=1, val=0).fit(x, x[:, 0])
+    assert fitted.recipe_.targets[0].mean == 3
+    np.testing.assert_allclose(fitted.predict(x), fitted.predict(x[::-1])[::-1], rtol=1e-5)
+
+
 def test_a_stored_run_of_format_2_predicts_as_it_did_and_resumes(singa):
     shutil.copytree(
         Path(__file__).parents[1] / "fixtures" / "run-format-2", ".", dirs_exist_ok=True

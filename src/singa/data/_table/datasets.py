@@ -8,6 +8,7 @@ import numpy as np
 from singa._core.dtypes import Array
 from singa.data._arrays import Indices, digests
 from singa.data._dataset import Dataset, Folded, Prepared
+from singa.data._encodings import TextColumn
 from singa.data._errors import DataError, check_count, option, quoted, some
 from singa.data._recipe import TableRecipe
 from singa.data._table.columns import Columns, Texts
@@ -57,7 +58,7 @@ def prepare_table(
 ) -> Prepared:
     """With a `stored` recipe, nothing is inferred: only the split is made again."""
     if stored:
-        columns, notes = _open_for(stored, source, reading.encoding)
+        columns, notes = _open_for(stored, source, reading.encoding, is_new=False)
         labelled = known_labels(columns, stored)
         contents = contents_for(stored, labelled.columns)
     else:
@@ -122,9 +123,14 @@ def unlabelled_tables(
 
 
 def _open_for(
-    recipe: TableRecipe, source: TableSource, encoding: str | None
+    recipe: TableRecipe, source: TableSource, encoding: str | None, *, is_new: bool = True
 ) -> tuple[Columns, list[str]]:
-    table, notes = open_table(source, encoding, [column.name for column in recipe.columns])
+    """The training table is read as it was before it had a recipe."""
+    known = {c.name: c.values for c in recipe.columns if isinstance(c, TextColumn)}
+    if recipe.task == "classify":
+        known[recipe.labels[0]] = recipe.classes
+    names = [column.name for column in recipe.columns]
+    table, notes = open_table(source, encoding, names, known if is_new else {})
     return Columns(replace(table, missing=recipe.missing)), notes
 
 

@@ -3,7 +3,7 @@
 import gzip
 import os
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -36,14 +36,19 @@ def is_text(source: TableSource) -> bool:
 
 
 def open_table(
-    source: TableSource, encoding: str | None, expected: Sequence[str] = ()
+    source: TableSource,
+    encoding: str | None,
+    expected: Sequence[str] = (),
+    known: Mapping[str, Sequence[str]] = {},
 ) -> tuple[Table, list[str]]:
-    """The rows that are samples, and notes of any others. `expected` helps to find the header."""
+    """The rows that are samples, and notes of any others.
+
+    The `expected` columns help to find the header, and their `known` categories the samples.
+    """
     if isinstance(source, Rows):
         return read_rows(source), []
-    return without_margins(
-        read_frame(source) if is_frame(source) else _read(existing(source), encoding, expected)
-    )
+    table = read_frame(source) if is_frame(source) else _read(existing(source), encoding, expected)
+    return without_margins(table, known)
 
 
 def _read(path: Path, encoding: str | None, expected: Sequence[str]) -> Table:

@@ -1,14 +1,18 @@
 """Rows that are no samples: units under the header, and totals and footnotes at the end.
 
-They are told from the table alone, so training and prediction drop the same ones.
+A word that other rows have is a category, and its row a sample. A few new rows may not repeat
+theirs, so the categories of training count too.
 """
 
 import re
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 
+from singa.data._classes import Spellings
 from singa.data._errors import quoted
+from singa.data._table.columns import places_among
 from singa.data._table.dates import time_of_day, written_date
 from singa.data._table.numbers import Numbers, is_no_number, is_number
 from singa.data._table.table import Table
@@ -22,9 +26,9 @@ _SUBTOTALS = ("Subtotal", "subtotal", "SUBTOTAL", "Sub-total", "Sub total", "Sub
 _SHOWN = 5
 
 
-def without_margins(table: Table) -> tuple[Table, list[str]]:
-    """The table's samples, and a note of each other row."""
-    rows, dropped, first, last = _Rows(table), {}, 0, len(table) - 1
+def without_margins(table: Table, known: Mapping[str, Sequence[str]]) -> tuple[Table, list[str]]:
+    """The table's samples, and a note of each other row. `known` has categories by column."""
+    rows, dropped, first, last = _Rows(table, known), {}, 0, len(table) - 1
     while first < min(_TOP, last) and rows.is_remark(first):
         dropped[first], first = "units", first + 1
     while last > max(first, len(table) - 1 - _BOTTOM):
@@ -50,8 +54,10 @@ def _is_value(text: str) -> bool:
 
 
 class _Rows:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, known: Mapping[str, Sequence[str]]) -> None:
         self._table, self._names = table, list(table.places)
+        spellings = Spellings(self._names)
+        self._known = {spellings.place(name): values for name, values in known.items()}
 
     def cells(self, row: int) -> list[str]:
         return self._table.written(np.array([row]))[0]
@@ -71,6 +77,8 @@ class _Rows:
         return 2 * sum(map(_is_value, others)) > len(others)
 
     def _recurs(self, text: str, place: int) -> bool:
+        if places_among(self._known.get(place, ()), [text])[0] >= 0:
+            return True
         return bool(np.count_nonzero(self._table.cells(self._names[place]) == text) > 1)
 
     def _filled(self, row: int) -> dict[int, str]:

@@ -14,7 +14,7 @@ from singa._core.files import replacing
 from singa.data._errors import DataError
 from singa.data._sources import JSON_LINES
 from singa.data._table.delimited import lines_of
-from singa.data._table.frames import read_frame
+from singa.data._table.frames import is_frame, read_frame
 from singa.data._table.spelling import spelt
 from singa.data._table.table import Table, blocks_of, check_names, check_size, column_names
 from singa.data._text import reading_text
@@ -25,13 +25,18 @@ _ROWS_AT_ONCE = 1000
 
 @dataclass(frozen=True)
 class Rows:
-    """A table as dicts from column name to value. Messages call the first row `name:1`."""
+    """Rows that are all samples: dicts from column name to value, or a DataFrame.
 
-    rows: Sequence[Mapping[str, object]]
+    Messages call the first row `name:1`.
+    """
+
+    rows: Sequence[Mapping[str, object]] | Any
     name: str = "rows"
 
 
 def read_rows(given: Rows) -> Table:
+    if is_frame(given.rows):
+        return read_frame(given.rows, given.name)
     return _table(lambda: enumerate(given.rows, 1), given.name)
 
 
