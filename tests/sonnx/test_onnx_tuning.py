@@ -127,6 +127,24 @@ def test_a_vector_trains_by_its_use(nodes, trains):
     assert training(net) == ({"w", "v"} if trains else {"w"})
 
 
+@pytest.mark.parametrize(
+    ("nodes", "expected"),
+    [
+        ("Add w hiding a, Softmax a c, MatMul c x y", {"w"}),
+        ("MatMul x w a, MatMul triangle a y", {"w"}),
+        ("Gather triangle ids a, MatMul a w y", {"w"}),  # one-hot rows
+        ("Gemm table w b a, Add x a y", {"w", "b"}),
+        ("Gather table board_position a, MatMul a w y", {"table", "w"}),
+    ],
+)
+def test_fixed_patterns_stay_and_the_layers_beside_them_train(nodes, expected):
+    made = [node(kind, names[:-1], names[-1:]) for kind, *names in map(str.split, nodes.split(","))]
+    inputs = {"x": X, "ids": np.arange(4), "board_position": np.arange(4)}
+    weights = {"w": X, "b": X[0], "table": X.T, "hiding": WEIGHTS["mask"]}
+    weights["triangle"] = np.tri(4, dtype=np.float32)
+    assert training(sonnx.SONNXModel(model_of(made, inputs, weights=weights))) == expected
+
+
 def test_an_export_says_what_trained():
     class Own(layer.Layer):
         def __init__(self):

@@ -3,6 +3,7 @@
 ONNX stores weights, masks, position tables and statistics alike, so the use of each decides.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -18,6 +19,7 @@ _PRODUCTS = {"MatMul": (0, 1), "Gemm": (0, 1, 2), "Conv": (1, 2), "ConvTranspose
 _NORMS = {f"{kind}Normalization": (1, 2) for kind in ("Batch", "Group", "Instance", "Layer", "RMS")}
 _WEIGHTS = _PRODUCTS | _NORMS | dict.fromkeys(("RNN", "GRU", "LSTM"), (1, 2, 3)) | {"PRelu": (1,)}
 _VIEWS = "Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"
+_PLACES = re.compile(r"(?i)position_?id|^positions$")  # inputs that number the tokens of another
 _MASKING = 1e4  # the least that exporters subtract from a score to hide it
 
 
@@ -58,7 +60,9 @@ class _Uses:
         self._makers = {name: node for node in nodes for name in node.outputs if name}
         self._readers: dict[str, list[Node]] = defaultdict(list)
         whole = (x.name for x in contents.inputs if x.dtype not in FLOATS)
-        self._positions = {name for name in whole if "position" in name.lower()}
+        self._positions = {
+            name for name in whole if len(contents.inputs) > 1 and _PLACES.search(name)
+        }
         self._data = {x.name for x in contents.inputs} - self._positions  # and what follows from it
         self._layered: set[str] = set()  # the results of products and norms
         self._scaled: set[str] = set()  # the results of a learned factor
@@ -76,8 +80,10 @@ class _Uses:
         """To be asked of each node in the graph's order."""
         kind, inputs = node.op_type, node.inputs
         if self._data.isdisjoint(inputs):
-            return
-        if kind in _WEIGHTS:
+            if kind in _PRODUCTS and any(inputs[2:]):  # a layer, though it reads a table
+                for name in inputs[1:]:
+                    yield from self._sources(name)
+        elif kind in _WEIGHTS:
             held = [x for i, x in enumerate(inputs) if i in _WEIGHTS[kind] and x not in self._data]
             self._layered.update(node.outputs if held or kind in _NORMS else ())
             for name in held:
@@ -122,7 +128,7 @@ class _Uses:
         array = self._arrays.get(vector)
         if array is None or array.size != max(array.shape, default=0):
             return None
-        return (vector, x) if (np.abs(array.astype(float)) < _MASKING).all() else None
+        return None if _hides(array) else (vector, x)
 
     def _viewed(self, name: str) -> str:
         while (maker := self._makers.get(name)) and maker.op_type in _VIEWS:
@@ -130,15 +136,26 @@ class _Uses:
         return name
 
     def _sources(self, weight: str) -> Iterator[str]:
-        """The arrays that a weight is computed from, but for a pruning mask or a quantizer's."""
+        """The arrays that a weight is computed from, but for masks and other fixed patterns."""
         stack, seen = [(weight, "")], set()
         while stack:
             name, reader = stack.pop()
             if name in self._arrays:
-                is_factor = reader in ("Mul", "Where")
-                if not (is_factor and np.unique(self._arrays[name]).tolist() == [0, 1]):
+                array = self._arrays[name]
+                may_select = reader in ("Mul", "Where") or array.ndim > 1
+                is_mask = reader in ("Add", "Sub", "Where") and _hides(array)
+                if not (is_mask or (may_select and _is_binary(array))):
                     yield name
             elif name not in seen and (maker := self._makers.get(name)):
                 seen.add(name)
                 if maker.op_type not in MEASURES:
                     stack += ((x, maker.op_type) for x in maker.inputs)
+
+
+def _hides(array: Array) -> bool:
+    return not (np.abs(array.astype(float)) < _MASKING).all()
+
+
+def _is_binary(array: Array) -> bool:
+    ones = np.count_nonzero(array == 1)
+    return bool(0 < ones == np.count_nonzero(array) < array.size)
