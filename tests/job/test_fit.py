@@ -65,6 +65,17 @@ def log_softmax(logits):
     return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
 
 
+def test_floats_beside_booleans_train_as_floats_do():
+    """A data frame with both kinds of column gives an array of objects."""
+    mixed = X.astype(object)
+    mixed[:, 3] = [bool(value > 0) for value in X[:, 3]]
+    got, expected = Linear(), Linear()
+    expected.fit(mixed.astype(np.float32), Y, epochs=1, val=None)
+    got.fit(mixed, Y, epochs=1, val=None)
+    for ours, theirs in zip(weights(got), weights(expected), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+
+
 def test_the_recipe_is_adam_with_a_rate_that_rises_and_falls(dev, use_graph):
     net = compiled(Linear(), dev, use_graph)
     parameters, moments, expected = weights(net), [[0, 0], [0, 0]], []
