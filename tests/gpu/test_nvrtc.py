@@ -50,7 +50,7 @@ def test_functions_reductions_and_products_of_each_dtype(dtype):
         functions = [
             elementwise(name, *[x] * len(function.gradients))
             for name, function in FUNCTIONS.items()
-            if dtype in FLOATS or not function.floats_only
+            if not (function.integers_only if dtype in FLOATS else function.floats_only)
         ]
         casts = [x.cast(other) for other in (*FLOATS, *INTEGERS) if other != dtype]
         return [*functions, *casts, x.min((1,)), large.sum((0,)), matmul(x, x.mT)]
@@ -66,7 +66,7 @@ def test_grid_kernels_with_narrow_and_wide_indices(dtype, size):
         spread = y.strided((*y.shape, 3, 3), (*y.strides, 0, 0))
         x, picks = new(dtype, size, 3, size), new(INT64, size, 3, size)
         numbers = Uniform(size**2)(new(INT64, 1), new(INT64, 1))
-        scattered = Scatter(1, add=True)(x, picks, Gather(1)(x, picks))
+        scattered = Scatter(1, "add")(x, picks, Gather(1)(x, picks))
         return Fold(window, (5, 5))(spread, chosen), numbers, scattered, y.max((1,))
 
     expected = {pooling.max_pool, pooling.fold, indexing.gather, indexing.scatter, random.uniform}

@@ -3,6 +3,7 @@ import pytest
 
 from singa._ops import Gather, Scatter, concatenate, pad, take
 from singa._ops.random import Uniform, philox
+from support.optional import need
 from support.values import compute, small_integers, with_gradients
 
 
@@ -27,7 +28,7 @@ def test_each_element_may_have_its_own_index_and_the_last_write_wins(dev, use_gr
     indices = np.random.default_rng(2).integers(-2, 15, x.shape).astype(np.int64)
 
     def both(x, indices, updates):
-        return Gather(axis)(x, indices), Scatter(axis, add=False)(x, indices, updates)
+        return Gather(axis)(x, indices), Scatter(axis, "replace")(x, indices, updates)
 
     gathered, scattered = compute(dev, use_graph, both, x, indices, updates)
 
@@ -37,6 +38,26 @@ def test_each_element_may_have_its_own_index_and_the_last_write_wins(dev, use_gr
         assert gathered[at] == x[place]
         expected[place] = updates[at]
     np.testing.assert_array_equal(scattered, expected)
+
+
+@pytest.mark.parametrize(
+    ("reduction", "theirs"), [("max", "amax"), ("min", "amin"), ("multiply", "prod")]
+)
+def test_scatter_reduces_as_pytorch_does_with_ties_and_zeros(dev, use_graph, reduction, theirs):
+    torch = need("torch")
+    x, updates, dy = (small_integers(i, n, 19) for i, n in enumerate((5, 11, 5)))
+    indices = np.random.default_rng(3).integers(0, 5, updates.shape)
+
+    def scatter(x, updates):
+        return Scatter(0, reduction)(x, x.owner.constant(indices), updates)
+
+    results = with_gradients(dev, use_graph, scatter, dy, x, updates)
+
+    leaves = [torch.tensor(v, dtype=torch.float64, requires_grad=True) for v in (x, updates)]
+    y = leaves[0].scatter_reduce(0, torch.tensor(indices), leaves[1], theirs)
+    expected = y.detach(), *torch.autograd.grad(y, leaves, torch.tensor(dy).double())
+    for result, wanted in zip(results, expected, strict=True):
+        np.testing.assert_allclose(result, wanted.numpy(), 1e-6)
 
 
 def test_joining_padding_and_slicing_have_adjoint_gradients(dev, use_graph):

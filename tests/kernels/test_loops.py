@@ -7,9 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from singa._backends.cpu.trigonometry import TRIGONOMETRY
 from singa._core.dtypes import BFLOAT16, FLOAT32
 from singa._ops import elementwise, maximum, where
 from singa._ops.pointwise import FUNCTIONS
+from singa.device import get_default_device
 from support.values import compute, lying_in, normal, small_integers
 
 SPECIAL = [
@@ -42,13 +44,16 @@ UNARY = {
     "sigmoid": lambda x: np.exp(-np.logaddexp(0, -x)),
     "erf": np.vectorize(math.erf),
 }
+BITWISE = [name for name, function in FUNCTIONS.items() if function.integers_only]
 BINARY = {
-    name: getattr(np, name) for name, function in FUNCTIONS.items() if len(function.gradients) == 2
+    name: getattr(np, name)
+    for name, function in FUNCTIONS.items()
+    if len(function.gradients) == 2 and name not in BITWISE
 }
 
 
 def test_the_tables_miss_no_function():
-    assert {*UNARY, *BINARY, "where"} == set(FUNCTIONS)
+    assert {*UNARY, *BINARY, *BITWISE, "where"} == set(FUNCTIONS)
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-6), (np.float64, 1e-14)])
@@ -61,6 +66,54 @@ def test_functions_are_accurate_over_their_whole_range(dev, dtype, tolerance):
         with np.errstate(all="ignore"):
             expected = reference(x.astype(float)).astype(dtype)
         np.testing.assert_allclose(y, expected, tolerance, 10 * np.finfo(dtype).tiny, err_msg=name)
+
+
+def any_floats(seed, count):
+    """Normal float32 numbers of every size and either sign."""
+    rng = np.random.default_rng(seed)
+    sizes = rng.integers(1 << 23, 255 << 23, count, np.int32).view(np.float32)
+    return sizes * rng.choice(np.array([-1, 1], np.float32), count)
+
+
+def test_the_cpu_has_trigonometry_within_four_ulps_at_any_size():
+    near_axes = [*(np.arange(1, 3000) ** 3 * np.pi / 2), 16367173 * 2.0**72]  # none is nearer
+    edges = [*(1 + normal(1, 999) * 1e-5), *(89.4 + normal(2, 99) / 10), *normal(3, 9999) * 2]
+    x = np.concatenate([any_floats(0, 20001), near_axes, edges, SPECIAL], dtype=np.float32)
+    names = [name for name in TRIGONOMETRY if name in UNARY]
+
+    results = compute(get_default_device(), True, lambda x: [x.map(name) for name in names], x)
+
+    for name, y in zip(names, results, strict=True):
+        with np.errstate(all="ignore"):
+            expected = UNARY[name](x.astype(float)).astype(np.float32)
+        is_number = ~np.isnan(expected)
+        np.testing.assert_array_equal(np.isnan(y), ~is_number, name)
+        ulps = y.view(np.int32).astype(int) - expected.view(np.int32)
+        assert np.abs(ulps[is_number]).max() <= 4, name
+
+
+def test_fmod_is_exact_and_atan2_close_for_any_two_sizes(dev):
+    a, b = any_floats(0, 5001), any_floats(1, 5001)
+    a[:999], b[:999] = normal(2, 999) * 9, normal(3, 999)
+
+    def both(a, b):
+        return elementwise("fmod", a, b), elementwise("atan2", a, b)
+
+    rest, angle = compute(dev, True, both, a, b)
+
+    np.testing.assert_allclose(rest, np.fmod(a.astype(float), b), 0, np.finfo(np.float32).tiny)
+    np.testing.assert_allclose(angle, np.arctan2(a.astype(float), b), 5e-7, 1e-37)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int64])
+def test_bits_shifts_and_remainders_of_integers(dev, dtype):
+    info, names = np.iinfo(dtype), [*BITWISE, "fmod"]
+    numbers = [info.min, -7, -1, 0, 1, 5, info.bits - 1, info.bits, info.max]
+    a, b = np.meshgrid(*[np.array([n for n in numbers if n >= info.min], dtype)] * 2)
+    results = compute(dev, True, lambda a, b: [elementwise(name, a, b) for name in names], a, b)
+    for name, y in zip(names, results, strict=True):
+        with np.errstate(all="ignore"):
+            np.testing.assert_array_equal(y, getattr(np, name)(a, b), name, strict=True)
 
 
 def test_binary_functions_on_every_pair_of_special_values(dev):

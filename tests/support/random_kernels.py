@@ -44,7 +44,8 @@ def loop(rng):
     if rng.random() < 0.2:
         shape = [rng.choice((0, 1, 3)), rng.choice((4099, 20001))]
     other = [rng.choice((1, n, n)) for n in shape]
-    return lambda x, y: maximum(x * y, x).map("tanh"), [shape, other], ()
+    name = rng.choice(["tanh", "tanh", "sin", "atan"])
+    return lambda x, y: maximum(x * y, x).map(name), [shape, other], (name,)
 
 
 def reduction(rng):
@@ -121,14 +122,14 @@ def indexing(rng):
     shape, axis = rng.choices(LENGTHS, k=2), rng.randrange(2)
     chosen = [rng.choice(LENGTHS) if i == axis else n for i, n in enumerate(shape)]
     indices = np.random.default_rng(rng.randrange(99)).integers(0, shape[axis], chosen, np.int32)
-    name = rng.choice(["gather", "take", "scatter", "scatter and add"])
+    name = rng.choice(["gather", "take", "replace", "add", "max", "min", "multiply"])
 
     def function(x, updates):
         if name == "take":
             return take(x, x.owner.constant(indices[0]), axis)
         if name == "gather":
             return Gather(axis)(x, x.owner.constant(indices)) * updates
-        return Scatter(axis, name != "scatter")(x, x.owner.constant(indices), updates)
+        return Scatter(axis, name)(x, x.owner.constant(indices), updates)
 
     return function, [shape, chosen], (name, axis)
 

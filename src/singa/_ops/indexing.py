@@ -3,15 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from singa._core.dtypes import FLOATS, INT32, Array, DType
 from singa._core.errors import DTypeError, ShapeError
 from singa._ops.base import Call, Gradients, Op, Spec
-from singa._ops.pointwise import where
+from singa._ops.pointwise import maximum, owned, where
 from singa._ops.value import Value, scalar
 from singa._ops.views import Paste
+
+Reduction: TypeAlias = Literal["replace", "add", "max", "min", "multiply"]
+# The element-wise function, here and in NumPy, that joins an update to what is in its place
+JOINS = {"add": "add", "max": "maximum", "min": "minimum", "multiply": "multiply"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,15 +84,15 @@ class Gather(Op):
 
     def gradient(self, call: Call, dy: Value) -> Gradients:
         x, indices = call.inputs
-        return Scatter(self.axis, add=True)(scalar(0, x.dtype, x.shape), indices, dy), None
+        return Scatter(self.axis, "add")(scalar(0, x.dtype, x.shape), indices, dy), None
 
 
 @dataclass(frozen=True, slots=True)
 class Scatter(Op):
-    """`x` with `updates` written, or added, where `Gather` would read them. The last write wins."""
+    """`x` with `updates` joined to it, one after another, where `Gather` would read them."""
 
     axis: int
-    add: bool
+    reduction: Reduction
 
     def infer(self, x: Value, indices: Value, updates: Value) -> tuple[Spec]:
         _check_index_shape("scatter", x, indices, self.axis)
@@ -102,25 +107,50 @@ class Scatter(Op):
         result = np.array(x)
         places: list[Array] = list(np.indices(indices.shape, sparse=True))
         places[self.axis] = _clamped(indices, x.shape[self.axis])
-        if self.add:
-            np.add.at(result, tuple(places), updates)
-        else:
+        if self.reduction == "replace":
             result[tuple(places)] = updates
+        else:
+            getattr(np, JOINS[self.reduction]).at(result, tuple(places), updates)
         return result
 
     @property
     def saves(self) -> tuple[bool, bool]:
-        return True, False
+        return True, self.reduction not in ("replace", "add")
 
     def gradient(self, call: Call, dy: Value) -> Gradients:
-        x, indices, _ = call.inputs
-        gather = Gather(self.axis)
-        if self.add:
-            return dy, None, gather(dy, indices)
-        turns = arange(indices, self.axis)
-        winners = self(scalar(-1, INT32, x.shape), indices, turns)
-        d_updates = where(gather(winners, indices).equals(turns), gather(dy, indices), 0)
-        return where(winners < 0, dy, 0), None, d_updates
+        (x, indices, updates), (y,) = call.inputs, call.outputs
+
+        def met(v: Value) -> Value:
+            """For each update, the element of `v` in its place."""
+            return Gather(self.axis)(v, indices)
+
+        def total(first: Value, others: Value) -> Value:
+            return Scatter(self.axis, "add")(first, indices, others)
+
+        if self.reduction == "add":
+            return dy, None, met(dy)
+        if self.reduction == "replace":
+            turns = arange(indices, self.axis)
+            winners = self(scalar(-1, INT32, x.shape), indices, turns)
+            return where(winners < 0, dy, 0), None, where(met(winners).equals(turns), met(dy), 0)
+        x, updates = owned(x, dy), owned(updates, dy)
+        if self.reduction == "multiply":
+            zeros = total(x.equals(0).cast(INT32), updates.equals(0).cast(INT32))
+            nonzero = self(where(x, x, 1), indices, where(updates, updates, 1))
+            parts = y, zeros, nonzero, total(where(x, 0, x), where(updates, 0, updates))
+            return dy * _cofactor(x, *parts), None, met(dy) * _cofactor(updates, *map(met, parts))
+        stays, wins = x.equals(y), updates.equals(met(y))  # equal extremes share the gradient
+        share = dy / maximum(total(stays.cast(INT32), wins.cast(INT32)), 1).cast(dy.dtype)
+        return where(stays, share, 0), None, where(wins, met(share), 0)
+
+
+def _cofactor(x: Value, product: Value, zeros: Value, nonzero: Value, zero_sum: Value) -> Value:
+    """The product of the factors but `x`, given how many are 0 and the product of the rest.
+
+    `zero_sum` adds up the factors that are 0. Of two, it gives the other a second derivative.
+    """
+    other_zeros = where(zeros.equals(1), 1, where(zeros.equals(2), zero_sum - x, 0))
+    return where(x, product / where(x, x, 1), nonzero * other_zeros)
 
 
 def _clamped(indices: Array, length: int) -> Array:

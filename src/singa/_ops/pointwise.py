@@ -23,6 +23,7 @@ class Function(NamedTuple):
     gradients: tuple[Callable[..., Value] | None, ...]
     reads: str = ""  # what the gradients read: "x" the arguments, "y" the result
     floats_only: bool = False
+    integers_only: bool = False
 
 
 def _divide(a: Array, b: Array) -> Array:
@@ -35,6 +36,10 @@ def _smooth(
     reference: Callable[..., Array], reads: str, gradient: Callable[..., Value]
 ) -> Function:
     return Function(reference, (gradient,), reads, floats_only=True)
+
+
+def _bitwise(reference: Callable[..., Array]) -> Function:
+    return Function(reference, (None, None), integers_only=True)
 
 
 def _root(x: Value) -> Value:
@@ -58,6 +63,15 @@ def _exponent_gradient(dy: Value, y: Value, a: Value, _b: Value) -> Value:
     return where(a.equals(0), 0, dy * y * a.map("log"))
 
 
+def _angle_gradient(dy: Value, leg: Value, other: Value) -> Value:
+    """dy leg / (leg**2 + other**2), with squares that cannot overflow; 0 at the origin."""
+    leg, other = owned(leg, dy), owned(other, dy)
+    scale = maximum(leg.map("abs"), other.map("abs")).detached()
+    scale = where(scale, scale, 1)
+    squares = (leg / scale) ** 2 + (other / scale) ** 2
+    return dy * (leg / scale) / where(squares, squares, 1) / scale
+
+
 FUNCTIONS: dict[str, Function] = {
     "negative": Function(np.negative, (lambda dy, y, x: -dy,)),
     "abs": Function(np.abs, (lambda dy, y, x: dy * x.map("sign"),), "x"),
@@ -66,6 +80,7 @@ FUNCTIONS: dict[str, Function] = {
     "floor": Function(np.floor, (None,), floats_only=True),
     "ceil": Function(np.ceil, (None,), floats_only=True),
     "rint": Function(np.rint, (None,), floats_only=True),
+    "trunc": Function(np.trunc, (None,), floats_only=True),
     "sqrt": _smooth(np.sqrt, "y", lambda dy, y, x: dy * 0.5 / y),
     "exp": _smooth(np.exp, "y", lambda dy, y, x: dy * y),
     "expm1": _smooth(np.expm1, "x", lambda dy, y, x: dy * x.map("exp")),
@@ -98,6 +113,25 @@ FUNCTIONS: dict[str, Function] = {
         _divide, (lambda dy, y, a, b: dy / b, lambda dy, y, a, b: -dy * y / b), "xy"
     ),
     "power": Function(np.power, (_base_gradient, _exponent_gradient), "xy", floats_only=True),
+    # Exact, with the sign of the first argument. Integers give 0 for a divisor of 0.
+    "fmod": Function(
+        np.fmod, (lambda dy, y, a, b: dy, lambda dy, y, a, b: dy * ((y - a) / b).map("rint")), "xy"
+    ),
+    "atan2": Function(
+        np.arctan2,
+        (
+            lambda dy, y, a, b: _angle_gradient(dy, b, a),
+            lambda dy, y, a, b: _angle_gradient(-dy, a, b),
+        ),
+        "x",
+        floats_only=True,
+    ),
+    "bitwise_and": _bitwise(np.bitwise_and),
+    "bitwise_or": _bitwise(np.bitwise_or),
+    "bitwise_xor": _bitwise(np.bitwise_xor),
+    # A count that is negative, or not less than the width, shifts every bit out.
+    "left_shift": _bitwise(np.left_shift),
+    "right_shift": _bitwise(np.right_shift),
     # A NaN wins, and a tie goes to the first argument.
     "maximum": Function(
         np.maximum,
@@ -135,9 +169,10 @@ class Elementwise(Op):
         if len(dtypes) > 1:
             found = " and ".join(sorted(map(str, dtypes)))
             raise DTypeError(f"{self.name} needs operands of one dtype, but got {found}.")
-        dtype = dtypes.pop()
-        if FUNCTIONS[self.name].floats_only and dtype not in FLOATS:
-            raise DTypeError(f"{self.name} needs floats, but got {dtype}. Convert with `as_type`.")
+        dtype, function = dtypes.pop(), FUNCTIONS[self.name]
+        if function.integers_only if dtype in FLOATS else function.floats_only:
+            kind = "floats" if function.floats_only else "integers"
+            raise DTypeError(f"{self.name} needs {kind}, but got {dtype}. Convert with `as_type`.")
         fullest = max(inputs, key=lambda x: x.stored_size)
         return (Spec(fullest.shape, dtype, fullest.order),)
 

@@ -130,7 +130,7 @@ def scattered(who: str, x: Value, places: Value, news: Value, axis: int, *, add:
     for other in others:
         flat += arange(places, other).cast(INT64) * strides[other]
     vectors = (v.reshape((v.size,)) for v in (x, flat, news.cast(x.dtype)))
-    return _ops.Scatter(0, add=add)(*vectors).reshape(x.shape)
+    return _ops.Scatter(0, "add" if add else "replace")(*vectors).reshape(x.shape)
 
 
 @operator()

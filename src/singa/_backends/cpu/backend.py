@@ -15,6 +15,7 @@ from singa._backends.cpu.kernels.panels import PanelProduct, Panels
 from singa._backends.cpu.kernels.tasks import add_grid
 from singa._backends.cpu.kernels.transpose import add_transpose
 from singa._backends.cpu.resources import check_room
+from singa._backends.cpu.trigonometry import TRIGONOMETRY
 from singa._compiler.epilogues import WithEpilogue
 from singa._compiler.graph import LIGHT, Node, is_steady
 from singa._compiler.kernels.backend import GridBackend
@@ -33,9 +34,7 @@ from singa._ops.pointwise import Elementwise
 from singa._ops.pooling import SumPool
 from singa._ops.products import Contract
 
-_CIRCULAR = "sin", "cos", "tan", "asin", "acos", "atan"
-_TRIGONOMETRY = {*_CIRCULAR, "sinh", "cosh", "asinh", "acosh", "atanh"}
-_FLOAT32_ONLY = {"erf", "power"}
+_NOT_IN_FLOAT64 = {"erf", "power", "fmod", *TRIGONOMETRY}
 FOLD_COST = 12  # of storing one element of a window and adding it back, in multiply-adds
 
 
@@ -62,8 +61,7 @@ class CpuBackend(GridBackend):
 
     def fuses(self, node: Node) -> bool:
         name = node.op.name if isinstance(node.op, Elementwise) else ""
-        is_double = node.outputs[0].dtype == FLOAT64
-        return name not in _TRIGONOMETRY and not (is_double and name in _FLOAT32_ONLY)
+        return node.outputs[0].dtype != FLOAT64 or name not in _NOT_IN_FLOAT64
 
     @property
     def cores(self) -> Cores:

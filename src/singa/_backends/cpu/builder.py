@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from singa._backends.cpu.polynomials import POLYNOMIALS
+from singa._backends.cpu.trigonometry import TRIGONOMETRY
 from singa._compiler.ir import Builder, Index, Number, Reg, Type
 from singa._compiler.kernels.lanes import Lanes
 from singa._compiler.launch import Kernel
@@ -62,8 +63,8 @@ class CpuBuilder(Builder):
         )
 
     def math(self, name: str, *arguments: Number) -> Reg:
-        if name in POLYNOMIALS:
-            return POLYNOMIALS[name](self, *self.alike(*arguments))
+        if function := POLYNOMIALS.get(name) or TRIGONOMETRY.get(name):
+            return function(self, *self.alike(*arguments))
         return super().math(name, *arguments)
 
     def first_lanes(self, count: Reg, lanes: int | None = None) -> Reg:

@@ -25,7 +25,7 @@ class _Format(NamedTuple):
 _FORMATS = {FLOAT32: _Format(INT32, 23, 127, 7, 5), FLOAT64: _Format(INT64, 52, 1023, 13, 11)}
 
 
-def _horner(k: Builder, x: Reg, coefficients: Sequence[float]) -> Reg:
+def horner(k: Builder, x: Reg, coefficients: Sequence[float]) -> Reg:
     """The polynomial with these coefficients, lowest power first."""
     total = k.constant(coefficients[-1], x.dtype, x.lanes)
     for coefficient in reversed(coefficients[:-1]):
@@ -33,10 +33,19 @@ def _horner(k: Builder, x: Reg, coefficients: Sequence[float]) -> Reg:
     return total
 
 
+def any_lane(k: Builder, truth: Reg) -> Reg:
+    """Whether `truth` holds in any lane, as one bool to branch on."""
+    flags = truth.cast(INT32)
+    while half := flags.lanes // 2:
+        low, high = (k.shuffle(flags, flags, range(first, first + half)) for first in (0, half))
+        flags = low | high
+    return flags.ne(0)
+
+
 def _small_expm1(k: Builder, x: Reg) -> Reg:
     """Taylor's series, for |x| up to ln(2) / 2."""
     terms = range(2, _FORMATS[x.dtype].exp_terms + 1)
-    return k.fma(x * x, _horner(k, x, [1 / math.factorial(n) for n in terms]), x)
+    return k.fma(x * x, horner(k, x, [1 / math.factorial(n) for n in terms]), x)
 
 
 def _split(k: Builder, x: Reg) -> tuple[Reg, Reg]:
@@ -50,11 +59,11 @@ def _two_to(n: Reg, dtype: DType) -> Reg:
     return ((n + form.bias).cast(form.integer) << form.mantissa).bitcast(dtype)
 
 
-def exp(k: Builder, x: Reg) -> Reg:
-    """e**x = 2**n e**r. 2**n comes in halves, to overflow only at the end."""
+def exp(k: Builder, x: Reg, doublings: int = 0) -> Reg:
+    """e**x = 2**n e**r, times 2**`doublings`. 2**n comes in halves, to overflow only at the end."""
     bias = _FORMATS[x.dtype].bias
     n, rest = _split(k, k.min(bias, k.max(-bias, x)))
-    return (rest + 1) * _two_to(n >> 1, x.dtype) * _two_to(n - (n >> 1), x.dtype)
+    return (rest + 1) * _two_to(n >> 1, x.dtype) * _two_to(n - (n >> 1) + doublings, x.dtype)
 
 
 def _moderate_expm1(k: Builder, x: Reg) -> Reg:
@@ -75,7 +84,7 @@ def log(k: Builder, x: Reg) -> Reg:
     power = (bits - lowest) >> form.mantissa
     m, n = (bits - (power << form.mantissa)).bitcast(x.dtype), power.cast(INT32).cast(x.dtype)
     s = (m - 1) / (m + 1)
-    series = s * _horner(k, s * s, [2 / (2 * i + 1) for i in range(form.log_terms)])
+    series = s * horner(k, s * s, [2 / (2 * i + 1) for i in range(form.log_terms)])
     result = k.select(x < INFINITY, k.fma(n, LN2_HIGH, k.fma(n, LN2_LOW, series)), x)
     return k.select(x.eq(0), -INFINITY, k.select(x < 0, math.nan, result))
 
@@ -101,7 +110,7 @@ _ERF = (
 def erf(k: Builder, x: Reg) -> Reg:
     """For float32, in which it is 1 from 4 on."""
     size = k.min(4, k.math("fabs", x))
-    return k.math("copysign", _moderate_expm1(k, -size * _horner(k, size, _ERF)), x)
+    return k.math("copysign", _moderate_expm1(k, -size * horner(k, size, _ERF)), x)
 
 
 def power(k: Builder, a: Reg, b: Reg) -> Reg:
@@ -115,6 +124,19 @@ def power(k: Builder, a: Reg, b: Reg) -> Reg:
     return k.select(b.eq(0) | a.eq(1), 1, result)
 
 
+def fmod(k: Builder, a: Reg, b: Reg) -> Reg:
+    """For float32, by long division in float64, where 26 bits of the quotient are exact."""
+    divisor = k.math("fabs", b).cast(FLOAT64)
+    left = k.variable(k.math("fabs", a).cast(FLOAT64))
+    with k.loop():
+        rest = left.get()
+        k.break_if(~any_lane(k, rest >= divisor))
+        exponent = k.max(rest / divisor * 2.0**-25, 1).bitcast(INT64) & (0x7FF << 52)
+        step = divisor * exponent.bitcast(FLOAT64)
+        left.set(k.select(rest >= divisor, rest - k.math("floor", rest / step) * step, rest))
+    return k.select(b.ne(b), b, k.math("copysign", left.get().cast(a.dtype), a))
+
+
 POLYNOMIALS: dict[str, Callable[..., Reg]] = {
     "exp": exp,
     "expm1": expm1,
@@ -123,4 +145,5 @@ POLYNOMIALS: dict[str, Callable[..., Reg]] = {
     "tanh": tanh,
     "erf": erf,
     "pow": power,
+    "fmod": fmod,
 }

@@ -63,7 +63,8 @@ def source(kernels: Iterable[Kernel], *, declare: bool = False) -> str:
 
 @cache
 def _declarations() -> str:
-    arities = dict.fromkeys([*FUNCTIONS, "fabs"], 1) | {"pow": 2, "fma": 3}
+    arities = {name: len(function.gradients) for name, function in FUNCTIONS.items()}
+    arities |= {"fabs": 1, "pow": 2, "fma": 3}
     pure = [f"size_t {name}(uint)" for name in ("get_group_id", "get_local_id")] + [
         f"{type} {name}({', '.join([type] * arity)})"
         for name, arity in arities.items()

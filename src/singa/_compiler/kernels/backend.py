@@ -59,8 +59,8 @@ class GridBackend(Backend):
                 return op.outputs(x.arranged(CHANNELS_LAST))
             case Gather(axis), (x, indices) if (x.ndim, axis) != (3, 1):
                 return (Gather(1)(_around(x, axis), _around(indices, axis)).reshape(indices.shape),)
-            case Scatter(axis, add), (x, *_) if (x.ndim, axis) != (3, 1):
-                return (Scatter(1, add)(*(_around(v, axis) for v in inputs)).reshape(x.shape),)
+            case Scatter(axis, how), (x, *_) if (x.ndim, axis) != (3, 1):
+                return (Scatter(1, how)(*(_around(v, axis) for v in inputs)).reshape(x.shape),)
             case Sweep(), _ if (ready := recurrent.readable(op, inputs)) != inputs:
                 return op.outputs(*ready)
         return None
@@ -98,10 +98,10 @@ class GridBackend(Backend):
                     x=x, x_strides=x.strides, indices=indices, index_strides=indices.strides,
                     y=y, shape=indices.shape, length=x.shape[1],
                 )  # fmt: skip
-            case Scatter(_, add), (x, indices, updates), (y,):
+            case Scatter(_, reduction), (x, indices, updates), (y,):
                 plan.copy(y, x)
                 before, count, after = indices.shape
-                flags = add, _whole_rows(indices, updates)
+                flags = reduction, _whole_rows(indices, updates)
                 self.grid(
                     plan, indexing.scatter, flags, (before, after), 2 * count,
                     updates=updates, update_strides=updates.strides, indices=indices,

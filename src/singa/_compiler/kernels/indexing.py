@@ -4,7 +4,9 @@ from collections.abc import Iterable
 
 from singa._compiler.ir import Builder, Reg
 from singa._compiler.kernels.lanes import Lanes, load, store
+from singa._compiler.kernels.terms import apply
 from singa._core.dtypes import INT64
+from singa._ops.indexing import JOINS, Reduction
 
 
 def _clamped(k: Builder, index: Reg, length: Reg) -> Reg:
@@ -47,7 +49,7 @@ def scatter(
     k: Builder,
     row: Reg,
     columns: Iterable[Lanes],
-    add: bool,
+    reduction: Reduction,
     whole_rows: bool,
     *,
     updates: Reg,
@@ -66,6 +68,6 @@ def scatter(
             index, column = _place(k, lanes, own, index_strides[2], whole_rows, length)
             target = y + ((row * length + index) * shape[2] + column)
             value = lanes.load(source, 1 if whole_rows else update_strides[2])
-            store(
-                target, value + load(target, lanes.width, lanes.mask) if add else value, lanes.mask
-            )
+            if reduction != "replace":
+                value = apply(JOINS[reduction], load(target, lanes.width, lanes.mask), value)
+            store(target, value, lanes.mask)

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-from singa._compiler.ir import Builder, Reg
+from singa._compiler.ir import Builder, Number, Reg
 from singa._compiler.kernels.lanes import rounded
 from singa._compiler.loop import Term
-from singa._core.dtypes import FLOATS, HALVES, UINT8
+from singa._core.dtypes import FLOATS, HALVES
 
 
 def _maximum(k: Builder, a: Reg, b: Reg) -> Reg:
@@ -16,15 +16,29 @@ def _minimum(k: Builder, a: Reg, b: Reg) -> Reg:
     return k.select(a.ne(a), a, k.min(a, b)) if a.dtype in FLOATS else k.min(a, b)
 
 
+def _traps(divisor: Reg) -> Reg:
+    """Where dividing integers might stop the program."""
+    return divisor.eq(0) if divisor.dtype.kind == "u" else divisor.eq(0) | divisor.eq(-1)
+
+
 def _divide(k: Builder, a: Reg, b: Reg) -> Reg:
     if a.dtype in FLOATS:
         return a / b
-    traps = b.eq(0) if a.dtype == UINT8 else b.eq(0) | b.eq(-1)
-    return k.select(traps, a * b, a / k.select(traps, 1, b))
+    return k.select(_traps(b), a * b, a / k.select(_traps(b), 1, b))
+
+
+def _fmod(k: Builder, a: Reg, b: Reg) -> Reg:
+    return k.math("fmod", a, b) if a.dtype in FLOATS else a % k.select(_traps(b), 1, b)
+
+
+def _shift(k: Builder, shift: Callable[[Reg, Number], Reg], a: Reg, count: Reg) -> Reg:
+    """A count that is negative or too large, which hardware would wrap, shifts every bit out."""
+    most = 8 * a.dtype.itemsize - 1
+    return k.select((count & most).eq(count), shift(a, count & most), shift(shift(a, most), 1))
 
 
 def _sign(k: Builder, x: Reg) -> Reg:
-    return k.select(x > 0, 1, x if x.dtype == UINT8 else k.select(x < 0, -1, x))
+    return k.select(x > 0, 1, x if x.dtype.kind == "u" else k.select(x < 0, -1, x))
 
 
 # A function that is not here is the C library's of that name.
@@ -41,9 +55,21 @@ _FUNCTIONS: dict[str, Callable[..., Reg]] = {
     "power": lambda k, a, b: k.math("pow", a, b),
     "maximum": _maximum,
     "minimum": _minimum,
+    "fmod": _fmod,
+    "bitwise_and": lambda k, a, b: a & b,
+    "bitwise_or": lambda k, a, b: a | b,
+    "bitwise_xor": lambda k, a, b: a ^ b,
+    "left_shift": lambda k, a, b: _shift(k, Reg.__lshift__, a, b),
+    "right_shift": lambda k, a, b: _shift(k, Reg.__rshift__, a, b),
 }
 _COMPARISONS = {"less": Reg.__lt__, "less_equal": Reg.__le__, "equal": Reg.eq}
 _REDUCTIONS = {"sum": "add", "max": "maximum", "min": "minimum"}
+
+
+def apply(name: str, *operands: Reg) -> Reg:
+    """An element-wise function, other than a comparison or `where`."""
+    k = operands[0].k
+    return _FUNCTIONS[name](k, *operands) if name in _FUNCTIONS else k.math(name, *operands)
 
 
 def _as_stored(term: Term, value: Reg) -> Reg:
@@ -71,13 +97,11 @@ def evaluate(k: Builder, terms: Sequence[Term], load: Callable[[int], Reg]) -> l
             truth = truths[len(values)] = _COMPARISONS[name](*operands)
             value = k.select(truth, k.constant(1, operands[0].dtype), 0)
         else:
-            value = (
-                _FUNCTIONS[name](k, *operands) if name in _FUNCTIONS else k.math(name, *operands)
-            )
+            value = apply(name, *operands)
         values.append(value)
     return values
 
 
 def reduce(reduction: str, a: Reg, b: Reg) -> Reg:
     """One step of a "sum", "max" or "min"."""
-    return _FUNCTIONS[_REDUCTIONS[reduction]](a.k, a, b)
+    return apply(_REDUCTIONS[reduction], a, b)

@@ -204,7 +204,8 @@ def _gather(writer: Writer, op: Gather, _y: Value, x: Value, indices: Value) -> 
 
 
 def _scatter(writer: Writer, op: Scatter, _y: Value, x: Value, indices: Value, news: Value) -> str:
-    places, reduction = writer.cast(indices, INT64), "add" if op.add else None
+    places = writer.cast(indices, INT64)
+    reduction = {"replace": None, "multiply": "mul"}.get(op.reduction, op.reduction)
     return writer.node("ScatterElements", x, places, news, axis=op.axis, reduction=reduction)
 
 

@@ -67,7 +67,8 @@ def scatter_slices(
     matrix, rows = _rows(x, indices, 0)
     updates = updates.reshape((rows.size, matrix.shape[1]))
     places = along(rows, 0, 2).broadcast(updates.shape)
-    return Scatter(0, add=reduction == "add")(matrix, places, updates).reshape(x.shape)
+    scatter = Scatter(0, "add" if reduction == "add" else "replace")
+    return scatter(matrix, places, updates).reshape(x.shape)
 
 
 @operator("OneHot")
