@@ -67,6 +67,7 @@ nav:
       - From PyTorch: pytorch.md
   - Modules:
       - tensor: tensor.md
+      - functional: functional.md
       - autograd: autograd.md
       - layer: layer.md
       - initializer: initializer.md

@@ -13,6 +13,7 @@ __all__ = [
     "data",
     "device",
     "dist",
+    "functional",
     "image_tool",
     "initializer",
     "io",

@@ -4,14 +4,14 @@ from math import inf, prod
 
 from singa import _ops
 from singa._core.errors import ShapeError
+from singa._functional.arguments import conformed
+from singa._functional.promotion import floating
 from singa._ops import Value, fused, where
 from singa._ops.base import Values
 from singa.autograd._arguments import number
 from singa.autograd._losses import class_distribution
 from singa.proto._flags import is_training
 from singa.tensor import Tensor
-from singa.tensor._dtypes import floating
-from singa.tensor._shapes import conformed
 from singa.tensor._taping import value_of
 
 __all__ = ["Loss", "SigmoidCrossEntropy", "SoftmaxCrossEntropy", "SquaredError"]

@@ -4,12 +4,12 @@ from math import inf, prod
 
 from singa._core.dtypes import FLOAT32
 from singa._core.errors import ShapeError
+from singa._functional.promotion import floating
 from singa._ops import CheckIndices, Value, fused, maximum, one_hot, where
 from singa._ops.base import Values
 from singa._ops.indexing import arange
 from singa.autograd._arguments import whole
 from singa.tensor import Tensor
-from singa.tensor._dtypes import floating
 from singa.tensor._norms import mean
 from singa.tensor._taping import value_of
 

@@ -24,6 +24,8 @@ SIGNATURES = {
     "SeparableConv2d": f"{CONVOLUTION}bias=False",
     "BatchNorm2d": "*, momentum=0.9, synchronized=False",
     "LayerNorm": "*, axis=-1, epsilon=1e-05",
+    "RMSNorm": "*, axis=-1, epsilon=1e-06",
+    "InstanceNorm": "*, epsilon=1e-05",
     "GroupNorm": "num_groups, *, epsilon=1e-05",
     "Pooling2d": "kernel_size, stride=None, padding=0, is_max=True, pad_mode='NOTSET'",
     "MaxPool2d AvgPool2d MaxPool1d AvgPool1d": POOLING,

@@ -12,7 +12,7 @@ import numpy as np
 
 from singa import device
 from singa._core.dtypes import BFLOAT16
-from singa._functional.attention import attention
+from singa._functional.attention import multi_head
 from singa._ops import (
     Conv,
     Gather,
@@ -150,7 +150,7 @@ def recurrent(rng):
 def attending(rng):
     batch, heads, (steps, sources, size) = *rng.choices((1, 3), k=2), rng.choices(LENGTHS, k=3)
     causal, shapes = rng.random() < 0.5, [(batch, n, heads * size) for n in (steps, *[sources] * 2)]
-    return lambda *xs: attention(*xs, heads=heads, causal=causal), shapes, (heads, causal)
+    return lambda *xs: multi_head(*xs, heads=heads, causal=causal), shapes, (heads, causal)
 
 
 FAMILIES = (

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from singa import device, singa_wrap, tensor, utils
+from singa import device, functional, singa_wrap, tensor, utils
 
 FUNCTIONS = {
     "from_numpy": "np_array, dev=None, dtype=None",
@@ -46,8 +46,8 @@ FUNCTIONS = {
 METHODS = {
     "ndim size memsize is_empty is_transpose is_dummy T contiguous copy clone deepcopy": "",
     "to_host l1 l2 is_contiguous data_ptr flat_to_1d flat_to_2d": "",
-    "reshape": "shape",
-    "transpose": "axes=None",
+    "reshape": "shape, more",
+    "transpose": "axes=None, other=None",
     "repeat": "repeats, axis",
     "as_type to_type": "dtype",
     "to_device": "device",
@@ -83,11 +83,13 @@ def test_the_module_has_exactly_these_functions_and_dtypes():
     assert [tensor.sizeof(code) for code in range(8)] == [4, 2, 4, 1, 8, 1, 8, 2]
 
 
-def test_a_tensor_has_exactly_these_methods_and_attributes():
+def test_a_tensor_has_these_methods_and_attributes():
     t = tensor.Tensor((2, 3))
     attributes = ["shape", "device", "dtype", "data", "name", "requires_grad", "stores_grad"]
     public = [name for name in dir(t) if not name.startswith("_")]
-    assert sorted(public) == sorted([*rows(METHODS), *attributes, "creator"])
+    own = "item tolist numpy numel detach view float double half bfloat16 int long"
+    named = {*rows(METHODS), *attributes, "creator", *own.split()}
+    assert named <= set(public) <= named | set(functional.__all__)
     assert {name: written(getattr(t, name)) for name in rows(METHODS)} == rows(METHODS)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple, cast
 
@@ -54,6 +55,11 @@ class Preparation(Op):
     __slots__ = ()
 
 
+@dataclass(frozen=True, slots=True)
+class Forget(Op):
+    """What comes after this shares no node with what came before, but is computed again."""
+
+
 class Node(NamedTuple):
     """One application of an op. A node with no outputs is a check."""
 
@@ -84,6 +90,9 @@ class Graph:
         return self._uploads[key]
 
     def apply(self, op: Op, inputs: Values) -> Values:
+        if isinstance(op, Forget):
+            self._known.clear()
+            return ()
         if isinstance(op, Effect):
             return self._append(op, tuple(map(self._in_memory, inputs)), op.infer(*inputs))
         key = (op, *(x.key for x in inputs))

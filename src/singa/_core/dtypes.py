@@ -20,11 +20,15 @@ INT64: DType = np.dtype(np.int64)
 
 HALVES = frozenset({FLOAT16, BFLOAT16})
 FLOATS = HALVES | {FLOAT32, FLOAT64}
+DTYPES = FLOATS | {INT8, UINT8, INT32, INT64}
 
 
 def computed_as(dtype: DType) -> DType:
     """The type that arithmetic on `dtype` is done in: 16-bit floats are for storage only."""
     return FLOAT32 if dtype in HALVES else dtype
+
+
+limits: Any = ml_dtypes.finfo  # NumPy's does not know bfloat16
 
 
 def extremes(dtype: DType) -> tuple[float, float]:

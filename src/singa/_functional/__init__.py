@@ -1,4 +1,5 @@
-"""The mathematics of layers, as functions of values. They own no parameters and know no `Layer`.
+"""All mathematics above the primitives, once, as functions of values. None owns a parameter.
 
-Layers, the zoo, and imported Caffe and ONNX models all compute with these.
+`singa.functional` shows these as functions of tensors, so their signatures and docstrings are
+public. Layers, `autograd` and the importers call them too.
 """

@@ -10,6 +10,7 @@ from singa._ops.pointwise import maximum, minimum, where
 from singa._ops.value import Value
 
 _FAR = 1e18  # every curve has flattened out by here, and its square is still a float32
+_TANH_GAIN, _CUBIC = math.sqrt(8 / math.pi), 0.044715
 
 
 def clamped(x: Value, low: float = -_FAR, high: float = _FAR) -> Value:
@@ -23,6 +24,17 @@ def _normal_below(x: Value) -> Value:
 def _gelu_slope(x: Value) -> Value:
     x = clamped(x, -40, 40)
     return _normal_below(x) + x * (-0.5 * x * x).map("exp") / math.sqrt(2 * math.pi)
+
+
+def _nearly_normal_below(x: Value) -> Value:
+    """`(1 + tanh(u)) / 2`, as a sigmoid, which loses no digit in the lower tail."""
+    return (_TANH_GAIN * x * (1 + _CUBIC * x * x)).map("sigmoid")
+
+
+def _gelu_tanh_slope(x: Value) -> Value:
+    x = clamped(x, -40, 40)
+    share = _nearly_normal_below(x)
+    return share * (1 + x * (1 - share) * _TANH_GAIN * (1 + 3 * _CUBIC * x * x))
 
 
 def _silu_slope(x: Value) -> Value:
@@ -51,6 +63,7 @@ _CURVES = {
         lambda x: clamped(x) / (1 + clamped(x).map("abs")), lambda x: 1 / (1 + x.map("abs")) ** 2
     ),
     "gelu": _Curve(lambda x: maximum(x, -40) * _normal_below(x), _gelu_slope),
+    "gelu_tanh": _Curve(lambda x: maximum(x, -40) * _nearly_normal_below(x), _gelu_tanh_slope),
     "silu": _Curve(lambda x: maximum(x, -800) * x.map("sigmoid"), _silu_slope),
 }
 

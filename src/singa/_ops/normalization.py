@@ -162,3 +162,33 @@ def _normalize_gradient(
         dy = dy * gain
         dx = (dy - dy.sum(axes) * share - standard * ((standard * dy).sum(axes) * share)) * inverse
     return dx.cast(x.dtype), d_scale.cast(scale.dtype), d_shift.cast(shift.dtype)
+
+
+@dataclass(frozen=True, slots=True)
+class RootMeanSquare(Composite):
+    """`x` over the root of its mean square on `axes`, times `scale`, which has the rank of `x`."""
+
+    axes: Axes
+    epsilon: float
+
+    def inverse(self, x: Value) -> Value:
+        return _inverse_deviation((x * x).mean(self.axes), self.epsilon)
+
+    def expand(self, x: Value, scale: Value) -> Values:
+        wide = x.widened()
+        return ((wide * self.inverse(wide) * scale.cast(wide.dtype)).cast(x.dtype),)
+
+    @property
+    def saves(self) -> tuple[bool, bool]:
+        return True, False
+
+    def gradient(self, call: Call, dy: Value) -> Gradients:
+        return fused(_root_mean_square_gradient, self).outputs(*call.inputs, dy)
+
+
+def _root_mean_square_gradient(op: RootMeanSquare, x: Value, scale: Value, dy: Value) -> Values:
+    wide, dy = x.widened(), dy.widened()
+    inverse, scaled = op.inverse(wide), dy * scale.cast(wide.dtype)
+    dx = (scaled - wide * ((wide * scaled).mean(op.axes) * inverse * inverse)) * inverse
+    d_scale = (dy * wide * inverse).sum(a for a, n in enumerate(scale.shape) if n == 1)
+    return dx.cast(x.dtype), d_scale.cast(scale.dtype)

@@ -171,6 +171,8 @@ class Engine(ABC):
     # Ops
 
     def apply(self, op: Op, inputs: Values) -> Values:
+        if current.log is not None:
+            return current.log.apply(self, op, inputs)  # type: ignore[no-any-return]
         trace = current.trace and self._trace(inputs, ())
         if trace is not None and (outputs := trace.apply(op, inputs)) is not None:
             return outputs

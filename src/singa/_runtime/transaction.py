@@ -59,6 +59,7 @@ class _Thread(threading.local):
         self.transaction: Transaction | None = None
         self.trace: Trace | None = None
         self.paused = False
+        self.log: Any = None  # of a block that is to be computed again, which hears of each op
 
 
 current = _Thread()

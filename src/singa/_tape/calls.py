@@ -11,13 +11,13 @@ from functools import partial
 from types import FunctionType, MethodType, NoneType
 from typing import Any
 
-from singa._core.dtypes import FLOATS
+from singa._core.dtypes import DTYPES
 from singa._ops import Buffer, Gradients, Op, Value, Window
 from singa._runtime.transaction import current
 from singa._tape.mode import mode
 from singa._tape.segment import Form, Function, Segment, listed
 
-_PLAIN = {NoneType, bool, int, str, bytes, range, type(...), Window, *map(type, FLOATS)}
+_PLAIN = {NoneType, bool, int, str, bytes, range, type(...), Window, *map(type, DTYPES)}
 
 
 class Described:
@@ -38,7 +38,7 @@ def run(
 ) -> tuple[Sequence[Value], Segment | None]:
     """The outputs of `function` and, if `taping`, its segment of the tape."""
     trace = current.trace
-    if trace is None or not inputs or trace.device is not inputs[0].buffer.owner:
+    if trace is None or not inputs or trace.device is not inputs[0].buffer.owner or current.log:
         return _run(function, inputs, taping)
     operands: list[Buffer] = []
     try:
@@ -86,7 +86,10 @@ def pull(segment: Segment, dys: Mapping[int, Value], wanted: Sequence[bool]) -> 
 def _run(
     function: Function, inputs: Sequence[Value], taping: bool
 ) -> tuple[Sequence[Value], Segment | None]:
-    return Segment.of(function, inputs) if taping else (listed(function(*inputs)), None)
+    outputs, segment = Segment.of(function, inputs) if taping else (function(*inputs), None)
+    if segment and current.log:
+        current.log.segments.append(segment)
+    return listed(outputs), segment
 
 
 def _key(item: Any, operands: list[Buffer]) -> Any:

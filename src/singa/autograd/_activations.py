@@ -2,30 +2,21 @@
 
 from numbers import Integral
 
-from singa._core.dtypes import DType
 from singa._core.layout import resolve_axis
+from singa._functional.activations import activate, dropped, sloped
+from singa._functional.promotion import floating
 from singa._ops import (
     LogSoftmax,
     Softmax,
     Value,
-    fused,
     maximum,
     minimum,
-    where,
 )
-from singa._ops.activations import Activation, clamped
-from singa._ops.base import Values
-from singa._runtime.block import device_of
-from singa._tape import mode
+from singa._ops.activations import clamped
 from singa.autograd._arguments import number, share, whole
 from singa.autograd._define import operator, register
 from singa.autograd._operator import Builtin
 from singa.tensor import Tensor
-from singa.tensor._dtypes import floating, promote
-
-
-def activate(curve: str, x: Value, *settings: float) -> Value:
-    return Activation(curve, settings)(floating(x))
 
 
 @operator("ReLU")
@@ -43,8 +34,7 @@ def leakyrelu(x: Value, a: float = 0.01) -> Value:
 @operator("PRelu")
 def prelu(x: Value, slope: Value) -> Value:
     """`x` where it is positive, and `slope * x` elsewhere. Both broadcast."""
-    x, slope = promote(x, slope)
-    return where(x > 0, x, x * slope)
+    return sloped(x, slope)
 
 
 @operator()
@@ -134,15 +124,7 @@ class Dropout(Builtin):
         self.seed, self.ratio = seed, share("dropout", "ratio", ratio)
 
     def compute(self, x: Value) -> Value:
-        if not mode.training or not self.ratio:
-            return x
-        x = floating(x)
-        draws = device_of(x).uniform(x.shape, x.order, int(self.seed))
-        return x * fused(dropout_mask, self.ratio, x.dtype)(draws)
-
-
-def dropout_mask(ratio: float, dtype: DType, uniform: Value) -> Values:
-    return (((uniform >= ratio) * (1 / (1 - ratio) if ratio < 1 else 0)).cast(dtype),)
+        return dropped("dropout", x, self.ratio, None, x.shape, int(self.seed))
 
 
 def dropout(x: Tensor, seed: float = 0, ratio: float = 0.5) -> Tensor:

@@ -8,12 +8,12 @@ import numpy as np
 from singa._core.dtypes import FLOATS, INT64, UINT8, Array
 from singa._core.errors import ShapeError
 from singa._core.layout import Shape
+from singa._functional.arguments import as_axes
 from singa._ops import Value
 from singa._runtime.block import device_of
 from singa._tape import mode
 from singa.tensor import Tensor
 from singa.tensor._raw import RawTensor
-from singa.tensor._shapes import as_axes
 from singa.tensor._taping import value_of
 
 Data: TypeAlias = Tensor | Array | Sequence[Any]

@@ -5,10 +5,10 @@ from functools import update_wrapper
 from inspect import Parameter, Signature, signature
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar, overload
 
+from singa._functional.arguments import ranked
 from singa._ops import Value
 from singa.autograd._operator import Builtin
 from singa.tensor import Tensor
-from singa.tensor._shapes import ranked
 
 P = ParamSpec("P")
 B = TypeVar("B", bound=Builtin)

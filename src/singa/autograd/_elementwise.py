@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from functools import partial, reduce, wraps
-from typing import Any
 
 from singa._core.dtypes import FLOATS
+from singa._functional.arithmetic import FUNCTIONS, combined
+from singa._functional.elementwise import named
+from singa._functional.promotion import converted, floating, promote
 from singa._ops import Value, elementwise
 from singa.autograd._define import P, operator
 from singa.tensor import Tensor
-from singa.tensor._binary import FUNCTIONS, combined
-from singa.tensor._dtypes import AnyDType, as_dtype, floating, promote
-from singa.tensor._transfer import converted
+from singa.tensor._dtypes import AnyDType, as_dtype
 
 
 def _unary(name: str, doc: str, *, integers: bool = False) -> Callable[[Tensor], Tensor]:
@@ -19,14 +19,14 @@ def _unary(name: str, doc: str, *, integers: bool = False) -> Callable[[Tensor],
     def mathematics(x: Value) -> Value:
         return (x if integers else floating(x)).map(name)
 
-    return operator()(_named(mathematics, name, doc))
+    return operator()(named(mathematics, name, doc))
 
 
 def _rounding(name: str, doc: str, rule: Callable[[Value], Value]) -> Callable[[Tensor], Tensor]:
     def mathematics(x: Value) -> Value:
         return rule(x.detached()) if x.dtype in FLOATS else x.copy()
 
-    return operator()(_named(mathematics, name, f"{doc} The gradient is zero."))
+    return operator()(named(mathematics, name, f"{doc} The gradient is zero."))
 
 
 def _away_from_zero(x: Value) -> Value:
@@ -40,7 +40,7 @@ def _binary(
     def mathematics(a: Value, b: Value) -> Value:
         return combine(*promote(a, b)) if promotes else combine(a, b)
 
-    return operator()(_named(mathematics, name, f"{doc} The operands broadcast."))
+    return operator()(named(mathematics, name, f"{doc} The operands broadcast."))
 
 
 def _test(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
@@ -57,12 +57,6 @@ def _test(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
 
 def _zeros(a: Value, b: Value) -> Value:
     return a.equals(0) + b.equals(0)
-
-
-def _named(function: Any, name: str, doc: str) -> Any:
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-    return function
 
 
 abs = _unary("abs", "The absolute value.", integers=True)

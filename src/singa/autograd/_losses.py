@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 from singa._core.dtypes import FLOATS, DType, computed_as
 from singa._core.errors import ShapeError
+from singa._functional.arguments import conformed
+from singa._functional.promotion import floating, promote
 from singa._ops import CheckIndices, SoftmaxCrossEntropy, Value, fused, one_hot, where
 from singa._ops.base import Call, Composite, Gradients, Values
 from singa.autograd._arguments import Data, number, operand, share
 from singa.autograd._define import operator, register
 from singa.autograd._operator import Builtin
 from singa.tensor import Tensor
-from singa.tensor._dtypes import floating, promote
-from singa.tensor._shapes import conformed
 
 _GUARD = 1e-4  # keeps the logarithms of binary cross-entropy finite
 

@@ -9,13 +9,13 @@ from types import MappingProxyType
 from typing import Any, ClassVar
 
 from singa._core.errors import ShapeError
+from singa._functional.arguments import conformed
 from singa._ops import Executor, Gradients, Spec, Value, full
 from singa._tape import Node, link, mode, record
 from singa._tape.segment import Function
 from singa.autograd._arguments import unwrapped
 from singa.tensor import Tensor
 from singa.tensor._raw import RawTensor
-from singa.tensor._shapes import conformed
 from singa.tensor._taping import value_of
 
 # What one call leaves on an operator, as opposed to its settings.

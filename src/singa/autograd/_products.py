@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from singa import _ops
 from singa._core.errors import ShapeError
+from singa._functional.arithmetic import combined
+from singa._functional.promotion import floating, promote
 from singa._ops import Value, where
 from singa.autograd._arguments import Wholes, axes_of, number
 from singa.autograd._define import operator, register
 from singa.autograd._operator import Builtin
 from singa.tensor import Tensor
-from singa.tensor._binary import combined
-from singa.tensor._dtypes import floating, promote
 from singa.tensor._functions import scaled, total_of
 from singa.tensor._operators import matrix_product
 

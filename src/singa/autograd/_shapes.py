@@ -1,7 +1,7 @@
 """Functions that rearrange, repeat, join or cut, whatever the elements are."""
 
 from collections.abc import Iterable, Sequence
-from itertools import accumulate, chain
+from itertools import accumulate
 from math import prod
 from typing import Any
 
@@ -11,14 +11,15 @@ from singa import _ops
 from singa._core.dtypes import FLOAT32, INT32
 from singa._core.errors import ShapeError
 from singa._core.layout import Shape, broadcast_shapes, resolve_axis
+from singa._functional import shapes
+from singa._functional.arguments import inferred
+from singa._functional.promotion import promote
 from singa._ops import Spec, Value
 from singa._runtime.block import device_of
 from singa.autograd._arguments import Wholes, axes_of, choice, number, unwrapped, whole, wholes
 from singa.autograd._define import operator, register
 from singa.autograd._operator import Builtin
 from singa.tensor import Tensor
-from singa.tensor._dtypes import promote
-from singa.tensor._shapes import inferred
 
 
 @operator()
@@ -141,9 +142,7 @@ def expand(x: Value, shape: Wholes) -> Value:
 def tile(x: Value, repeats: Wholes) -> Value:
     """`x` repeated whole along each axis, as by `numpy.tile`; too few `repeats` are the first."""
     counts = wholes("tile", "repeats", repeats, least=0)
-    lengths = (1,) * (len(counts) - x.ndim) + x.shape
-    counts += (1,) * (x.ndim - len(counts))
-    return _repeated(x, [(1, n) for n in lengths], list(zip(counts, lengths, strict=True)))
+    return shapes.tile(x, counts + (1,) * (x.ndim - len(counts)))
 
 
 @operator("UpSample")
@@ -155,52 +154,25 @@ def upsample(x: Value, mode: str, scales: Sequence[float]) -> Value:
         raise ShapeError(
             f"upsample needs a scale for each axis of shape {x.shape}, but got {factors}."
         )
-    return _repeated(x, [(n, 1) for n in x.shape], list(zip(x.shape, factors, strict=True)))
-
-
-def _repeated(x: Value, before: Sequence[Shape], after: Sequence[Shape]) -> Value:
-    """Cut each axis in two as `before` says, broadcast to `after`, and join the pairs again."""
-    spread = x.reshape(tuple(chain(*before))).broadcast(tuple(chain(*after)))
-    return _ops.Copy(x.dtype, None)(spread).reshape([prod(pair) for pair in after])
-
-
-# For (N, C, H, W, block's row, block's column), the order in which they lie among the channels.
-_DEEP = {"DCR": (0, 4, 5, 1, 2, 3), "CRD": (0, 1, 4, 5, 2, 3)}
-_WIDE = (0, 1, 2, 4, 3, 5)  # and in the image
+    return shapes.spread(x, [(n, 1) for n in x.shape], list(zip(x.shape, factors, strict=True)))
 
 
 @operator()
 def depth_to_space(x: Value, blocksize: int, mode: str = "DCR") -> Value:
     """(N, C·b², H, W) to (N, C, H·b, W·b). In "DCR" the C axis varies fastest, in "CRD" slowest."""
-    order, b = _blocks("depth_to_space", x, blocksize, mode, (0, 2, 0, 0))
-    n, c, h, w = x.shape
-    y = _regrouped(x, (n, c // b**2, h, w, b, b), order, _WIDE)
-    return y.reshape((n, c // b**2, h * b, w * b))
+    return shapes.depth_to_space("depth_to_space", x, *_blocks("depth_to_space", blocksize, mode))
 
 
 @operator()
 def space_to_depth(x: Value, blocksize: int, mode: str = "DCR") -> Value:
     """The inverse of `depth_to_space`."""
-    order, b = _blocks("space_to_depth", x, blocksize, mode, (0, 0, 1, 1))
-    n, c, h, w = x.shape
-    y = _regrouped(x, (n, c, h // b, w // b, b, b), _WIDE, order)
-    return y.reshape((n, c * b**2, h // b, w // b))
+    return shapes.space_to_depth("space_to_depth", x, *_blocks("space_to_depth", blocksize, mode))
 
 
-def _blocks(who: str, x: Value, blocksize: int, mode: str, powers: Shape) -> tuple[Shape, int]:
-    """The checked settings. Each length of `x` has to be a multiple of that power of the size."""
+def _blocks(who: str, blocksize: int, mode: str) -> tuple[int, Shape]:
+    orders = {"DCR": shapes.CHANNELS_FASTEST, "CRD": shapes.CHANNELS_SLOWEST}
     size = whole(who, "blocksize", blocksize, least=1)
-    multiples = tuple(size**power for power in powers)
-    if x.ndim != 4 or any(n % m for n, m in zip(x.shape, multiples, strict=True)):
-        raise ShapeError(
-            f"{who} with blocksize {size} needs (N, C, H, W) to be multiples of {multiples}, "
-            f"but got shape {x.shape}."
-        )
-    return _DEEP[choice(who, "mode", mode, tuple(_DEEP))], size
-
-
-def _regrouped(x: Value, lengths: Shape, old: Shape, new: Shape) -> Value:
-    return x.reshape([lengths[a] for a in old]).transpose([old.index(a) for a in new])
+    return size, orders[choice(who, "mode", mode, tuple(orders))]
 
 
 class _Shape(Builtin):

@@ -8,12 +8,12 @@ import numpy as np
 
 from singa._core.dtypes import INT32
 from singa._core.errors import ShapeError
+from singa._functional.promotion import floating
 from singa._ops import Value
 from singa._ops.indexing import take
 from singa._ops.pointwise import Copy
 from singa.proto._flags import is_training
 from singa.tensor import Tensor
-from singa.tensor._dtypes import floating
 from singa.tensor._taping import compute, value_of
 
 

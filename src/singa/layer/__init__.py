@@ -27,7 +27,7 @@ from singa.layer._functions import (
     Tanh,
 )
 from singa.layer._linear import Embedding, Gemm, Linear
-from singa.layer._normalization import BatchNorm2d, GroupNorm, LayerNorm
+from singa.layer._normalization import BatchNorm2d, GroupNorm, InstanceNorm, LayerNorm, RMSNorm
 from singa.layer._pooling import (
     AdaptiveAvgPool2d,
     AdaptiveMaxPool2d,
@@ -89,6 +89,7 @@ __all__ = [
     "Flatten",
     "Gemm",
     "GroupNorm",
+    "InstanceNorm",
     "L2Norm",
     "Layer",
     "LayerNorm",
@@ -102,6 +103,7 @@ __all__ = [
     "MultiHeadAttention",
     "Pooling2D",
     "Pooling2d",
+    "RMSNorm",
     "ReLU",
     "Reshape",
     "SeparableConv2d",

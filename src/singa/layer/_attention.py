@@ -1,10 +1,11 @@
 """Multi-head attention, and the transformer block around it."""
 
 from functools import partial
+from typing import Any
 
 from singa import autograd
 from singa._core.layout import Shape
-from singa._functional.attention import attention
+from singa._functional.attention import multi_head
 from singa._ops import CheckIndices, Value
 from singa.autograd._operator import call
 from singa.layer._base import Layer
@@ -64,12 +65,13 @@ class MultiHeadAttention(Layer):
                 needs = f"a key and a value of {batch} sequences, with the same steps, 1 or more"
                 refuse(self, needs, x, "The batch axis comes first.")
         masks = self._masks(mask, key_mask, (batch, self.num_heads, steps, sources))
-        drop = autograd.Dropout(ratio=self.dropout).compute
-        function = partial(
-            attention, heads=self.num_heads, causal=self.causal, masks=masks, drop=drop
-        )
+        settings: dict[str, Any] = {
+            "heads": self.num_heads,
+            "causal": self.causal,
+            "ratio": self.dropout,
+        }
+        function = partial(multi_head, masks=masks, **settings)
         projected = self.query.forward(query), self.key.forward(key), self.value.forward(value)
-        settings = {"heads": self.num_heads, "causal": self.causal, "ratio": self.dropout}
         (mixed,) = call("Attention", function, *projected, mask=mask, key_mask=key_mask, **settings)
         return self.output.forward(mixed)
 

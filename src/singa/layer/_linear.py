@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from singa import autograd
 from singa._core.dtypes import FLOAT32
-from singa._functional.linear import linear
+from singa._functional.affine import affine
 from singa.autograd._operator import call
 from singa.device import get_default_device
 from singa.layer._checks import ANY_RANK, choice, float_shape, refuse, tensor_shape, whole
@@ -43,7 +43,7 @@ class Linear(Weighted):
         if self._input_size(x) != self.W.shape[0]:
             remedy = "Flatten or resize the input, or build a new layer."
             refuse(self, f"{self.W.shape[0]} features on the last axis", x, remedy)
-        return call("Linear", linear, x, *self._parameters_for(x))[0]
+        return call("Linear", affine, x, *self._parameters_for(x))[0]
 
 
 class Gemm(Weighted):

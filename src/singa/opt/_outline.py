@@ -6,7 +6,8 @@ from itertools import count
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
-from singa._ops import Buffer
+from singa._ops import Buffer, Scalar
+from singa._runtime.block import Saved
 from singa._tape import Node
 from singa._tape.backward import Walk
 from singa.opt._settings import is_zero
@@ -68,6 +69,8 @@ def _of_tape(walk: Walk, operands: list[Buffer]) -> tuple[Any, ...] | None:
             return None
         key += node._segment.form, len(node.sources)
         for saved in node._segment.saved:
+            if type(saved) is not Saved and type(saved) is not Scalar:  # it is yet to be computed
+                return None
             operands.append(saved.block)
     for behind, output, x, _, trains, _, _ in walk.sources:
         key.append(trains and (place(id(behind)), output, place(id(x))))

@@ -10,6 +10,7 @@ from onnx.backend import base
 
 from singa._core.dtypes import FLOAT32, FLOATS, Array, extremes
 from singa._core.errors import DeviceError, DTypeError, ShapeError
+from singa._functional.arguments import ranked
 from singa._ops import CheckIndices, Value
 from singa._runtime import Device
 from singa._tape import calls, mode
@@ -24,7 +25,6 @@ from singa.sonnx._operators import Entry
 from singa.sonnx._reading import NEWEST_OPSET, Input, Node, read_model
 from singa.sonnx._types import BOOL, converted, stored
 from singa.tensor import Tensor
-from singa.tensor._shapes import ranked
 from singa.tensor._transfer import check_fits
 
 

@@ -6,11 +6,11 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from singa._core.dtypes import Array
+from singa._functional.arguments import Integers
 from singa._runtime import Device
 from singa.tensor import _dlpack
 from singa.tensor._dtypes import AnyDType, as_dtype
 from singa.tensor._raw import RawTensor
-from singa.tensor._shapes import Integers
 from singa.tensor._taping import rewritten, value_of
 from singa.tensor._tensor import Tensor
 from singa.tensor._transfer import (
@@ -36,7 +36,9 @@ def from_numpy(
     """A copy of an array. Unless `dtype` is given, float64 becomes float32 and int64 int32."""
     array = as_array("from_numpy", np_array)
     kind = default_dtype(array.dtype) if dtype is None else as_dtype("from_numpy", dtype)
-    return Tensor._wrap(uploaded("from_numpy", array, kind, as_device("from_numpy", dev)))
+    t = Tensor._wrap(uploaded("from_numpy", array, kind, as_device("from_numpy", dev)))
+    t._is_truth = array.dtype == bool
+    return t
 
 
 def to_numpy(t: Tensor) -> Array:

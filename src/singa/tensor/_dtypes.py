@@ -1,16 +1,14 @@
-"""SINGA's integers for element types, and the type that mixed operands are computed in."""
+"""SINGA's integers for element types."""
 
 from contextlib import suppress
-from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from singa._core import dtypes
-from singa._core.dtypes import FLOAT32, FLOATS, INT32, DType
+from singa._core.dtypes import FLOAT32, INT32, DType
 from singa._core.errors import DTypeError
-from singa._ops import Value
 
 AnyDType: TypeAlias = int | DTypeLike
 
@@ -48,31 +46,3 @@ def as_dtype(name: str, dtype: AnyDType) -> DType:
 def sizeof(dtype: AnyDType) -> int:
     """The bytes in one element."""
     return as_dtype("sizeof", dtype).itemsize
-
-
-def _common_dtype(a: DType, b: DType) -> DType:
-    if a == b:
-        return a
-    if (a in FLOATS) != (b in FLOATS):
-        return a if a in FLOATS else b
-    if a.itemsize == b.itemsize:  # float16 with bfloat16, or int8 with uint8
-        return FLOAT32 if a in FLOATS else INT32
-    return a if a.itemsize > b.itemsize else b
-
-
-def promote(*operands: Value | float) -> list[Any]:
-    """`operands` with every value cast to their common dtype, and numbers left as they are.
-
-    A float type beats an integer type, and a wider type a narrower. A number never widens a
-    float, but makes integers float32.
-    """
-    present = [x.dtype for x in operands if isinstance(x, Value)]
-    dtype = reduce(_common_dtype, present)
-    if len(present) < len(operands) and dtype not in FLOATS:
-        dtype = FLOAT32
-    return [x.cast(dtype) if isinstance(x, Value) else x for x in operands]
-
-
-def floating(x: Value) -> Value:
-    """`x` if it holds floats, and otherwise as float32."""
-    return x if x.dtype in FLOATS else x.cast(FLOAT32)

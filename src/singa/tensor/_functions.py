@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable
 from singa import _ops
 from singa._core.dtypes import FLOATS, INT32
 from singa._core.errors import ShapeError
+from singa._functional.arguments import Integers, as_axes, as_axis
+from singa._functional.arithmetic import combined
+from singa._functional.promotion import floating, promote
 from singa._ops import Value
 from singa.tensor import _norms
-from singa.tensor._binary import combine, combined, spread
+from singa.tensor._binary import combine, spread
 from singa.tensor._creation import as_tensor
-from singa.tensor._dtypes import floating, promote
-from singa.tensor._shapes import Integers, as_axes, as_axis
 from singa.tensor._taping import compute, deliver, overwrite, value_of
 from singa.tensor._tensor import Tensor
 from singa.tensor._transfer import as_number

@@ -1,4 +1,4 @@
-"""`t[...]`, read and written, and `repeat`."""
+"""`t[...]`, read and written."""
 
 import operator
 import sys
@@ -7,12 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from singa._core.dtypes import INT32
 from singa._core.errors import ShapeError
 from singa._core.layout import Shape
-from singa._ops import Copy, Value, scalar, take, where
+from singa._ops import Value, scalar, where
 from singa._ops.views import Paste
-from singa.tensor._shapes import Integers, as_axis, as_integers
 
 
 class OutOfRange(ShapeError, IndexError):
@@ -60,9 +58,8 @@ def _as_slice(part: Any, axis: int, shape: Shape) -> slice:
         return part
     if isinstance(part, bool) or not isinstance(part, int | np.integer):
         raise TypeError(
-            f"A tensor is indexed by integers, slices and `...`, but got {type(part).__name__}. "
-            "Use `autograd.gather` for a list of indices, `autograd.where` for a mask, and "
-            "`reshape` for a new axis."
+            f"A tensor is indexed by integers, slices, `...`, None, arrays and masks, but got "
+            f"{type(part).__name__}."
         )
     index, length = operator.index(part), shape[axis]
     if not -length <= index < length:
@@ -86,21 +83,3 @@ def check_named(part: object, caller: FrameType) -> None:
             "Indexing a tensor copies, so an assignment like `x[0][1] = 5` would be lost. Write "
             "`x[0, 1] = 5`."
         )
-
-
-def repeated(x: Value, repeats: Integers, axis: int | None) -> Value:
-    """`numpy.repeat`."""
-    if axis is None:
-        x, axis = x.reshape((x.size,)), 0
-    axis = as_axis("repeat", axis, x.shape)
-    counts = as_integers("repeat", "counts", repeats)
-    before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    if len(counts) not in (1, length) or min(counts, default=0) < 0:
-        raise ShapeError(
-            f"repeat needs one count of 0 or more, or one for each of the {length} elements "
-            f"along axis {axis}, but got {counts}."
-        )
-    if len(counts) != 1:
-        return take(x, x.owner.constant(np.repeat(np.arange(length, dtype=INT32), counts)), axis)
-    spread = x.reshape((*before, length, 1, *after)).broadcast((*before, length, *counts, *after))
-    return Copy(x.dtype, None)(spread).reshape((*before, length * counts[0], *after))

@@ -2,8 +2,8 @@
 
 import math
 
+from singa._functional.promotion import floating
 from singa._ops import Value
-from singa.tensor._dtypes import floating
 from singa.tensor._reads import elements
 
 

@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 
 from singa._core.errors import ShapeError
+from singa._functional.arguments import ranked
+from singa._functional.promotion import promote
 from singa._ops import Value, matmul
 from singa._tape import Variable
 from singa.tensor._binary import combine, combine_in_place
-from singa.tensor._dtypes import promote
-from singa.tensor._shapes import ranked
 from singa.tensor._taping import compute
 from singa.tensor._transfer import is_number
 

@@ -1,5 +1,7 @@
 """How Python, NumPy and other libraries convert, show and copy a tensor."""
 
+from collections import deque
+from collections.abc import ValuesView
 from copy import deepcopy
 from typing import Any, Self
 
@@ -33,6 +35,10 @@ class Protocols(Variable):
         x = self._value
         array = elements(x) if x.shape else np.empty(0, x.dtype)
         return array if dtype is None else array.astype(dtype, copy=False)
+
+    def __array_function__(self, function: Any, _types: Any, args: Any, kwargs: Any) -> Any:
+        """NumPy's functions get arrays. They would otherwise call our methods of the same names."""
+        return function(*_as_arrays(args), **{name: _as_arrays(x) for name, x in kwargs.items()})
 
     def __dlpack__(
         self,
@@ -113,3 +119,11 @@ class Protocols(Variable):
         _, stored, order, elsewhere, attributes = state
         self._value = (elsewhere or default_device).upload(stored).transpose(inverse(order))
         vars(self).update(attributes)
+
+
+def _as_arrays(x: Any) -> Any:
+    if isinstance(x, Protocols):
+        return x.__array__()
+    if isinstance(x, list | tuple | deque | ValuesView):
+        return (tuple if isinstance(x, tuple) else list)(map(_as_arrays, x))
+    return x

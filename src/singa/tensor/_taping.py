@@ -5,12 +5,12 @@ from typing import Any
 from weakref import ref
 
 from singa._core.errors import ShapeError
+from singa._functional.arguments import conformed
 from singa._ops import Value
 from singa._runtime.block import block_of, device_of
 from singa._tape import Node, Variable, apply, mode
 from singa._tape import node as tape
 from singa._tape.node import V, attach, serials, spend, untaped_creator
-from singa.tensor._shapes import conformed
 
 
 def value_of(name: str, t: Any) -> Value:

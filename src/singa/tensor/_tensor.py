@@ -12,18 +12,31 @@ from numpy.typing import ArrayLike
 from singa._core.dtypes import FLOAT32
 from singa._core.errors import DTypeError, ShapeError
 from singa._core.layout import Order, Shape
+from singa._functional import random
+from singa._functional.arguments import (
+    Integers,
+    as_axes,
+    as_axis,
+    as_integers,
+    as_shape,
+    inferred,
+    ranked,
+)
+from singa._functional.arithmetic import combined
+from singa._functional.promotion import converted
+from singa._functional.shapes import repeat_interleave
 from singa._ops import Copy, Spec, Value, full, scalar
 from singa._runtime import Device
 from singa._runtime.block import block_of, device_of
 from singa._tape.node import Node, attach, spend
-from singa.tensor import _fills, _norms, _transfer
-from singa.tensor._binary import combined, spread
+from singa.tensor import _norms, _transfer
+from singa.tensor._binary import spread
 from singa.tensor._dtypes import CODES, AnyDType, as_dtype, float32
-from singa.tensor._indexing import TEMPORARY, Region, check_named, repeated
-from singa.tensor._operators import Operators
-from singa.tensor._protocols import Protocols
+from singa.tensor._indexing import TEMPORARY, Region, check_named
+from singa.tensor._methods import Methods
+from singa.tensor._picking import Picking, is_plain
 from singa.tensor._raw import RawTensor
-from singa.tensor._shapes import Integers, as_axes, as_axis, as_shape, count, inferred, ranked
+from singa.tensor._shapes import count
 from singa.tensor._taping import (
     compute,
     is_taped,
@@ -32,10 +45,10 @@ from singa.tensor._taping import (
     successor,
     value_of,
 )
-from singa.tensor._transfer import as_array, as_device, converted, moved, uploaded
+from singa.tensor._transfer import as_array, as_device, as_number, moved, uploaded
 
 
-class Tensor(Operators, Protocols):
+class Tensor(Methods):
     """An array of numbers on a device, filled with zeros unless `data` is given.
 
     An array or tensor given as `data` is copied and converted to `dtype`; a raw tensor is shared,
@@ -148,15 +161,23 @@ class Tensor(Operators, Protocols):
 
     # Views
 
-    def reshape(self, shape: Integers) -> Self:
+    def reshape(self, shape: Integers, *more: int) -> Self:
         """A view if the strides allow it, else a copy. One length may be -1."""
-        return compute("reshape", lambda x: ranked(x.reshape(inferred(shape, x.size))), self)
+        lengths = as_integers("reshape", "a shape", (shape, *more) if more else shape)
+        view = compute("reshape", lambda x: ranked(x.reshape(inferred(lengths, x.size))), self)
+        view._is_truth = self._is_truth
+        return view
 
-    def transpose(self, axes: Integers | None = None) -> Self:
-        """A view with the axes in the order given, by default reversed."""
+    def transpose(self, axes: Integers | None = None, other: int | None = None) -> Self:
+        """A view with the axes in the order given, by default reversed; or with two swapped."""
         plain = tuple(range(self.ndim()))
-        order = plain[::-1] if axes is None else as_axes("transpose", axes, self.shape)
+        if other is None:
+            order = plain[::-1] if axes is None else as_axes("transpose", axes, self.shape)
+        else:
+            a, b = (as_axes("transpose", (axis,), self.shape)[0] for axis in (axes, other))  # type: ignore[arg-type]
+            order = tuple({a: b, b: a}.get(axis, axis) for axis in plain)
         view = compute("transpose", lambda x: x.transpose(order), self)
+        view._is_truth = self._is_truth
         permutation = tuple((self._permutation or plain)[axis] for axis in order)
         view._permutation = None if permutation == plain else permutation
         return view
@@ -205,7 +226,9 @@ class Tensor(Operators, Protocols):
 
     def clone(self) -> Self:
         """A leaf with the same elements in memory of its own."""
-        return self._wrap(self._value.copy())
+        twin = self._wrap(self._value.copy())
+        twin._is_truth = self._is_truth
+        return twin
 
     deepcopy = clone
 
@@ -219,11 +242,16 @@ class Tensor(Operators, Protocols):
         return compute("as_type", lambda x: converted("as_type", x, kind), self)
 
     def repeat(self, repeats: Integers, axis: int | None) -> Self:
-        return compute("repeat", lambda x: repeated(x, repeats, axis), self)
+        counts = as_integers("repeat", "counts", repeats)
+        return compute("repeat", lambda x: repeat_interleave(x, counts, axis), self)
 
     def __getitem__(self, key: Any) -> Self:
         """A copy of part. An integer index keeps its axis, with length 1."""
-        part = compute("index", lambda x: x[Region.of(key, x.shape).slices].copy(), self)
+        if is_plain(key):
+            part = compute("index", lambda x: x[Region.of(key, x.shape).slices].copy(), self)
+        else:
+            picking = Picking(key, self)
+            part = compute("index", picking.read, self, *picking.arrays)
         part._is_part, part._is_truth = True, self._is_truth
         return part
 
@@ -256,14 +284,16 @@ class Tensor(Operators, Protocols):
         return self._fill(scalar(_transfer.storable("set_value", x, dtype), dtype), inplace)
 
     def uniform(self, low: float, high: float, inplace: bool = True) -> Self:
-        return self._fill(_fills.uniform(self._value, low, high), inplace)
+        low, high = as_number("uniform", low), as_number("uniform", high)
+        return self._fill(random.uniform(self._value, low, high), inplace)
 
     def gaussian(self, mean: float, std: float, inplace: bool = True) -> Self:
-        return self._fill(_fills.gaussian(self._value, mean, std), inplace)
+        mean, std = as_number("gaussian", mean), as_number("gaussian", std)
+        return self._fill(random.gaussian(self._value, mean, std), inplace)
 
     def bernoulli(self, p: float, inplace: bool = True) -> Self:
         """Fill with 1 at the chance `p`, and otherwise 0."""
-        return self._fill(_fills.bernoulli(self._value, p), inplace)
+        return self._fill(random.flips(self._value, as_number("bernoulli", p)), inplace)
 
     def _fill(self, source: Value, inplace: bool) -> Self:
         target = self if inplace else self.clone()
@@ -307,7 +337,6 @@ class Tensor(Operators, Protocols):
         if self._is_part and sys.getrefcount(self) <= TEMPORARY:
             check_named(self, sys._getframe(1))
         whole = value_of(name, self)
-        region = Region.of(key, whole.shape)
         if isinstance(data, Tensor):
             source = data
         elif _transfer.is_number(data):
@@ -315,6 +344,11 @@ class Tensor(Operators, Protocols):
             source = self._wrap(full(self.device, Spec((1,), whole.dtype), number))
         else:
             source = self._wrap(uploaded(name, as_array(name, data), whole.dtype, self.device))
+        if not is_plain(key):
+            picking = Picking(key, self)
+            overwrite(name, self, picking.written, self, source, *picking.arrays)
+            return
+        region = Region.of(key, whole.shape)
         if is_taped(self, self, source):
             overwrite(name, self, region.replaced, self, source)
         else:

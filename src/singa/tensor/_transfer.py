@@ -8,7 +8,7 @@ import numpy as np
 from singa._core.dtypes import BFLOAT16, FLOAT32, FLOATS, INT32, INT64, Array, DType, extremes
 from singa._core.errors import DeviceError, DTypeError, ShapeError
 from singa._core.layout import reshaped_strides
-from singa._ops import CheckIndices, Copy, Value, where
+from singa._ops import Value
 from singa._runtime import Device
 from singa._runtime.block import device_of
 from singa.device import default_device
@@ -70,18 +70,6 @@ def check_fits(name: str, array: Array, dtype: DType) -> None:
                 f"{name} cannot store {number} as {dtype}, which holds {lowest} to {highest}. "
                 "Use a tensor of a wider dtype."
             )
-
-
-def converted(name: str, x: Value, dtype: DType) -> Value:
-    """A copy. Floats become integers by truncation, and a number that does not fit raises."""
-    if dtype not in FLOATS and (x.dtype in FLOATS or not np.can_cast(x.dtype, dtype)):
-        lowest, highest = map(int, extremes(dtype))
-        whole = x.detached()
-        if x.dtype in FLOATS:
-            whole = where(whole < 0, whole.map("ceil"), whole.map("floor")).widened()
-        remedy = f"Clip the numbers first, or use a wider type than {dtype}."
-        CheckIndices(lowest, highest + 1, f"{name} needs results", remedy).outputs(whole)
-    return Copy(dtype, x.order)(x)
 
 
 def storable(name: str, x: Any, dtype: DType) -> float:

@@ -8,7 +8,7 @@ from operator import is_
 from typing import Any
 
 from singa._backends.cpu.jit import Jit, host_jit
-from singa._backends.cpu.kernels import depthwise, winograd
+from singa._backends.cpu.kernels import attention, depthwise, winograd
 from singa._backends.cpu.kernels.blocking import Cores, add_product
 from singa._backends.cpu.kernels.loop import add_loop
 from singa._backends.cpu.kernels.panels import PanelProduct, Panels
@@ -27,6 +27,7 @@ from singa._core import settings
 from singa._core.dtypes import FLOAT32, FLOAT64, HALVES
 from singa._core.layout import CHANNELS_LAST, FILTERS_LAST, round_up
 from singa._ops import CheckIndices, Conv, ConvInputGrad, ConvWeightGrad, Op, Spec, Value, full
+from singa._ops.attention import Attention, AttentionGradient
 from singa._ops.base import Values
 from singa._ops.convolution import Convolution
 from singa._ops.normalization import Moments
@@ -71,6 +72,8 @@ class CpuBackend(GridBackend):
         match op, inputs:
             case PanelProduct() | winograd.TransformedConv(), _:
                 return None
+            case Attention() | AttentionGradient() as attending, _:
+                return attention.decompose(attending, inputs)
             case Moments() as moments, (x,) if x.dtype == FLOAT32 and x.size:
                 return moments.in_one_pass(x)
             case Contract(_, 1, None), (a, b) if b.shape[-1] == 1 and a.dtype == FLOAT32:
@@ -131,6 +134,8 @@ class CpuBackend(GridBackend):
             case WithEpilogue(product, loop), _, _:
                 self.lower(plan, product)
                 self.lower(plan, loop)
+            case attention.Fused(), _, _:
+                attention.add(plan, self.jit.vectors, node)
             case Panels() as op, (b,), (panels,):
                 op.add(plan, b, panels)
             case Convolution(groups=1) | winograd.Transformed(), _, _:

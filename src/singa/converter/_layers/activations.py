@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator
 
 from singa._core.layout import Shape
+from singa._functional.activations import activate
 from singa._ops import Softmax, Value, maximum, minimum, where
-from singa.autograd._activations import Dropout, activate
+from singa.autograd._activations import Dropout
 from singa.converter._layers.table import Blob, Message, axis_of, channels_of, kind, lined_up
 
 kind("AbsVal")(lambda _, x: x.map("abs"))

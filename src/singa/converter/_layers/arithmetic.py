@@ -6,11 +6,11 @@ from math import inf, prod
 from operator import add, mul
 
 from singa._core.layout import Shape
-from singa._functional.linear import linear
+from singa._functional.affine import affine
+from singa._functional.arguments import ranked
 from singa._ops import Value, concatenate, maximum, where
 from singa._ops.indexing import arange
 from singa.converter._layers.table import MANY, Blob, Message, axis_of, kind, lined_up, require
-from singa.tensor._shapes import ranked
 
 
 def _matrix(layer: Message, shape: Shape) -> list[Blob]:
@@ -33,7 +33,7 @@ def inner_product(layer: Message, x: Value, w: Value, b: Value | None = None) ->
     axis, w = axis_of(x, p.axis), w if p.transpose else w.mT
     kept, features = x.shape[:axis], w.shape[0]
     require(prod(x.shape[axis:]) == features, f"{features} features from axis {axis} on")
-    return linear(x.reshape((prod(kept), features)), w, b).reshape((*kept, p.num_output))
+    return affine(x.reshape((prod(kept), features)), w, b).reshape((*kept, p.num_output))
 
 
 def _covered(p: Message, shape: Shape) -> Shape:

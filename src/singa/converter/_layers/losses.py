@@ -4,9 +4,9 @@ from math import prod
 from typing import Any
 
 from singa._core.dtypes import FLOATS, INT32, INT64
+from singa._functional.activations import activate
 from singa._ops import CheckIndices, Gather, SoftmaxCrossEntropy, Value, maximum, one_hot, where
 from singa._ops.indexing import arange
-from singa.autograd._activations import activate
 from singa.converter._layers.table import Message, axis_of, kind, require, title
 from singa.converter._upgrade import word
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from singa._core.layout import Shape
-from singa._functional.normalization import batch_norm, local_response_norm, standardize
+from singa._functional.normalization import local_response_norm, normalize_batch, standardize
 from singa._ops import Value, Window, average_pool, fused, where
 from singa._ops.base import Values
 from singa._runtime.block import device_of
@@ -29,7 +29,7 @@ def _accumulate(keep: float, means: Value, variances: Value, factor: Value, *new
 
 
 @kind("BatchNorm", "batch_norm_param", blobs=_sums)
-def normalize_batch(layer: Message, x: Value, *stored: Value) -> Value:
+def batch_norm(layer: Message, x: Value, *stored: Value) -> Value:
     p, sums = layer.batch_norm_param, tuple(v.detached() for v in stored)
     channels = sums[0].size
     require(channels_of(x.shape) == channels, f"{channels} channels on axis 1")
@@ -37,7 +37,7 @@ def normalize_batch(layer: Message, x: Value, *stored: Value) -> Value:
     # A momentum of 1 leaves the batch's own statistics in these two.
     mean, variance = (v.filled(0) for v in sums[:2]) if training else fused(_moments).outputs(*sums)
     one, zero = (x.owner.constant(np.full(channels, n, x.dtype)) for n in (1, 0))
-    y = batch_norm(
+    y = normalize_batch(
         x, one, zero, running=(mean, variance), training=training, momentum=1, epsilon=p.eps
     )
     if training:

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from math import prod
 
+from singa._functional.arguments import inferred, ranked
 from singa._ops import Value, concatenate, split
 from singa.converter._layers.table import MANY, Message, axis_of, kind, require
-from singa.tensor._shapes import inferred, ranked
 
 kind("Silence", bottoms=(1, MANY), tops=(0, 0))(lambda *_: ())
 kind("Split", tops=(1, MANY))(lambda layer, x: [x] * len(layer.top))

@@ -1,7 +1,7 @@
 """The fully connected layer."""
 
 from singa._core.layout import Shape
-from singa._functional.linear import linear
+from singa._functional.affine import affine
 from singa._ops import Value
 from singa.layer._checks import refuse, whole
 from singa.layer._v2.base import Builtin, SampleShape
@@ -45,4 +45,4 @@ class Dense(Builtin):
             refuse(self, f"an (N, {self._features}) input", x, remedy)
 
     def _compute(self, x: Value, weight: Value, *bias: Value) -> Value:
-        return linear(x, weight.mT if self.W_transpose else weight, *bias)
+        return affine(x, weight.mT if self.W_transpose else weight, *bias)

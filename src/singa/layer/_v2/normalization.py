@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from singa._core.errors import ShapeError
 from singa._core.layout import Shape
-from singa._functional.normalization import batch_norm, local_response_norm
+from singa._functional.normalization import local_response_norm, normalize_batch
 from singa._ops import Value
 from singa._tape import mode
 from singa.layer._checks import ANY_RANK, check_channels, share, title, whole
@@ -58,7 +58,7 @@ class BatchNormalization(_OverChannels):
 
     def _compute(self, x: Value, gamma: Value, beta: Value) -> Value:
         running = self.mean._value, self.var._value
-        return batch_norm(
+        return normalize_batch(
             x, gamma, beta, running=running, training=mode.training, momentum=self.momentum
         )
 

@@ -7,10 +7,10 @@ import numpy as np
 from onnx import numpy_helper
 
 from singa._core.dtypes import FLOAT32, INT32, INT64
-from singa._functional.attention import attention
+from singa._functional.affine import affine
+from singa._functional.attention import multi_head
 from singa._functional.convolution import convolve
-from singa._functional.linear import linear
-from singa._functional.normalization import EPSILON, batch_norm
+from singa._functional.normalization import EPSILON, normalize_batch
 from singa._functional.pooling import pool
 from singa._ops import Value, Window
 from singa.sonnx._exporting.primitives import has_wide_padding, sliding
@@ -45,7 +45,7 @@ def _batch_norm(
     running: Sequence[Value],
     momentum: float,
     epsilon: float = EPSILON,
-    **_mode: bool,
+    **_mode: Any,
 ) -> str:
     names = (getattr(node, key, None) for key in ("running_mean", "running_var"))
     statistics = (
@@ -62,7 +62,7 @@ def _attention(
 ) -> Value:
     given = (mask._value for mask in (node.mask, node.key_mask) if isinstance(mask, Tensor))
     shaped = tuple(mask.reshape(like.shape) for mask, like in zip(given, masks, strict=True))
-    return attention(*xs, masks=shaped, **settings)
+    return multi_head(*xs, masks=shaped, **settings)
 
 
 def _dropout(writer: Writer, node: Any, x: Value) -> str | None:
@@ -80,10 +80,10 @@ def _constant_of_shape(writer: Writer, node: Any, x: Value) -> str:
 # arguments. It gives the result or its name, or None to leave the node to its primitives.
 SPELLINGS: dict[object, Callable[..., Value | str | None]] = {
     convolve: _convolution,
-    linear: _linear,
+    affine: _linear,
     pool: _pooling,
-    batch_norm: _batch_norm,
-    attention: _attention,
+    normalize_batch: _batch_norm,
+    multi_head: _attention,
     "Dropout": _dropout,
     "ConstantOfShape": _constant_of_shape,
     "NonZero": lambda writer, node, x: writer.cast(writer.node("NonZero", x), INT32),

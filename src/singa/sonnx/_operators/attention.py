@@ -4,12 +4,12 @@ from math import inf, sqrt
 from typing import Literal
 
 from singa._core.dtypes import FLOATS, INT32
+from singa._functional.shapes import repeat_interleave
 from singa._ops import Softmax, Value, concatenate, matmul, pad, where
 from singa._ops.indexing import arange
 from singa.sonnx._operators.indexing import gather
 from singa.sonnx._operators.table import along, operator, require
 from singa.sonnx._types import DTYPES
-from singa.tensor._indexing import repeated
 
 
 def _by_head(x: Value, heads: int) -> Value:
@@ -53,7 +53,8 @@ def attention(
         k, v = concatenate((past_key, k), 2), concatenate((past_value, v), 2)
     sharing = q.shape[1] // k.shape[1]
     keys, values = (
-        x.cast(q.dtype) if sharing == 1 else repeated(x.cast(q.dtype), sharing, 1) for x in (k, v)
+        x.cast(q.dtype) if sharing == 1 else repeat_interleave(x.cast(q.dtype), sharing, 1)
+        for x in (k, v)
     )
     raw = matmul(q * (1 / sqrt(q.shape[3]) if scale is None else scale), keys.mT)
     scores = capped = (raw / softcap).map("tanh") * softcap if softcap > 0 else raw

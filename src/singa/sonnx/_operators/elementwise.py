@@ -6,9 +6,9 @@ from math import pi, sqrt
 from typing import Literal
 
 from singa._core.dtypes import FLOAT64, FLOATS, UINT8, DType, extremes
+from singa._functional.activations import activate, dropout_mask
 from singa._ops import Spec, Value, elementwise, full, maximum, minimum, where
 from singa._runtime.block import device_of
-from singa.autograd._activations import activate, dropout_mask
 from singa.sonnx._operators.table import Limit, along, axis_of, operator
 from singa.sonnx._types import converted
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from singa._core.dtypes import INT32, INT64, Array
 from singa._core.layout import dense_strides
+from singa._functional.indexing import from_front, scattered
 from singa._ops import CheckIndices, Executor, Gather, Scatter, Value, take, where
 from singa._ops.indexing import arange
-from singa.autograd._indexing import from_front, scattered
 from singa.sonnx._operators.table import along, axis_of, computed, operator, require
 
 Reduction = Literal["none", "add"]
@@ -39,7 +39,9 @@ def gather_elements(x: Value, indices: Value, *, axis: int) -> Value:
 def scatter_elements(
     x: Value, indices: Value, updates: Value, *, axis: int, reduction: Reduction = "none"
 ) -> Value:
-    return scattered("ScatterElements", x, indices, updates, axis, add=reduction == "add")
+    return scattered(
+        "ScatterElements", x, indices, updates, axis, "add" if reduction == "add" else "replace"
+    )
 
 
 def _rows(x: Value, indices: Value, batch: int) -> tuple[Value, Value]:

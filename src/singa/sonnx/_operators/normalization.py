@@ -4,7 +4,7 @@ from functools import partial
 from typing import Literal
 
 from singa._core.dtypes import FLOAT32
-from singa._functional.normalization import batch_norm, group_norm, standardize
+from singa._functional.normalization import group_norm, normalize_batch, standardize
 from singa._ops import LogSoftmax, Normalize, Softmax, Value, where
 from singa._ops.indexing import arange
 from singa.sonnx._operators.reductions import place_of
@@ -16,7 +16,6 @@ from singa.sonnx._operators.table import (
     axis_of,
     computed,
     operator,
-    require,
 )
 
 
@@ -64,7 +63,9 @@ def batch_normalization(
     """ONNX's `momentum` is the weight of the old statistics."""
     if not training_mode:
         running = mean.detached(), variance.detached()
-        normalized = partial(batch_norm, running=running, momentum=1 - momentum, epsilon=epsilon)
+        normalized = partial(
+            normalize_batch, running=running, momentum=1 - momentum, epsilon=epsilon
+        )
         return [normalized(x, scale, bias, training=training)]
     normalize = Normalize((0, *range(2, x.ndim)), epsilon)
     y, *batch = normalize.outputs(x, along(scale, 1, x.ndim), along(bias, 1, x.ndim))
@@ -96,16 +97,14 @@ def rms_normalization(x: Value, scale: Value, *, axis: int, epsilon: float) -> V
 
 @operator("InstanceNormalization")
 def instance_normalization(x: Value, scale: Value, bias: Value, *, epsilon: float) -> Value:
-    return group_norm(x, scale, bias, groups=scale.size, epsilon=epsilon)
+    return group_norm(x, scale.size, scale, bias, epsilon)
 
 
 @operator("GroupNormalization")
 def group_normalization(
     x: Value, scale: Value, bias: Value, *, num_groups: int, epsilon: float
 ) -> Value:
-    divides = num_groups > 0 and x.shape[1] % num_groups == 0
-    require(divides, f"channels that make {num_groups} groups, but got shape {x.shape}")
-    return group_norm(x, scale, bias, groups=num_groups, epsilon=epsilon)
+    return group_norm(x, num_groups, scale, bias, epsilon)
 
 
 @operator("MeanVarianceNormalization")

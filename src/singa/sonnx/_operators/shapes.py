@@ -8,12 +8,12 @@ import numpy as np
 from singa import _ops
 from singa._core.dtypes import FLOAT32, FLOATS, INT64, Array, DType, computed_as
 from singa._core.layout import broadcast_shapes, ceil_div
+from singa._functional.arguments import inferred
+from singa._functional.shapes import pad_with_elements
 from singa._ops import Executor, Spec, Value, full, splitting
-from singa.autograd._indexing import pad_with_elements
 from singa.sonnx._host import HOST
 from singa.sonnx._operators.table import Ints, axes_of, axis_of, computed, operator, require
 from singa.sonnx._types import stored
-from singa.tensor._shapes import inferred
 
 Packing = Literal["DCR", "CRD"]
 

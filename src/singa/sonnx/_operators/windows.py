@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 
 from singa._functional.convolution import convolve, convolve_transposed
 from singa._functional.normalization import local_response_norm
+from singa._functional.promotion import floating
 from singa._functional.windows import as_image, covered, halved, rounding_up, same_pads, with_rank
 from singa._ops import Value, Window, average_pool, max_pool, pad
 from singa._ops.pooling import SumPool
 from singa.sonnx._operators.table import NONE, Ints, Limit, Use, along, operator, require
-from singa.tensor._dtypes import floating
 
 Padding = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 

@@ -7,7 +7,7 @@ packed, a block at a time, into panels one tile wide that stay in the L2 cache.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from singa._backends.cpu.builder import SCRATCH_FLOATS, CpuBuilder, Vectors
 from singa._compiler.ir import Reg
@@ -63,7 +63,7 @@ class _Offsets(NamedTuple):
         return pointer + start * self.stride, self.table + skip
 
 
-class _Panels(NamedTuple):
+class Right(NamedTuple):
     """Where a task finds `b` for the depths that it has in hand."""
 
     first: Reg
@@ -118,7 +118,7 @@ def product(
             b_block, b_steps = b_depth.since(b + columns[0] * b_columns, start)
             with k.when(packs_b):
                 _pack_b(k, tile, b_block, b_steps, start, depth, width, b_columns, b_run)
-            panels = _Panels(
+            panels = Right(
                 k.select(packs_b, k.scratch, b_block),
                 k.select(packs_b, tile.vectors * k.lanes, b_depth.stride),
                 k.select(packs_b, depth, b_columns),
@@ -136,7 +136,7 @@ def product(
                         for i in lines
                     ]
                     targets = [c + c_lines[top + i] for i in lines]
-                    _multiply(k, tile, sources, steps, depth, panels, targets, width, adds, gaps)
+                    multiply(k, tile, sources, steps, depth, panels, targets, width, adds, gaps)
                 with k.when(epilogue_rows.ne(0) & (start + depth).eq(depths[1])), k.loop():
                     k.break_if(finished.get() >= height)
                     k.break_if(k.min(finished.get() + epilogue_rows, height) > top + band)
@@ -160,13 +160,13 @@ def _strips(k: CpuBuilder, tile: Tile, height: Reg) -> Iterator[list[Reg]]:
             row.set(top + count)
 
 
-def _multiply(
+def multiply(
     k: CpuBuilder,
     tile: Tile,
     a: list[Reg],
-    a_depth: Reg,
+    a_depth: Any,
     depth: Reg,
-    panels: _Panels,
+    panels: Right,
     c: list[Reg],
     width: Reg,
     adds: Reg,
@@ -209,9 +209,10 @@ def _depths(
         row, line = divmod(turn, lines)
         place = corner + (row * stride + line * LINE)
         k.prefetch(place, to_write=True)
-        with k.when(gaps[0].ne(0)):
-            for gap in gaps:
-                k.prefetch(place + gap, to_write=True)
+        if gaps:
+            with k.when(gaps[0].ne(0)):
+                for gap in gaps:
+                    k.prefetch(place + gap, to_write=True)
 
     for turn in k.range(whole // times, lines * len(c)):  # a shallow product has too few turns
         fetch(turn)

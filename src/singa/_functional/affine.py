@@ -9,7 +9,7 @@ from singa._ops.products import Contract
 from singa._ops.views import Broadcast
 
 
-def linear(x: Value, w: Value, b: Value | None = None) -> Value:
+def affine(x: Value, w: Value, b: Value | None = None) -> Value:
     if b is None:
         return matmul(x, w)
     if (w.ndim, b.ndim) != (2, 1):

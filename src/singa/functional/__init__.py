@@ -1,0 +1,210 @@
+"""The mathematics, as functions of tensors with the names and meanings that PyTorch gives them.
+
+`axis` stands for `dim`. A result of one number has shape (1,), and flags are uint8.
+"""
+
+from singa._functional import activations as _activations
+from singa._functional import attention as _attention
+from singa._functional import einsum as _einsum
+from singa._functional import elementwise as _elementwise
+from singa._functional import indexing as _indexing
+from singa._functional import losses as _losses
+from singa._functional import normalization as _normalization
+from singa._functional import products as _products
+from singa._functional import random as _random
+from singa._functional import reductions as _reductions
+from singa._functional import shapes as _shapes
+from singa.functional._creation import arange as arange
+from singa.functional._creation import eye as eye
+from singa.functional._creation import full as full
+from singa.functional._creation import full_like as full_like
+from singa.functional._creation import linspace as linspace
+from singa.functional._creation import ones as ones
+from singa.functional._creation import ones_like as ones_like
+from singa.functional._creation import rand as rand
+from singa.functional._creation import randint as randint
+from singa.functional._creation import randn as randn
+from singa.functional._creation import zeros as zeros
+from singa.functional._creation import zeros_like as zeros_like
+from singa.functional._recompute import recompute as recompute
+from singa.tensor._lifting import lifted as _lifted
+from singa.tensor._lifting import moving as _moving
+
+abs = _lifted(_elementwise.abs)
+acos = _lifted(_elementwise.acos)
+acosh = _lifted(_elementwise.acosh)
+add = _lifted(_elementwise.add)
+asin = _lifted(_elementwise.asin)
+asinh = _lifted(_elementwise.asinh)
+atan = _lifted(_elementwise.atan)
+atanh = _lifted(_elementwise.atanh)
+cast = _lifted(_elementwise.cast)
+ceil = _lifted(_elementwise.ceil)
+clamp = _lifted(_elementwise.clamp)
+cos = _lifted(_elementwise.cos)
+cosh = _lifted(_elementwise.cosh)
+div = _lifted(_elementwise.div)
+eq = _lifted(_elementwise.eq, flags=True)
+erf = _lifted(_elementwise.erf)
+exp = _lifted(_elementwise.exp)
+expm1 = _lifted(_elementwise.expm1)
+floor = _lifted(_elementwise.floor)
+floor_divide = _lifted(_elementwise.floor_divide)
+ge = _lifted(_elementwise.ge, flags=True)
+gt = _lifted(_elementwise.gt, flags=True)
+isfinite = _lifted(_elementwise.isfinite, flags=True)
+isinf = _lifted(_elementwise.isinf, flags=True)
+isnan = _lifted(_elementwise.isnan, flags=True)
+le = _lifted(_elementwise.le, flags=True)
+lerp = _lifted(_elementwise.lerp)
+log = _lifted(_elementwise.log)
+log10 = _lifted(_elementwise.log10)
+log1p = _lifted(_elementwise.log1p)
+log2 = _lifted(_elementwise.log2)
+logaddexp = _lifted(_elementwise.logaddexp)
+logical_and = _lifted(_elementwise.logical_and, flags=True)
+logical_not = _lifted(_elementwise.logical_not, flags=True)
+logical_or = _lifted(_elementwise.logical_or, flags=True)
+logical_xor = _lifted(_elementwise.logical_xor, flags=True)
+logit = _lifted(_elementwise.logit)
+lt = _lifted(_elementwise.lt, flags=True)
+masked_fill = _lifted(_elementwise.masked_fill)
+maximum = _lifted(_elementwise.maximum)
+minimum = _lifted(_elementwise.minimum)
+mul = _lifted(_elementwise.mul)
+nan_to_num = _lifted(_elementwise.nan_to_num)
+ne = _lifted(_elementwise.ne, flags=True)
+neg = _lifted(_elementwise.neg)
+pow = _lifted(_elementwise.pow)
+reciprocal = _lifted(_elementwise.reciprocal)
+round = _lifted(_elementwise.round)
+rsqrt = _lifted(_elementwise.rsqrt)
+sigmoid = _lifted(_elementwise.sigmoid)
+sign = _lifted(_elementwise.sign)
+sin = _lifted(_elementwise.sin)
+sinh = _lifted(_elementwise.sinh)
+sqrt = _lifted(_elementwise.sqrt)
+square = _lifted(_elementwise.square)
+sub = _lifted(_elementwise.sub)
+tan = _lifted(_elementwise.tan)
+tanh = _lifted(_elementwise.tanh)
+trunc = _lifted(_elementwise.trunc)
+where = _lifted(_elementwise.where)
+
+celu = _lifted(_activations.celu)
+dropout = _lifted(_activations.dropout)
+dropout2d = _lifted(_activations.dropout2d)
+elu = _lifted(_activations.elu)
+gelu = _lifted(_activations.gelu)
+glu = _lifted(_activations.glu)
+hardsigmoid = _lifted(_activations.hardsigmoid)
+hardswish = _lifted(_activations.hardswish)
+hardtanh = _lifted(_activations.hardtanh)
+leaky_relu = _lifted(_activations.leaky_relu)
+log_softmax = _lifted(_activations.log_softmax)
+logsigmoid = _lifted(_activations.logsigmoid)
+mish = _lifted(_activations.mish)
+prelu = _lifted(_activations.prelu)
+relu = _lifted(_activations.relu)
+relu6 = _lifted(_activations.relu6)
+selu = _lifted(_activations.selu)
+silu = _lifted(_activations.silu)
+softmax = _lifted(_activations.softmax)
+softplus = _lifted(_activations.softplus)
+softsign = _lifted(_activations.softsign)
+
+all = _lifted(_reductions.all, flags=True)
+amax = _lifted(_reductions.amax)
+amin = _lifted(_reductions.amin)
+any = _lifted(_reductions.any, flags=True)
+argmax = _lifted(_reductions.argmax)
+argmin = _lifted(_reductions.argmin)
+count_nonzero = _lifted(_reductions.count_nonzero)
+logsumexp = _lifted(_reductions.logsumexp)
+max = _lifted(_reductions.max)
+mean = _lifted(_reductions.mean)
+min = _lifted(_reductions.min)
+norm = _lifted(_reductions.norm)
+prod = _lifted(_reductions.prod)
+std = _lifted(_reductions.std)
+sum = _lifted(_reductions.sum)
+var = _lifted(_reductions.var)
+
+cat = _moving(_shapes.cat)
+chunk = _moving(_shapes.chunk)
+diagonal = _moving(_shapes.diagonal)
+expand = _moving(_shapes.expand)
+flatten = _moving(_shapes.flatten)
+flip = _moving(_shapes.flip)
+meshgrid = _moving(_shapes.meshgrid)
+movedim = _moving(_shapes.movedim)
+narrow = _moving(_shapes.narrow)
+pad = _lifted(_shapes.pad)
+permute = _moving(_shapes.permute)
+pixel_shuffle = _moving(_shapes.pixel_shuffle)
+pixel_unshuffle = _moving(_shapes.pixel_unshuffle)
+repeat_interleave = _moving(_shapes.repeat_interleave)
+reshape = _moving(_shapes.reshape)
+roll = _moving(_shapes.roll)
+select = _moving(_shapes.select)
+split = _moving(_shapes.split)
+squeeze = _moving(_shapes.squeeze)
+stack = _moving(_shapes.stack)
+tile = _moving(_shapes.tile)
+transpose = _moving(_shapes.transpose)
+tril = _moving(_shapes.tril)
+triu = _moving(_shapes.triu)
+unbind = _moving(_shapes.unbind)
+unflatten = _moving(_shapes.unflatten)
+unsqueeze = _moving(_shapes.unsqueeze)
+
+embedding = _lifted(_indexing.embedding)
+gather = _moving(_indexing.gather)
+index_add = _lifted(_indexing.index_add)
+index_copy = _lifted(_indexing.index_copy)
+index_select = _moving(_indexing.index_select)
+masked_select = _lifted(_indexing.masked_select)
+nonzero = _lifted(_indexing.nonzero)
+one_hot = _lifted(_indexing.one_hot)
+scatter = _lifted(_indexing.scatter)
+scatter_add = _lifted(_indexing.scatter_add)
+scatter_reduce = _lifted(_indexing.scatter_reduce)
+take_along_axis = _moving(_indexing.take_along_axis)
+
+bmm = _lifted(_products.bmm)
+cosine_similarity = _lifted(_products.cosine_similarity)
+dot = _lifted(_products.dot)
+linear = _lifted(_products.linear)
+matmul = _lifted(_products.matmul)
+outer = _lifted(_products.outer)
+tensordot = _lifted(_products.tensordot)
+
+einsum = _lifted(_einsum.einsum)
+
+batch_norm = _lifted(_normalization.batch_norm)
+group_norm = _lifted(_normalization.group_norm)
+instance_norm = _lifted(_normalization.instance_norm)
+layer_norm = _lifted(_normalization.layer_norm)
+normalize = _lifted(_normalization.normalize)
+rms_norm = _lifted(_normalization.rms_norm)
+
+attention = _lifted(_attention.attention)
+rotary_embedding = _lifted(_attention.rotary_embedding)
+scaled_dot_product_attention = _lifted(_attention.scaled_dot_product_attention)
+
+binary_cross_entropy = _lifted(_losses.binary_cross_entropy)
+binary_cross_entropy_with_logits = _lifted(_losses.binary_cross_entropy_with_logits)
+cross_entropy = _lifted(_losses.cross_entropy)
+huber_loss = _lifted(_losses.huber_loss)
+kl_div = _lifted(_losses.kl_div)
+l1_loss = _lifted(_losses.l1_loss)
+linear_cross_entropy = _lifted(_losses.linear_cross_entropy)
+mse_loss = _lifted(_losses.mse_loss)
+nll_loss = _lifted(_losses.nll_loss)
+smooth_l1_loss = _lifted(_losses.smooth_l1_loss)
+
+bernoulli = _lifted(_random.bernoulli)
+rand_like = _lifted(_random.rand_like)
+randn_like = _lifted(_random.randn_like)
+
+__all__ = [name for name in dir() if not name.startswith("_")]

@@ -1,0 +1,197 @@
+"""From a function of values to the same function of tensors, by reading its annotations."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import update_wrapper
+from inspect import Parameter, Signature, formatannotation, signature
+from operator import index
+from types import NoneType, UnionType
+from typing import Any, Literal, NamedTuple, Union, get_args, get_origin
+
+import numpy as np
+
+from singa._core.dtypes import FLOAT64, INT64
+from singa._functional.arguments import ranked
+from singa._ops import Value
+from singa._runtime.block import device_of
+from singa._tape import Node, Variable, record
+from singa._tape.calls import Described
+from singa._tape.segment import listed
+from singa.tensor._dtypes import as_dtype
+from singa.tensor._taping import value_of
+from singa.tensor._transfer import as_array, as_number, default_dtype, is_number, uploaded
+
+_RENAMED = {"dim": "axis", "dims": "axes", "input": "x", "keepdims": "keepdim", "src": "source"}
+
+
+class _Input(Described):
+    """Stands for one of a call's tensors among its arguments."""
+
+    def __init__(self, tensors: list[Any], given: Any) -> None:
+        self.place = len(tensors)
+        tensors.append(given)
+
+    def _settings(self) -> Any:
+        return (self.place,)
+
+
+class _Call(Described):
+    """A function with all its arguments but the tensors."""
+
+    def __init__(self, function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]):
+        self.function, self.args, self.kwargs = function, args, kwargs
+
+    def _settings(self) -> Any:
+        return self.function, self.args, self.kwargs
+
+    def __call__(self, *values: Value) -> list[Value]:
+        def filled(x: Any) -> Any:
+            if type(x) is list:
+                return list(map(filled, x))
+            return values[x.place] if type(x) is _Input else x
+
+        kwargs = {name: filled(x) for name, x in self.kwargs.items()}
+        return list(map(ranked, listed(self.function(*filled(self.args), **kwargs))))
+
+
+class _Slot:
+    """What one parameter takes."""
+
+    def __init__(self, who: str, parameter: Parameter) -> None:
+        kind = parameter.annotation
+        self.who, self.name = who, parameter.name
+        self.kinds = set(get_args(kind) if get_origin(kind) in (Union, UnionType) else [kind])
+        self.choices = [x for k in self.kinds if get_origin(k) is Literal for x in get_args(k)]
+        self.lists = [get_args(k)[0] for k in self.kinds if get_origin(k) is Sequence]
+
+    def take(self, x: Any, tensors: list[Any]) -> Any:
+        """`x` as the function wants it. Tensors and arrays go to `tensors`."""
+        kinds = self.kinds
+        if Value in kinds and isinstance(x, Variable):
+            return _Input(tensors, x)
+        if type(x) in kinds or (type(x) is str and x in self.choices):
+            return x
+        if self.name == "dtype" and x is not None:
+            return as_dtype(self.who, x)
+        with suppress(TypeError):
+            if float in kinds and is_number(x):
+                return as_number(self.who, x)
+            if int in kinds:
+                return index(x)
+            if bool in kinds and is_number(x) and x in (0, 1):
+                return bool(x)
+        if isinstance(x, list | tuple | range | np.ndarray):
+            if Value in kinds:
+                return _Input(tensors, x)
+            if Value in self.lists:
+                return [_Input(tensors, item) for item in x]
+            with suppress(TypeError):
+                if self.lists:
+                    return _plain(x, whole=float not in self.lists)
+        shown = type(x).__name__ if isinstance(x, Variable | np.ndarray) else repr(x)[:60]
+        error = ValueError if self.choices and isinstance(x, str) else TypeError
+        raise error(f"{self.who} needs {self._wanted()} for `{self.name}`, but got {shown}.")
+
+    def _wanted(self) -> str:
+        words = {Value: "a Tensor", int: "a whole number", float: "a number", bool: "True or False"}
+        plurals = {Value: "Tensors", int: "whole numbers", float: "numbers"}
+        options = [
+            word for kind, word in (words | {NoneType: "None"}).items() if kind in self.kinds
+        ]
+        options += [f"a list of {plurals.get(kind, 'lists')}" for kind in self.lists]
+        return " or ".join([*map(repr, self.choices), *options]) or "something else"
+
+
+def _plain(x: Any, *, whole: bool) -> Any:
+    if is_number(x):
+        return index(x) if whole else as_number("", x)
+    if isinstance(x, str | Variable):
+        raise TypeError
+    return tuple(_plain(item, whole=whole) for item in x)
+
+
+def as_operand(who: str, data: Any, beside: Variable) -> Any:
+    """A tensor, or an array as one on the device of `beside`. It stays float64 only beside that."""
+    if isinstance(data, Variable):
+        value_of(who, data)
+        return data
+    array, like = as_array(who, data), beside._value
+    keeps = array.dtype == INT64 or array.dtype == like.dtype == FLOAT64
+    dtype = np.dtype(np.uint8) if array.dtype == bool else default_dtype(array.dtype)
+    t: Any = beside._wrap(uploaded(who, array, array.dtype if keeps else dtype, device_of(like)))
+    t._is_truth = array.dtype == bool
+    return t
+
+
+def lifted(function: Callable[..., Any], *, flags: bool | None = False) -> Callable[..., Any]:
+    """`function`, taking and giving tensors where it has values, as one node of the tape.
+
+    If it gives `flags`, its results have a truth value and index as masks. With None, they do if
+    its first operand does.
+    """
+    who, expected = function.__name__, signature(function)
+    parameters = expected.parameters.values()
+    slots = {p.name: _Slot(who, p) for p in parameters}
+    positional = [slots[p.name] for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+    rest = next((slots[p.name] for p in parameters if p.kind is p.VAR_POSITIONAL), None)
+    returns = expected.return_annotation
+    several = next((k for k in (returns, *get_args(returns)) if hasattr(k, "_fields")), None)
+    is_list = get_origin(returns) is list
+
+    def public(*args: Any, **kwargs: Any) -> Any:
+        tensors: list[Any] = []
+        taken, named = [], {}
+        for place, x in enumerate(args):
+            slot = positional[place] if place < len(positional) else rest
+            taken.append(slot.take(x, tensors) if slot else _refuse(function, args, kwargs))
+        for name, x in kwargs.items():
+            slot = slots.get(name)
+            named[name] = slot.take(x, tensors) if slot else _refuse(function, args, kwargs)
+        first = next((t for t in tensors if isinstance(t, Variable)), None)
+        if first is None:
+            _refuse(function, args, kwargs)
+            raise TypeError(f"{who} needs a Tensor. Make one with `tensor.from_numpy`.")
+        node, inputs = Node(), [as_operand(who, t, first) for t in tensors]
+        vars(node).update(name=who, compute=(call := _Call(function, taken, named)))
+        results = record(node, call, *inputs)
+        if flags or (inputs[0]._is_truth and flags is None):
+            for y in results:
+                y._is_truth = flags or y._value.dtype == inputs[0]._value.dtype
+        if is_list or len(results) == 1:
+            return results if is_list else results[0]
+        return several(*results) if several else tuple(results)
+
+    shown = [p.replace(annotation=_Shown(p.annotation)) for p in parameters]
+    vars(public)["__signature__"] = Signature(shown, return_annotation=_Shown(returns))
+    return update_wrapper(public, function)
+
+
+class _Shown(NamedTuple):
+    """An annotation as `help` is to show it."""
+
+    kind: Any
+
+    def __repr__(self) -> str:
+        return re.sub(r"\w+\.", "", formatannotation(self.kind)).replace("Value", "Tensor")
+
+
+def moving(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`lifted`, for a function that only moves elements."""
+    return lifted(function, flags=None)
+
+
+def _refuse(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    """Raise if these arguments do not fit, with the name that we have for one of PyTorch's."""
+    expected = signature(function)
+    try:
+        expected.bind(*args, **kwargs)
+    except TypeError as error:
+        ours = {name: _RENAMED.get(name, name.replace("dim", "axis")) for name in kwargs}
+        hints = [
+            f" Write `{b}` for `{a}`."
+            for a, b in ours.items()
+            if a != b and b in expected.parameters
+        ]
+        names = ", ".join(expected.parameters)
+        raise TypeError(f"{function.__name__}({names}): {error}.{''.join(hints)}") from None
