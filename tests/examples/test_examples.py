@@ -30,6 +30,12 @@ def run(request, monkeypatch, tmp_path, capsys):
     return run
 
 
+# For programs of so many kernels that PoCL takes long to compile them
+not_on_opencl = pytest.mark.parametrize(
+    "run", [name for name in device_names() if name != "opencl"], indirect=True
+)
+
+
 def figures(name, printed):
     return [float(number) for number in re.findall(rf"{name} (\S+\d)", printed)]
 
@@ -45,6 +51,19 @@ def test_the_cnn_classifies_and_is_saved(run):
     variables["cnn"].head.W.set_value(0)
     variables["cnn"].load_states("cnn.zip")
     assert variables["cnn"].head.W.l1() > 0
+
+
+@not_on_opencl
+def test_the_diffusion_model_learns_the_noise_and_draws(run):
+    printed, _ = run("diffusion.py --epochs 2 --width 16 --save sheet.png")
+    assert figures("loss", printed)[-1] < 0.5  # guessing no noise gives 1
+    assert Image.open("sheet.png").size == (112, 112)
+
+
+@not_on_opencl
+def test_the_graph_network_finds_the_communities(run):
+    printed, _ = run("graph_network.py --nodes 600 --steps 60")
+    assert figures("accuracy", printed)[-1] > 0.7  # a node's own features allow about 0.55
 
 
 def test_the_feedforward_net_classifies_and_is_saved(run):
