@@ -81,7 +81,7 @@ def test_kernels_compile_for_each_target_and_products_spill_nothing(
 
     kernels = {x.kernel for x, _ in launches}
     any_product = next(kernel for kernel in kernels if kernel.function is product)
-    kernels |= {any_product._replace(structure=(tile,)) for tile in TILES[vectors.registers]}
+    kernels |= {any_product._replace(structure=(tile, "fma")) for tile in TILES[vectors.registers]}
     for kernel in kernels:
         assembly = machine.emit_assembly(module(kernel, "kernel", vectors, machine))
         assert not re.search(r"^\s*(callq?|bl)\s+\w", assembly, re.MULTILINE)  # no symbol

@@ -138,7 +138,9 @@ class Graph:
 def _is_worth_keeping(op: Op, inputs: Values) -> bool:
     """Whether the result follows from steady values, and is no mere repetition of them."""
     stored = [x for x in inputs if not isinstance(x.buffer, Scalar)]
-    if not isinstance(op, Preparation | Elementwise | Copy) or not all(map(is_steady, stored)):
+    if not isinstance(op, Preparation | Elementwise | Copy | Reduce) or not all(
+        map(is_steady, stored)
+    ):
         return False
     return isinstance(op, Preparation) or any(x.stored_size == x.size for x in stored)
 

@@ -40,8 +40,17 @@ class HostStep(NamedTuple):
 class Backend(ABC):
     """What the compiler asks of a device."""
 
-    switches: Hashable = None  # the user's settings that change what is compiled
     has_epilogues = False  # whether `lower` takes a product `WithEpilogue`
+
+    @property
+    def switches(self) -> Hashable:
+        """The user's settings that change what is compiled."""
+        return None
+
+    @property
+    def gains_by_mixing(self) -> bool:
+        """Whether products are faster in bfloat16, and so follow `settings.mixed`."""
+        return False
 
     def decompose(self, op: Op, inputs: Values) -> Values | None:
         """The results of `op` made by other ops, or None to keep it for `lower`."""

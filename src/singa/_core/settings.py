@@ -1,8 +1,11 @@
-"""The environment variables that the library reads."""
+"""The environment variables that the library reads, and the precision of the running step."""
 
 import os
 import re
+from contextvars import ContextVar
 from pathlib import Path
+
+mixed = ContextVar("mixed", default=False)
 
 
 def cache_dir() -> Path:

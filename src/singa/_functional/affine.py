@@ -5,7 +5,7 @@ from math import prod
 
 from singa._ops import Call, Composite, Gradients, Value, fused, matmul
 from singa._ops.base import Values
-from singa._ops.products import Contract
+from singa._ops.products import product_of
 from singa._ops.views import Broadcast
 
 
@@ -43,5 +43,5 @@ class _Affine(Composite):
 def _linear_gradient(wanted: tuple[bool, ...], x: Value, w: Value, b: Value, dy: Value) -> Values:
     """The gradients that are `wanted`, and no others."""
     of_bias = Broadcast(dy.shape).gradient(Call((b,), (), (True,)), dy) if wanted[2] else ()
-    of_product = Contract(0).gradient(Call((x, w), (), wanted[:2]), dy)
+    of_product = product_of(x, w, 0).gradient(Call((x, w), (), wanted[:2]), dy)
     return tuple(gradient for gradient in (*of_product, *of_bias) if gradient is not None)

@@ -23,6 +23,7 @@ from singa._ops import (
     where,
 )
 from singa._ops.attention import Attention
+from singa._ops.products import is_narrow
 
 Reduction = Literal["mean", "sum", "none"]
 
@@ -171,7 +172,7 @@ def linear_cross_entropy(
             [bias.reshape((1, 1, 1, 1, bias.size))],
         )
     # The classes are keys. As values too, their mean under the softmax is the gradient for `x`.
-    keys = w.cast(rows.dtype).reshape((1, 1, *w.shape))
+    keys = (w if is_narrow(rows, w) else w.cast(rows.dtype)).reshape((1, 1, *w.shape))
     values = keys if x.tracer else keys.along(3, slice(0))
     _, total = Attention(1.0, False).outputs(
         rows.reshape((1, 1, 1, *rows.shape)), keys, values, *biases

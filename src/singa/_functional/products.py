@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from singa import _ops
-from singa._core.dtypes import FLOATS
+from singa._core.dtypes import FLOAT64, FLOATS
 from singa._core.layout import broadcast_shapes
 from singa._functional.affine import affine
 from singa._functional.arguments import as_axes, require
@@ -13,11 +13,12 @@ from singa._functional.normalization import normalize
 from singa._functional.promotion import floating, promote
 from singa._functional.reductions import sum
 from singa._ops import Value
+from singa._ops.products import is_narrow
 
 
 def matmul(a: Value, b: Value) -> Value:
     """The matrix product. Batch axes broadcast, and a vector gains and then loses an axis."""
-    return _ops.matmul(*promote(a, b))
+    return _ops.matmul(a, b) if is_narrow(a, b) else _ops.matmul(*promote(a, b))
 
 
 def bmm(a: Value, b: Value) -> Value:
@@ -43,6 +44,8 @@ def linear(x: Value, weight: Value, bias: Value | None = None) -> Value:
     """`x @ weight.T + bias`. `weight` is (out, in), where a `layer.Linear` keeps (in, out)."""
     needs = f"an (out, in) weight for shape {x.shape}, but got shape {weight.shape}"
     require("linear", weight.ndim == 2 and weight.shape[1:] == x.shape[-1:], needs)
+    if is_narrow(x, weight) and (bias is None or bias.dtype != FLOAT64):
+        return affine(x, weight.mT, bias and bias.cast(x.dtype))
     return affine(*promote(x, weight.mT, *filter(None, [bias])))
 
 

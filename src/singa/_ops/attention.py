@@ -90,9 +90,11 @@ class Attention(Composite):
             shift = (dy * y).sum((4,)) - (d_total or scalar(0, y.dtype))
         if any(wanted):
             op = AttentionGradient(self, wanted)
-            results = op.outputs(q, k, v, dy, zero_if_blind(total), shift, *bias)
+            results = op.outputs(
+                q, k.cast(q.dtype), v.cast(q.dtype), dy, zero_if_blind(total), shift, *bias
+            )
             found.update(zip((i for i, x in enumerate(wanted) if x), results, strict=True))
-        return [found.get(i) for i in range(len(wanted))]
+        return [found[i].cast(x.dtype) if i in found else None for i, x in enumerate(call.inputs)]
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,14 +1,16 @@
 """Products of matrices, and the general contraction that they and convolutions come down to."""
 
 from dataclasses import dataclass
+from functools import reduce
 from math import prod
+from operator import add
 
 import numpy as np
 
-from singa._core.dtypes import Array, computed_as
+from singa._core.dtypes import FLOAT32, HALVES, INT8, INT32, UINT8, Array, computed_as
 from singa._core.errors import DTypeError, ShapeError
-from singa._core.layout import Order, broadcast_shapes
-from singa._ops.base import Call, Gradients, Op, Spec
+from singa._core.layout import Order, broadcast_shapes, ceil_div
+from singa._ops.base import Call, Composite, Gradients, Op, Spec, Values
 from singa._ops.value import Value
 
 
@@ -53,6 +55,57 @@ class Contract(Op):
         return self(a, b)
 
 
+@dataclass(frozen=True, slots=True)
+class NarrowProduct(Composite):
+    """A matrix product of float32 with 16-bit floats or int8, which need no float32 copy."""
+
+    batch: int
+
+    def expand(self, a: Value, b: Value) -> Values:
+        return Contract(self.batch).outputs(a, b.cast(a.dtype))
+
+    @property
+    def saves(self) -> tuple[bool, bool]:
+        return True, False
+
+    def gradient(self, call: Call, dy: Value) -> Gradients:
+        b = call.inputs[1]
+        db = Contract(self.batch).gradient(call._replace(wanted=(False, call.wanted[1])), dy)[1]
+        return self(dy, b.mT) if call.wanted[0] else None, db and db.cast(b.dtype)
+
+
+@dataclass(frozen=True, slots=True)
+class IntegerProduct(Composite):
+    """`product` of uint8 with int8, as int32."""
+
+    product: Contract
+
+    def expand(self, a: Value, b: Value) -> Values:
+        """Float32 counts exactly up to 2²⁴, which is the most that 512 products can come to."""
+        batch, outer = self.product.batch, a.shape[: a.ndim - self.product.depth]
+        depth = prod(a.shape[len(outer) :])
+        a, b = a.reshape((*outer, depth)), b.reshape((*b.shape[:batch], depth, b.shape[-1]))
+        size = ceil_div(depth, ceil_div(depth, 512)) if depth else 1
+        parts = (slice(start, start + size) for start in range(0, depth or 1, size))
+        contract = Contract(batch, 1, self.product.order)
+        factors = ((a.along(len(outer), part), b.along(batch, part)) for part in parts)
+        sums = (contract(x.cast(FLOAT32), y.cast(FLOAT32)).cast(INT32) for x, y in factors)
+        return (reduce(add, sums),)
+
+
+def is_narrow(a: Value, b: Value) -> bool:
+    return a.dtype == FLOAT32 and (b.dtype in HALVES or b.dtype == INT8)
+
+
+def product_of(a: Value, b: Value, batch: int) -> Op:
+    """The op for matrices of these dtypes, behind `batch` axes."""
+    if (a.dtype, b.dtype) == (UINT8, INT8):
+        return IntegerProduct(Contract(batch))
+    if a.dtype != b.dtype and not is_narrow(a, b):
+        raise DTypeError(f"matmul needs operands of one dtype, but got {a.dtype} and {b.dtype}.")
+    return Contract(batch) if a.dtype == b.dtype else NarrowProduct(batch)
+
+
 def matmul(a: Value, b: Value) -> Value:
     """NumPy's `matmul`: batch axes broadcast, and a vector gains and then loses an axis."""
     if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
@@ -60,16 +113,14 @@ def matmul(a: Value, b: Value) -> Value:
             f"matmul needs as many columns on the left as rows on the right, but got shapes "
             f"{a.shape} and {b.shape}."
         )
-    if a.dtype != b.dtype:
-        raise DTypeError(f"matmul needs operands of one dtype, but got {a.dtype} and {b.dtype}.")
     if b.ndim == 1:
         return matmul(a, b.reshape((b.size, 1))).reshape(a.shape[:-1])
     if a.ndim != 2 and b.ndim == 2:  # one tall product beats many small ones
         tall = a.reshape((prod(a.shape[:-1]), a.shape[-1]))
-        return Contract(0)(tall, b).reshape((*a.shape[:-1], b.shape[1]))
+        return product_of(a, b, 0)(tall, b).reshape((*a.shape[:-1], b.shape[1]))
     if a.ndim == 1:
         return matmul(a.reshape((1, a.size)), b).reshape((*b.shape[:-2], b.shape[-1]))
     batch = broadcast_shapes("matmul's batch", (a.shape[:-2], b.shape[:-2]))
-    return Contract(len(batch))(
+    return product_of(a, b, len(batch))(
         a.broadcast(batch + a.shape[-2:]), b.broadcast(batch + b.shape[-2:])
     )

@@ -43,7 +43,7 @@ class Linear(Weighted):
         if self._input_size(x) != self.W.shape[0]:
             remedy = "Flatten or resize the input, or build a new layer."
             refuse(self, f"{self.W.shape[0]} features on the last axis", x, remedy)
-        return call("Linear", affine, x, *self._parameters_for(x))[0]
+        return call("Linear", affine, x, *self._parameters_for(x, self.W))[0]
 
 
 class Gemm(Weighted):

@@ -10,6 +10,7 @@ from singa._core.dtypes import FLOAT32, DType, computed_as
 from singa._core.errors import ShapeError
 from singa._core.layout import Order, Shape
 from singa._ops import Spec, full
+from singa._ops.products import is_narrow
 from singa._runtime import Device, unrecorded
 from singa._runtime.block import Block, block_of
 from singa._tape import mode
@@ -41,10 +42,14 @@ def in_dtype(parameter: Tensor, dtype: DType) -> Tensor:
     """One that is being trained is converted for good, as in SINGA. Any other gives a copy."""
     if parameter._value.dtype == dtype:
         return parameter
-    if not (mode.training and parameter.requires_grad and parameter.stores_grad):
+    if not _is_being_trained(parameter):
         return parameter.as_type(dtype)
     with unrecorded():
         return parameter.to_type(dtype)
+
+
+def _is_being_trained(parameter: Tensor) -> bool:
+    return bool(mode.training and parameter.requires_grad and parameter.stores_grad)
 
 
 def _is_as_made(x: Tensor) -> bool:
@@ -105,15 +110,20 @@ class Weighted(Layer):
         _made[block_of(created._value)] = block_of(created._value).version
         setattr(self, name, created)
 
-    def _parameters_for(self, x: Tensor) -> list[Tensor]:
-        """The parameters that exist, on the device of `x` and in its dtype."""
+    def _parameters_for(self, x: Tensor, narrow: Tensor | None = None) -> list[Tensor]:
+        """The parameters that exist, on the device of `x` and in its dtype.
+
+        A product takes `narrow` in 16 bits as it is, unless it is being trained.
+        """
         found, dtype, owner = [], x._value.dtype, x._value.buffer.owner
         for name in self._parameter_names:
             if (parameter := getattr(self, name)) is None:
                 continue
             if parameter._value.dtype != dtype or parameter._value.buffer.owner is not owner:
                 self.device_check(x, parameter)
-                parameter = in_dtype(parameter, dtype)
+                may_stay = parameter is narrow and is_narrow(x._value, parameter._value)
+                if not may_stay or _is_being_trained(parameter):
+                    parameter = in_dtype(parameter, dtype)
             found.append(parameter)
         return found
 

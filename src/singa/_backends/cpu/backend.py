@@ -8,11 +8,12 @@ from operator import is_
 from typing import Any
 
 from singa._backends.cpu.jit import Jit, host_jit
-from singa._backends.cpu.kernels import attention, depthwise, winograd
+from singa._backends.cpu.kernels import attention, depthwise, winograd, words
 from singa._backends.cpu.kernels.blocking import Cores, add_product
 from singa._backends.cpu.kernels.loop import add_loop
 from singa._backends.cpu.kernels.panels import PanelProduct, Panels
 from singa._backends.cpu.kernels.tasks import add_grid
+from singa._backends.cpu.kernels.thin import add_thin
 from singa._backends.cpu.kernels.transpose import add_transpose
 from singa._backends.cpu.resources import check_room
 from singa._backends.cpu.trigonometry import TRIGONOMETRY
@@ -33,7 +34,7 @@ from singa._ops.convolution import Convolution
 from singa._ops.normalization import Moments
 from singa._ops.pointwise import Elementwise
 from singa._ops.pooling import SumPool
-from singa._ops.products import Contract
+from singa._ops.products import Contract, IntegerProduct, NarrowProduct
 
 _NOT_IN_FLOAT64 = {"erf", "power", "fmod", *TRIGONOMETRY}
 FOLD_COST = 12  # of storing one element of a window and adding it back, in multiply-adds
@@ -65,19 +66,34 @@ class CpuBackend(GridBackend):
         return node.outputs[0].dtype != FLOAT64 or name not in _NOT_IN_FLOAT64
 
     @property
+    def switches(self) -> str | None:
+        """The instruction for mixed precision, while that is asked for and the host has one."""
+        return self.jit.dots.bfloat16 if settings.mixed.get() else None
+
+    @property
+    def gains_by_mixing(self) -> bool:
+        return self.jit.dots.bfloat16 is not None
+
+    @property
     def cores(self) -> Cores:
         return Cores(self.jit.vectors, self.threads)
 
     def decompose(self, op: Op, inputs: Values) -> Values | None:
         match op, inputs:
-            case PanelProduct() | winograd.TransformedConv(), _:
+            case NarrowProduct(batch), (a, b):
+                return Contract(batch).outputs(a, b)
+            case IntegerProduct(product), (a, b) if self.jit.dots.int8 and a.size and b.size:
+                return words.in_int8(product, self.jit.dots.int8, a, b)
+            case PanelProduct() | words.WordProduct() | winograd.TransformedConv(), _:
                 return None
             case Attention() | AttentionGradient() as attending, _:
                 return attention.decompose(attending, inputs)
             case Moments() as moments, (x,) if x.dtype == FLOAT32 and x.size:
                 return moments.in_one_pass(x)
             case Contract(_, 1, None), (a, b) if b.shape[-1] == 1 and a.dtype == FLOAT32:
-                return ((a * b.mT).sum((-1,)),)  # a tile would be all but empty
+                return ((a * b.cast(FLOAT32).mT).sum((-1,)),)  # a tile would be all but empty
+            case Contract() as product, (a, b) if self.switches and a.dtype == FLOAT32:
+                return words.in_bfloat16(product, self.switches, a, b)
             case Contract(batch, depth, order) as product, (a, b) if _is_worth_packing(b):
                 tile = self.cores.tile(product, b.shape[-1])
                 panels = Panels(batch, self.cores.panel(tile)).operand(b)
@@ -126,16 +142,29 @@ class CpuBackend(GridBackend):
             case Loop(), _, _:
                 if not add_transpose(plan, node):
                     add_loop(plan, node)
-            case Contract(), _, (c,) if c.dtype == FLOAT32:
-                add_product(plan, self.cores, node)
-            case WithEpilogue(product, loop), _, _ if product.outputs[0].dtype == FLOAT32:
+            case Contract(), (a, _), _ if a.dtype == FLOAT32:
+                self._add_product(plan, node, None)
+            case WithEpilogue(product, loop), (a, _), _ if a.dtype == FLOAT32:
                 check_room(product.outputs[0].buffer.nbytes)
-                add_product(plan, self.cores, product, epilogue=loop)
+                self._add_product(plan, product, loop)
             case WithEpilogue(product, loop), _, _:
                 self.lower(plan, product)
                 self.lower(plan, loop)
             case attention.Fused(), _, _:
                 attention.add(plan, self.jit.vectors, node)
+            case words.Pairs(), (x,), (y,):
+                rows, width = y.shape
+                add_grid(
+                    plan,
+                    words.pairs,
+                    (),
+                    (rows, width),
+                    2,
+                    x=x,
+                    strides=x.strides[:2],
+                    y=y,
+                    width=width,
+                )
             case Panels() as op, (b,), (panels,):
                 op.add(plan, b, panels)
             case Convolution(groups=1) | winograd.Transformed(), _, _:
@@ -146,6 +175,13 @@ class CpuBackend(GridBackend):
                 plan.steps.append(HostStep(node))
             case _:
                 super().lower(plan, node)
+
+    def _add_product(self, plan: Plan, node: Node, loop: Node | None) -> None:
+        _, (a, b), (c,) = node
+        if b.dtype == FLOAT32 or not add_thin(plan, self.threads, a, b, c):
+            add_product(plan, self.cores, node, epilogue=loop)
+        elif loop:
+            plan.lower(loop)
 
 
 def _costs(

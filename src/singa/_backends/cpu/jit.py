@@ -11,6 +11,7 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from singa._backends.cpu.builder import CpuBuilder, Vectors
+from singa._backends.cpu.dots import Dots
 from singa._backends.cpu.llvm import render
 from singa._compiler.launch import Kernel, generator_digest
 from singa._runtime.kernel_cache import kernel_cache
@@ -31,6 +32,7 @@ class Jit:
         self.triple: str = llvm.get_process_triple()
         cpu, features = llvm.get_host_cpu_name(), _host_features()
         self.vectors = vectors or _vectors(self.triple, features)
+        self.dots = Dots() if vectors else Dots.of(cpu, features.split(","))
         target = llvm.Target.from_triple(self.triple)
         # The engine takes over the machine that it is given, so it gets one of its own.
         self._machine, engines = (

@@ -32,6 +32,10 @@ class CudaBackend(GpuBackend):
         self._id, self._allocate = id, allocate
         self._has_bfloat16 = capability >= 80
 
+    @property
+    def gains_by_mixing(self) -> bool:
+        return self._has_bfloat16
+
     @cached_property
     def cublas(self) -> Cublas:
         with platform.selecting(self._id):

@@ -55,7 +55,7 @@ class CudaGPU(Gpu):
     @property
     def tf32(self) -> bool:
         """Whether cuBLAS and cuDNN may round float32 operands to 10 bits. Off at first."""
-        return self.backend.switches.tf32
+        return self.backend.precision.tf32
 
     @tf32.setter
     def tf32(self, on: bool) -> None:

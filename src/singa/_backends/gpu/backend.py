@@ -12,6 +12,7 @@ from singa._compiler.graph import Node
 from singa._compiler.kernels.backend import GridBackend
 from singa._compiler.loop import Loop
 from singa._compiler.plan import Plan
+from singa._core import settings
 from singa._core.dtypes import BFLOAT16, FLOAT32
 from singa._ops import Op
 from singa._ops.base import Values
@@ -28,10 +29,15 @@ class Precision(NamedTuple):
 
 class GpuBackend(GridBackend):
     widened = frozenset()
-    switches: Precision = Precision()
+    precision = Precision()  # as set on the device
 
     def __init__(self, name: str, capacity: int) -> None:
         self._name, self._capacity = name, capacity
+
+    @property
+    def switches(self) -> Precision:
+        is_asked = settings.mixed.get() and self.gains_by_mixing
+        return self.precision._replace(mixed=True) if is_asked else self.precision
 
     def check_room(self, nbytes: int, used: int = 0) -> None:
         """Refuse what cannot fit, before its plan takes time and the host's memory."""

@@ -58,7 +58,7 @@ class Gpu(Device):
 
         Tensors, and so weights and optimizer state, stay float32. Off at first.
         """
-        return self.backend.switches.mixed
+        return self.backend.precision.mixed
 
     @mixed_precision.setter
     def mixed_precision(self, on: bool) -> None:
@@ -68,4 +68,4 @@ class Gpu(Device):
         for on in change.values():
             if not isinstance(on, bool):
                 raise TypeError(f"{name} must be True or False, but got {on!r}.")
-        self.backend.switches = self.backend.switches._replace(**change)
+        self.backend.precision = self.backend.precision._replace(**change)

@@ -74,12 +74,17 @@ def _widen(half: Reg, dtype: DType) -> Reg:
     return (k.select(size < 0x0400, subnormal, normal) | ((bits & 0x8000) << 16)).bitcast(FLOAT32)
 
 
+def bfloat16_bits(value: Reg) -> Reg:
+    """The nearest, in the low half of a uint32."""
+    bits = value.bitcast(UINT32)
+    return value.k.select(value.ne(value), 0x7FC0, (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16)
+
+
 def _narrow(value: Reg, dtype: DType) -> Reg:
     """Round to nearest, ties to even."""
     k, bits = value.k, value.bitcast(UINT32)
     if dtype == BFLOAT16:
-        nearest = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
-        return k.select(value.ne(value), 0x7FC0, nearest).cast(UINT16)
+        return bfloat16_bits(value).cast(UINT16)
     size = bits & 0x7FFFFFFF
     normal = k.min((size - _REBIAS + 0x0FFF + ((size >> 13) & 1)) >> 13, 0x7C00)
     subnormal = (size.bitcast(FLOAT32) + 0.5).bitcast(UINT32) & 0x07FF  # 0.5 has ulp 2**-24

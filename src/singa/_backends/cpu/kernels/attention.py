@@ -51,7 +51,11 @@ class Fused(Op):
 
 def decompose(op: Attention | AttentionGradient, inputs: Values) -> Values | None:
     q, _, v, *_ = inputs
-    if q.dtype != FLOAT32 or not q.size or not 0 < v.shape[3] <= MOST_FEATURES >= q.shape[4]:
+    if (
+        {q.dtype, v.dtype} != {FLOAT32}
+        or not q.size
+        or not 0 < v.shape[3] <= MOST_FEATURES >= q.shape[4]
+    ):
         return None
     count = 3 if isinstance(op, Attention) else 4
     rows = [x if x.strides[-1] == 1 else x.arranged() for x in inputs[:count]]

@@ -17,6 +17,7 @@ from singa._backends.cpu.kernels.product import (
     product,
 )
 from singa._backends.cpu.kernels.tasks import COLUMN_STEP, add_combine, add_launch, even_share
+from singa._backends.cpu.kernels.words import WordProduct
 from singa._compiler.graph import Node
 from singa._compiler.kernels.contraction import Axes, Contraction
 from singa._compiler.launch import Launch
@@ -46,6 +47,8 @@ class Cores(NamedTuple):
     def tile(self, op: Contract, columns: int) -> Tile:
         if isinstance(op, PanelProduct):
             return op.tile
+        if isinstance(op, WordProduct) and op.dot == "vpmaddwd":  # which holds each operand twice
+            return Tile(4, self.vectors.registers // 8)
         # The columns of a plain product may be a batch size, which must not choose a kernel.
         return Tile.choose(self.vectors, None if op.order is None else columns)
 
@@ -75,16 +78,17 @@ def add_product(
     if nest and nest.reduced:  # partial sums are cut by shape alone
         strip = BAND * min(max(rows // (64 * BAND), 1), 4)
     totals = batch, depth, rows, columns
-    packs_b = not isinstance(op, PanelProduct) and not _reads_in_place(job, tile, panel)
+    in_place = isinstance(op, PanelProduct) or _reads_in_place(job, tile, panel)
+    packs_b = b.dtype != FLOAT32 or not in_place
     shares = _shares(job, splits, strip, panel, cores.threads)
     counts = list(map(ceil_div, totals, shares))
-    target = plan.temporary(Spec((counts[1], c.size), FLOAT32)) if counts[1] > 1 else c
+    target = plan.temporary(Spec((counts[1], c.size), c.dtype)) if counts[1] > 1 else c
     addressed = job.a_rows, job.c_rows, job.a_depth, job.b_depth
     position = len(plan.steps)
     add_launch(
         plan,
         product,
-        (tile,),
+        (tile, op.dot if isinstance(op, WordProduct) else "fma"),
         prod(counts),
         operands=(a, b, target),
         batch_tables=[plan.table(Axes.offsets, x) for x in (job.a_batch, job.b_batch, job.c_batch)],

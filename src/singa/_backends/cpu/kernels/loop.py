@@ -118,7 +118,7 @@ def loop(
                 value = value if lanes.mask is None else k.select(lanes.mask, value, starts[i])
                 running[i].set(reduce(reductions[i], running[i].get(), value))
             for i, total in running.items():
-                start[i].store(_across_lanes(k, reductions[i], total.get()))
+                start[i].store(across_lanes(k, reductions[i], total.get()))
         else:
             # Running totals are whole vectors in scratch, where the ragged end needs no mask.
             homes = {
@@ -142,7 +142,7 @@ def _loader(
     return lambda i: fixed[i] if i in fixed else lanes.load(row[i], strides[i])
 
 
-def _across_lanes(k: CpuBuilder, reduction: str, x: Reg) -> Reg:
+def across_lanes(k: CpuBuilder, reduction: str, x: Reg) -> Reg:
     while x.lanes > 1:
         half = x.lanes // 2
         x = reduce(reduction, k.shuffle(x, x, range(half)), k.shuffle(x, x, range(half, 2 * half)))

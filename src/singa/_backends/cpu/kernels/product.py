@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from singa._backends.cpu.builder import SCRATCH_FLOATS, CpuBuilder, Vectors
+from singa._backends.cpu.dots import DOTS
 from singa._compiler.ir import Reg
-from singa._compiler.kernels.lanes import Lanes
+from singa._compiler.kernels.lanes import Lanes, load
 from singa._core.dtypes import FLOAT32
 from singa._core.layout import ceil_div, round_up
 
@@ -74,6 +75,7 @@ class Right(NamedTuple):
 def product(
     k: CpuBuilder,
     tile: Tile,
+    dot: str,
     *,
     operands: list[Reg],
     batch_tables: list[Reg],
@@ -119,7 +121,7 @@ def product(
             with k.when(packs_b):
                 _pack_b(k, tile, b_block, b_steps, start, depth, width, b_columns, b_run)
             panels = Right(
-                k.select(packs_b, k.scratch, b_block),
+                k.select(packs_b, k.scratch, b_block.bitcast(FLOAT32)),
                 k.select(packs_b, tile.vectors * k.lanes, b_depth.stride),
                 k.select(packs_b, depth, b_columns),
             )
@@ -136,7 +138,9 @@ def product(
                         for i in lines
                     ]
                     targets = [c + c_lines[top + i] for i in lines]
-                    multiply(k, tile, sources, steps, depth, panels, targets, width, adds, gaps)
+                    multiply(
+                        k, tile, sources, steps, depth, panels, targets, width, adds, gaps, dot
+                    )
                 with k.when(epilogue_rows.ne(0) & (start + depth).eq(depths[1])), k.loop():
                     k.break_if(finished.get() >= height)
                     k.break_if(k.min(finished.get() + epilogue_rows, height) > top + band)
@@ -171,10 +175,11 @@ def multiply(
     width: Reg,
     adds: Reg,
     gaps: list[Reg],
+    dot: str = "fma",
 ) -> None:
     """One strip of rows times every panel. What lies `gaps` from `c` is prefetched with it."""
     for column, starts in _panels(k, tile, width):
-        sums = [[k.variable(k.constant(0, FLOAT32, k.lanes)) for _ in starts] for _ in a]
+        sums = [[k.variable(k.constant(0, c[0].dtype, k.lanes)) for _ in starts] for _ in a]
         panel = k.variable(panels.first + column * panels.column_stride)
         times = UNROLLED if len(starts) == tile.vectors else 1
         for step in _depths(k, depth, times, c, column, ceil_div(starts.stop, LINE), gaps):
@@ -183,7 +188,7 @@ def multiply(
             for row, totals in zip(a, sums, strict=True):
                 element = row[offset].splat(k.lanes)
                 for vector, total in zip(vectors, totals, strict=True):
-                    total.set(k.fma(element, vector, total.get()))
+                    total.set(DOTS[dot](k, total.get(), element, vector))
             panel.set(line + panels.depth_stride)
         for i, start in enumerate(starts):
             left = width - column - start
@@ -265,6 +270,11 @@ def _packed_row(k: CpuBuilder, row: Reg, run: Reg) -> Reg:
     return k.scratch + (index * RUN_FLOATS + within + BAND_HOME)
 
 
+def as_floats(pointer: Reg, lanes: int, mask: Reg | None = None) -> Reg:
+    """Weights may be 16-bit floats or bytes."""
+    return load(pointer, lanes, mask).cast(FLOAT32)
+
+
 def _pack_b(
     k: CpuBuilder,
     tile: Tile,
@@ -288,14 +298,14 @@ def _pack_b(
             line, whole = b + table[step], width - width % panel
             ahead = b + table[k.min(step + AHEAD, depth - 1)]
             for column in k.range(0, whole, panel):
-                for i in range(0, panel, LINE):
+                for i in range(0, panel, 4 * LINE // b.dtype.itemsize):
                     k.prefetch(ahead + column + i)
                 for i in range(0, panel, k.lanes):
-                    vector = (line + column + i).load(k.lanes)
+                    vector = as_floats(line + column + i, k.lanes)
                     (k.scratch + (column * depth + step * panel + i)).store(vector)
             for column in k.range(whole, width, k.lanes):
                 home(column, step).store(
-                    (line + column).load(k.lanes, k.first_lanes(width - column))
+                    as_floats(line + column, k.lanes, k.first_lanes(width - column))
                 )
     with k.otherwise():
         for column in k.range(0, width, k.lanes):
@@ -304,11 +314,11 @@ def _pack_b(
                 target = home(column, step)
                 with k.when((step + k.lanes <= depth) & ((start + step) % run + k.lanes <= run)):
                     offset = table[step]
-                    square = k.transposed([(line + offset).load(k.lanes) for line in lines])
+                    square = k.transposed([as_floats(line + offset, k.lanes) for line in lines])
                     for i, vector in enumerate(square):
                         (target + i * panel).store(vector)
                 with k.otherwise():
                     for near in k.range(k.min(k.lanes, depth - step)):
                         offset = table[step + near]
                         for lane, line in enumerate(lines):
-                            target[near * panel + lane] = line[offset]
+                            target[near * panel + lane] = as_floats(line + offset, 1)
