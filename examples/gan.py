@@ -24,24 +24,18 @@ class GAN(model.Model):
     def __init__(self, hidden, pixels, lr):
         super().__init__()
         self.generator, self.critic = perceptron(hidden, pixels), perceptron(hidden, 1)
-        self.optimizers = [opt.Adam(lr, beta_1=0.5) for _ in range(2)]
+        self.teach_generator = opt.Adam(lr, beta_1=0.5, only=self.generator)
+        self.teach_critic = opt.Adam(lr, beta_1=0.5, only=self.critic)
 
     def forward(self, noise):
         return autograd.tanh(self.generator(noise))  # (batch, pixels), from -1 to 1
 
     def train_one_batch(self, real):
         fake = self.forward(tensor.Tensor((real.shape[0], NOISE), real.device).gaussian(0, 1))
-
-        # `copy` shares the pictures but not their tape, so this loss trains the critic alone.
-        critic_loss = surprise(self.critic(real)) + surprise(-self.critic(fake.copy()))
-        self.optimizers[0](critic_loss)
-
-        # This one passes through the critic, whose gradients are left unused.
+        critic_loss = surprise(self.critic(real)) + surprise(-self.critic(fake))
+        self.teach_critic(critic_loss)
         generator_loss = surprise(self.critic(fake))
-        gradients = autograd.gradients(generator_loss)
-        for value in self.generator.get_params().values():
-            self.optimizers[1].update(value, gradients[id(value)])
-        self.optimizers[1].step()
+        self.teach_generator(generator_loss)
         return critic_loss, generator_loss
 
 

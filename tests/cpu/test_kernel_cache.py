@@ -4,12 +4,12 @@ import pytest
 from singa import device, layer, model, opt, tensor
 from singa._backends.cpu import jit
 from singa._backends.cpu.builder import Vectors
-from singa._runtime.kernel_cache import kernel_cache
+from singa._backends.kernel_cache import kernel_cache
 from support import programs
 
 DRAW = """
     from singa import device, tensor
-    from singa._runtime.kernel_cache import kernel_cache
+    from singa._backends.kernel_cache import kernel_cache
 
     device.get_default_device().SetRandSeed(1)
     print(tensor.to_numpy(tensor.random((99,))).sum(), kernel_cache.compiled)

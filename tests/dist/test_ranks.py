@@ -11,6 +11,7 @@ CASES = {
         "graphs_hold_the_collectives",
         "a_step_that_reads_on_one_rank",
         "models_that_were_never_compiled_start_equal",
+        "groups_masters_and_averages_equal_one_process",
         "half_precision",
         "partial_updates",
         "sparse_updates",

@@ -71,6 +71,29 @@ class Drawing(Net):
         return super().objective(x * (self.a.random() + self.b.randn() + self.c.gauss()), y)
 
 
+class Grouped(Net):
+    """In float16, with two groups, a limit and an average."""
+
+    def __init__(self):
+        super().__init__()
+        self.tools["main/adam"].inner = opt.Muon(0.01, ns_steps=1, only=self.blocks[-1])
+        self.adam.register("*.b", lr=opt.LinearDecay(0.02, 30), weight_decay=0)
+        self.average = opt.WeightAverage(self, 0.9)
+
+    def forward(self, x):
+        return super().forward(x.as_type(tensor.float16)).as_type(tensor.float32)
+
+    def train_one_batch(self, x, y):
+        result = super().train_one_batch(x, y)
+        self.average.update()
+        return result
+
+
+def regroup(net):
+    net.adam.only = None
+    net.adam.register(net.blocks[0], lr=0.1 / net.adam.get_states()["step_counter"], adamw=True)
+
+
 def lower_the_rate(net):
     net.adam.lr *= 0.5
 
@@ -106,6 +129,7 @@ def fit(net, out, stop=0, change=None, **options):
     [
         *((Net, c) for c in (lower_the_rate, freeze_and_thaw, change_attributes, shrink_weights)),
         (Net, rest_the_dropout),
+        (Grouped, regroup),
         *((make, None) for make in (Accumulating, Remembering, Drawing)),
     ],
 )

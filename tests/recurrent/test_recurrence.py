@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
+from singa._backends.kernel_cache import kernel_cache
 from singa._compiler.graph import Graph, Slot
 from singa._compiler.plan import Plan
 from singa._core.dtypes import BFLOAT16, FLOAT32
 from singa._ops import Spec, concatenate, recur, split
 from singa._ops.recurrent import Recurrence, RecurrenceGrad
-from singa._runtime.kernel_cache import kernel_cache
 from singa.layer._stack import Stack
 from support.recurrent import GATES, check, network, sweep
 from support.values import compute, lying_in, normal, with_gradients

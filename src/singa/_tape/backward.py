@@ -12,6 +12,7 @@ from singa._tape.mode import mode
 from singa._tape.node import Node, Source, V, Variable, attach, barrier, record, serials, source_of
 
 Address: TypeAlias = tuple[int, int]  # of an output, by its node's id; or of a tensor, by its own
+Choice: TypeAlias = Callable[[Collection[Any]], list[Any]]
 _UNFINISHED = (
     "This was computed while a loop over `backward` was unfinished, and operators keep no tape "
     "then. Take all its gradients first, as `list(autograd.backward(loss))` does."
@@ -19,9 +20,14 @@ _UNFINISHED = (
 
 
 class Walk:
-    """The nodes between `y` and the tensors `xs`, by default its parameters, latest first."""
+    """The nodes between `y` and the tensors `xs`, latest first.
 
-    def __init__(self, y: Variable, xs: Collection[Variable] | None = None) -> None:
+    By default `xs` are its parameters, or those of them that `choose` returns.
+    """
+
+    def __init__(
+        self, y: Variable, xs: Collection[Variable] | None = None, choose: Choice = list
+    ) -> None:
         if y.creator is not None and not y.creator.differentiable:
             raise RuntimeError(
                 "backward needs a result that was computed while `autograd.training` was on. "
@@ -32,10 +38,10 @@ class Walk:
         self.sources = [self.root]
         for node in self.nodes:
             self.sources += node.sources
-        self.parameters = self._learning() if xs is None else []
+        self.parameters = self._learning(choose) if xs is None else []
         self._xs = self.parameters if xs is None else xs
 
-    def _learning(self) -> list[Any]:
+    def _learning(self, choose: Choice) -> list[Any]:
         """Those that only an evaluating model has read are left out, unless there are no others."""
         learning: dict[int, Any] = {}
         resting: dict[int, Any] = {}
@@ -43,7 +49,7 @@ class Walk:
             if x is not None and trains and x.stores_grad:
                 found = resting if rests else learning
                 found[id(x)] = found.pop(id(x), x)  # in the order of their last readers
-        return list((learning or resting).values())
+        return choose(learning.values()) or choose(resting.values())
 
     def gradients(
         self,

@@ -26,6 +26,7 @@ from singa.layer._functions import (
     SoftMaxCrossEntropy,
     Tanh,
 )
+from singa.layer._hooks import HookHandle
 from singa.layer._linear import Embedding, Gemm, Linear
 from singa.layer._normalization import BatchNorm2d, GroupNorm, InstanceNorm, LayerNorm, RMSNorm
 from singa.layer._pooling import (
@@ -89,6 +90,7 @@ __all__ = [
     "Flatten",
     "Gemm",
     "GroupNorm",
+    "HookHandle",
     "InstanceNorm",
     "L2Norm",
     "Layer",

@@ -6,6 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import wraps
 from itertools import count
+from reprlib import recursive_repr
 from typing import Any, ClassVar, Self, TypeAlias
 from weakref import WeakKeyDictionary, ref
 
@@ -15,10 +16,12 @@ from singa._core.walk import Found, walk
 from singa._runtime import Device, unrecorded
 from singa._tape import mode
 from singa.device import get_default_device
+from singa.layer._hooks import HookHandle, run_hooks, run_pre_hooks
 from singa.layer._loading import States, copy_all, matched, unknown_name
 from singa.layer._modes import is_training, keep_modes_in_own_methods, run_as, told_at
 from singa.layer._named import Named
 from singa.layer._paths import PathName, Place, Told
+from singa.layer._repr import outline, settings_in_words
 from singa.tensor import Tensor
 
 Method: TypeAlias = Callable[..., Any]
@@ -38,12 +41,14 @@ class Layer(Named):
     __slots__ = (
         "__dict__",
         "__weakref__",
+        "_forward_hooks",
         "_initialized",
         "_initializing",
         "_place",
         "_scratch_names",
         "_settled_paths",
     )
+    _forward_hooks: list[HookHandle]
     _initialized: bool
     _initializing: bool
     _place: Place
@@ -58,6 +63,7 @@ class Layer(Named):
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         layer = super().__new__(cls, *args, **kwargs)  # `__init__` may be called late, or never
         layer._initialized = layer._initializing = False
+        layer._forward_hooks = []
         layer._place, layer._scratch_names, layer._settled_paths = Place(), frozenset(), None
         if cls.set_params is not Layer.set_params or cls.set_states is not Layer.set_states:
             layer._place.relays = True
@@ -84,6 +90,43 @@ class Layer(Named):
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a `forward` method. Define one.")
+
+    @recursive_repr()
+    def __repr__(self) -> str:
+        return outline(self, Layer)
+
+    def extra_repr(self) -> str:
+        """What `repr` shows: by default, the arguments kept in attributes of their name."""
+        return settings_in_words(self)
+
+    # Hooks
+
+    def register_forward_pre_hook(
+        self, hook: Method, *, prepend: bool = False, with_kwargs: bool = False
+    ) -> HookHandle:
+        """Call `hook(layer, args)` before each `forward`. What it returns replaces the arguments.
+
+        With `with_kwargs`, it is `hook(layer, args, kwargs)`, and may return a new pair of those.
+        """
+        return self._add_hook(HookHandle(self._forward_hooks, hook, True, with_kwargs), prepend)
+
+    def register_forward_hook(
+        self, hook: Method, *, prepend: bool = False, with_kwargs: bool = False
+    ) -> HookHandle:
+        """Call `hook(layer, args, output)` after each `forward`. Its result replaces the output.
+
+        With `with_kwargs`, it is `hook(layer, args, kwargs, output)`.
+        """
+        return self._add_hook(HookHandle(self._forward_hooks, hook, False, with_kwargs), prepend)
+
+    def _add_hook(self, handle: HookHandle, prepend: bool) -> HookHandle:
+        if getattr(self.forward, "__globals__", None) is not globals():
+            raise TypeError(
+                f"{type(self).__name__}'s `forward` has been replaced, so a hook would not run. "
+                "Define it in a subclass."
+            )
+        self._forward_hooks.insert(0 if prepend else len(self._forward_hooks), handle)
+        return handle
 
     # Modes
 
@@ -116,6 +159,8 @@ class Layer(Named):
             self._adopt_part(name, value)
 
     def _adopt_part(self, name: str, item: Layer | Tensor) -> None:
+        if isinstance(item, Layer) or item.stores_grad:
+            Place.revision += 1
         if isinstance(item, Tensor):
             self._place.note_tensor()
             if item.is_dummy():
@@ -183,6 +228,7 @@ class Layer(Named):
             if not found.is_direct and (isinstance(item, Layer) or is_declared(found)):
                 self._adopt_part(found.name, item)
         self._settled_paths = frozenset(paths.values())
+        Place.revision += 1
 
     # Parameters and states
 
@@ -398,6 +444,9 @@ def _as_set_up(initialize: Method) -> Method:
 def _after_set_up(forward: Method) -> Method:
     @wraps(forward)
     def run(self: Layer, *args: Any, **kwargs: Any) -> Any:
+        is_hooked = self._forward_hooks and type(self).forward is run  # not through `super()`
+        if is_hooked:
+            args, kwargs = run_pre_hooks(self, args, kwargs)
         if not self._initialized or self._settled_paths is None:
             # Set-up runs ops under the device's lock, so a lock of our own could deadlock.
             with _device_among(*args, *kwargs.values()).lock:
@@ -408,8 +457,10 @@ def _after_set_up(forward: Method) -> Method:
                     self._settle()
         told = told_at(self._place)
         if told is _NOTHING or told is _FOLLOW_THE_FLAG:
-            return forward(self, *args, **kwargs)
-        return run_as(told, forward, (self, *args), kwargs)
+            output = forward(self, *args, **kwargs)
+        else:
+            output = run_as(told, forward, (self, *args), kwargs)
+        return run_hooks(self, args, kwargs, output) if is_hooked else output
 
     return run
 

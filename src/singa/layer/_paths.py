@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from enum import Enum
+from typing import ClassVar
 
 
 class PathName(str):
@@ -30,6 +31,7 @@ class Place:
     parameters alive, and a copy of a layer leaves its parent behind.
     """
 
+    revision: ClassVar[int] = 0  # rises when any layer may have gained a parameter or a sublayer
     relays = False  # the layer here overrides a setter, so may hand any names to those within
     is_shared, told = False, Told.NOTHING  # for pickles that lack them
 

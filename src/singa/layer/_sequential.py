@@ -40,7 +40,11 @@ class Sequential(Layer):
             part = next(chains[-1], None)
             if part is None:
                 chains.pop()
-            elif type(part) is Sequential and part._place.told is Told.NOTHING:
+            elif (
+                type(part) is Sequential
+                and part._place.told is Told.NOTHING
+                and not part._forward_hooks
+            ):
                 chains.append(iter(part))
             else:
                 x = part(x)

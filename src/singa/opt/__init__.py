@@ -4,7 +4,9 @@ import sys
 from types import ModuleType
 
 from singa._runtime.transaction import Undoable
+from singa.opt._average import WeightAverage
 from singa.opt._distributed import DistOpt
+from singa.opt._muon import Muon
 from singa.opt._optimizer import Optimizer
 from singa.opt._optimizers import SGD, AdaGrad, Adam, AdamW, RMSProp
 from singa.opt._schedules import (
@@ -27,9 +29,11 @@ __all__ = [
     "DistOpt",
     "ExponentialDecay",
     "LinearDecay",
+    "Muon",
     "Optimizer",
     "RMSProp",
     "WarmUp",
+    "WeightAverage",
 ]
 
 # Pickled optimizers name the classes that they hold, and release 0.2 kept this one elsewhere.

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from singa.opt._optimizer import Optimizer
 
 STEPS = "steps"  # the one kind of buffer that has shape (1,): how often a parameter was updated
+MASTERS = "masters"  # the kind that holds a 16-bit parameter in float32
 
 
 @dataclass(eq=False)
@@ -27,7 +28,12 @@ class Entry:
     name: str | None = None  # unique within the optimizer; given at the first update
     buffers: dict[str, Tensor] = field(default_factory=dict)
     settings: dict[str, Setting] = field(default_factory=dict)  # in place of the optimizer's
-    nesterov: bool | None = None
+    options: dict[str, Hashable] = field(default_factory=dict)  # likewise
+    serial: int = 0  # of the last change to the groups that those two reflect
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        nesterov = state.pop("nesterov", None)  # the one option in the pickles of release 0.2
+        vars(self).update({"options": {} if nesterov is None else {"nesterov": nesterov}} | state)
 
 
 class Buffers:

@@ -13,7 +13,6 @@ from singa._ops import Spec, Value, full
 from singa._runtime.block import device_of
 from singa._runtime.transaction import Undoable
 from singa._tape import mode
-from singa._tape.backward import Walk
 from singa.dist import _collectives as collectives
 from singa.dist._collectives import Packing, Sum, Total
 from singa.dist._communicator import Communicator
@@ -23,6 +22,7 @@ from singa.opt._loss_terms import count_terms
 from singa.opt._optimizer import Optimizer, Pairs, _as_array
 from singa.opt._optimizers import SGD
 from singa.opt._schedules import DecayScheduler
+from singa.opt._settings import Setting
 from singa.tensor import Tensor
 from singa.tensor._raw import RawTensor
 
@@ -154,10 +154,11 @@ class DistOpt:
             raise TypeError(f"DistOpt needs a loss as a Tensor, but got {type(loss).__name__}.")
         self.wait()
         facts = [kind, f"threshold {_whole('threshold', threshold, 0)}"]
+        parameters = self.opt._walk(loss).parameters
         if not self._has_stepped:
-            facts += f"buffSize {self._largest_bucket}", *_settings_of(self.opt)
+            facts += f"buffSize {self._largest_bucket}", *_settings_of(self.opt, parameters)
             self._has_stepped = True
-        facts += map(collectives.describe, Walk(loss).parameters)
+        facts += map(collectives.describe, parameters)
         collectives.agree(self.communicator, loss.device, tuple(facts))
 
     def _weighted_gradients(self, loss: Tensor, samples: int | None) -> Pairs:
@@ -331,12 +332,18 @@ def _in_buckets(pairs: Pairs, threshold: int, most: int) -> Iterator[list[tuple[
     yield bucket
 
 
-def _settings_of(optimizer: Optimizer) -> Iterator[str]:
+def _settings_of(optimizer: Optimizer, parameters: Sequence[Tensor]) -> Iterator[str]:
     yield f"the optimizer {type(optimizer).__name__}"
-    if isinstance(optimizer, SGD):
-        yield f"nesterov {bool(optimizer.nesterov)}"
-    for name, setting in optimizer._settings.items():
-        yield f"{name} {_schedule_in_words(setting.scheduler)}"
+    options = {name: getattr(optimizer, name) for name in optimizer._option_names}
+    yield from _in_words(options, optimizer._settings)
+    for entry in optimizer._groups.preview(parameters):
+        for words in _in_words(entry.options, entry.settings):
+            yield f"{words} for {collectives.describe(entry.parameter)}"
+
+
+def _in_words(options: Mapping[str, object], settings: Mapping[str, Setting]) -> list[str]:
+    schedulers = {name: setting.scheduler for name, setting in settings.items()}
+    return [f"{name} {_schedule_in_words(x)}" for name, x in {**options, **schedulers}.items()]
 
 
 def _schedule_in_words(item: object) -> str:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Generator, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from functools import cached_property
 from typing import Any, ClassVar, cast
 
 import numpy as np
 
 from singa import tensor
-from singa._core.dtypes import FLOAT32, FLOAT64, FLOATS, INT64, Array
+from singa._core.dtypes import FLOAT32, FLOAT64, FLOATS, HALVES, INT64, Array
 from singa._core.errors import DTypeError, ShapeError
 from singa._ops import Buffer, Value, fused, scalar
 from singa._ops.base import executor_of
@@ -22,8 +23,10 @@ from singa._tape.node import spend
 from singa.autograd._backward import check_result, first_gradient
 from singa.device import get_default_device
 from singa.opt import _rules
-from singa.opt._buffers import STEPS, Buffers, Entry
+from singa.opt._buffers import MASTERS, STEPS, Buffers, Entry
+from singa.opt._groups import EXCLUDED, Groups
 from singa.opt._schedules import DecayScheduler
+from singa.opt._selection import Parameters, Selection
 from singa.opt._settings import FINITE, POSITIVE, Present, Scheduled, Setting
 from singa.tensor import Tensor
 
@@ -31,6 +34,7 @@ Number = DecayScheduler | float
 Pairs = Iterable[tuple[Tensor, Tensor]]
 
 _SUM = "accumulated"  # the kind of buffer that holds a sum of gradients
+_CLIPS = frozenset({"clip_norm", "clip_value"})
 _COUNT_STEP = fused(_rules.count_step)
 
 
@@ -40,6 +44,9 @@ class Optimizer:
     `optimizer(loss)` first limits each element of the gradients to ±`clip_value`, then scales
     them all so that their joint Euclidean norm is at most `clip_norm`. `dtype` is the
     parameters': settings are kept as float64 for float64, and as float32 otherwise.
+
+    With `only`, which is anything that `register` takes as `params`, other parameters are left
+    alone, and their gradients are not computed.
     """
 
     lr = Scheduled(FINITE)
@@ -48,12 +55,15 @@ class Optimizer:
     lr_value = Present("lr")
 
     _buffer_kinds: ClassVar[tuple[str, ...]] = ()
+    _option_names: ClassVar[tuple[str, ...]] = ()  # of the attributes that are an `Option`
+    _applying: Entry | None = None  # the parameter that `apply` is at, if groups matter
 
     def __init__(
         self,
         lr: Number,
         dtype: int = tensor.float32,
         *,
+        only: Parameters | None = None,
         clip_norm: Number | None = None,
         clip_value: Number | None = None,
     ) -> None:
@@ -66,7 +76,7 @@ class Optimizer:
         self._settings: dict[str, Setting] = {}
         self._buffers = Buffers()
         self._summed: Undoable[tuple[int, ...]] = Undoable(())  # places among the entries
-        self._in_call = False
+        self._in_call, self._applying = False, None
         with unrecorded():
             self._counter, self._remainder, self._losses = (
                 Tensor._wrap(get_default_device().upload(np.zeros(1, kind)))
@@ -74,6 +84,7 @@ class Optimizer:
             )
         self._counter.requires_grad = False
         self.lr, self.clip_norm, self.clip_value = lr, clip_norm, clip_value
+        self.only = only
 
     @property
     def step_counter(self) -> Tensor:
@@ -91,6 +102,48 @@ class Optimizer:
             if other.device is not tensors[0].device:
                 with unrecorded():
                     other.to_device(tensors[0].device)
+
+    # Groups of parameters
+
+    @property
+    def only(self) -> list[Any] | None:
+        """What was given to choose the parameters that are updated, or None for all."""
+        return list(self._groups.limit.selectors) if self._groups.limit else None
+
+    @only.setter
+    def only(self, params: Parameters | None) -> None:
+        who = f"{type(self).__name__}'s `only`"
+        self._groups.limit_to(None if params is None else Selection(who, params))
+
+    def register(
+        self, params: Parameters, config: Mapping[str, Any] | None = None, **settings: Any
+    ) -> None:
+        """Give `params` their own values for the settings in `config`, or in keywords.
+
+        `params` is a tensor, a layer, a pattern of names such as `"*.b"`, a function that tests a
+        tensor, or a list or dict of those. One that matches nothing is an error at the next update.
+        """
+        kind, given = type(self), {**(config or {}), **settings}
+        who = f"{kind.__name__}.register"
+        names = [*(name for name in self._settings if name not in _CLIPS), *self._option_names]
+        if (unknown := [repr(name) for name in given if name not in names]) or not given:
+            raise ValueError(f"{who} takes {', '.join(names)}, not {', '.join(unknown) or 'none'}.")
+        selection = Selection(who, params)
+        options = {
+            name: getattr(kind, name).checked(self, given.pop(name))
+            for name in self._option_names
+            if name in given
+        }
+        schedulers = {name: getattr(kind, name).scheduler(self, x) for name, x in given.items()}
+        self._check_together(schedulers | options)
+        self._groups.add(selection, {k: self._setting(x) for k, x in schedulers.items()}, options)
+
+    def _check_together(self, own: Mapping[str, Any]) -> None:
+        """Raise if these settings, with the optimizer's for the rest, contradict each other."""
+
+    @cached_property
+    def _groups(self) -> Groups:  # which the pickles of release 0.2 lack
+        return Groups(self._buffers)
 
     # Updates
 
@@ -143,10 +196,12 @@ class Optimizer:
     def update(self, param: Tensor, grad: Tensor) -> None:
         """`apply`, under the parameter's own name."""
         self._move_to(device_of(param._value))
-        self.apply(param.name, param, grad)
+        self._apply_in_group(param, grad)
 
     def step(self) -> None:
         """Count a step, and move every scheduled setting on."""
+        if self._groups.unchecked and self._groups.has_met:  # updates are being made by hand
+            self._groups.check_matches(type(self).__name__)
         count = self._counter._value, self._remainder._value
         device_of(count[0]).update(_COUNT_STEP, count, count)
         for setting in self._all_settings():
@@ -161,6 +216,8 @@ class Optimizer:
         counts = buffers.pop(STEPS, {})
         if own := {name: x for name, x in counts.items() if float(x) != count}:
             buffers[STEPS] = own
+        if masters := self._buffers.by_name(MASTERS):
+            buffers[MASTERS] = dict(masters)
         return {"step_counter": count, **buffers}
 
     def set_states(self, states: Mapping[str, Any]) -> None:
@@ -168,7 +225,7 @@ class Optimizer:
 
         Gradients that were being accumulated are dropped.
         """
-        known = ["step_counter", *self._buffer_kinds]
+        known = ["step_counter", *self._buffer_kinds, MASTERS]
         # A subclass with states of its own may pass them all on to this method.
         extended = type(self).get_states is not Optimizer.get_states
         if "step_counter" not in states or not (extended or set(states) <= set(known)):
@@ -179,9 +236,9 @@ class Optimizer:
             )
         count = self._as_count(states["step_counter"])
         arrays = {
-            kind: {name: _as_array(x) for name, x in states[kind].items()}
-            for kind in self._buffer_kinds
-            if kind in states
+            kind: {name: _as_array(x) for name, x in states.get(kind, {}).items()}
+            for kind in known[1:]
+            if kind in states or kind == MASTERS
         }
         if STEPS in self._buffer_kinds and (averages := arrays.get(self._buffer_kinds[0])):
             usual = dict.fromkeys(averages, np.full(1, count, FLOAT32))
@@ -228,22 +285,40 @@ class Optimizer:
             raise ShapeError(
                 f"{name} needs a gradient of the parameter's shape, {w.shape}, but got {g.shape}."
             )
-        if not self._in_call and {"clip_norm", "clip_value"} & self._settings.keys():
+        if not self._in_call and _CLIPS & self._settings.keys():
             raise ValueError(
                 f"{name} does not clip gradients, but clipping is set. Call `optimizer(loss)`, or "
                 "set `clip_norm` and `clip_value` to None."
             )
         executor_of((w, g))
         self._move_to(device_of(w))
+        entry = self._entry_in_group(parameter)
         spend([gradient])
         _note_update()
-        return self._buffers.entry(parameter)
+        return entry
+
+    def _entry_in_group(self, parameter: Tensor) -> Entry:
+        (entry,) = self._groups.entries([parameter])
+        if EXCLUDED in entry.options:
+            raise ValueError(
+                f"{type(self).__name__} was asked to update {parameter.name or 'a tensor'}, which "
+                "its `only` leaves out. Call `optimizer(loss)`, which passes over such parameters."
+            )
+        return entry
 
     def _buffers_of(self, entry: Entry, name: str | None) -> list[Value]:
         return self._buffers.values(entry, name, self._buffer_kinds)
 
-    def _setting_of(self, entry: Entry, name: str) -> Setting:
-        return entry.settings.get(name) or self._settings[name]
+    def _master_of(self, entry: Entry) -> Value | None:
+        if entry.parameter._value.dtype not in HALVES:
+            return None
+        return self._buffers.values(entry, entry.parameter.name, [MASTERS])[0]
+
+    def _setting_of(self, entry: Entry | None, name: str) -> Setting:
+        return (entry and entry.settings.get(name)) or self._settings[name]
+
+    def _option_of(self, entry: Entry, name: str) -> Any:
+        return entry.options.get(name, getattr(self, name))
 
     def _run(
         self,
@@ -261,14 +336,26 @@ class Optimizer:
             for name in ("lr", "weight_decay", *names)
         ]
         flags = not settings["weight_decay"].is_zero, *flags
-        _rules.run(rule, flags, entry.parameter._value, gradient._value, buffers, numbers)
+        w, master = entry.parameter._value, self._master_of(entry)
+        _rules.run(rule, flags, w, gradient._value, buffers, numbers, master)
 
     # Gradients on their way to `apply`
 
     def _walk(self, loss: Tensor) -> Walk:
         check_result("backward", loss, None)
         self._move_to(device_of(loss._value))
-        return Walk(loss)
+        groups, name = self._groups, type(self).__name__
+        if not groups.is_in_use:
+            return Walk(loss)
+        walk = Walk(loss, choose=groups.updated)
+        if groups.unchecked:
+            groups.check_matches(name)
+        if groups.limit and not walk.parameters:
+            raise ValueError(
+                f"This loss trains none of the parameters that {name}'s `only` names. Pass it to "
+                "the optimizer that has its parameters, and check that they are not frozen."
+            )
+        return walk
 
     def _gradients(self, loss: Tensor, weight: Tensor | None = None) -> Pairs:
         return self._walk(loss).to_parameters(first_gradient("backward", loss, weight)._value)
@@ -284,9 +371,18 @@ class Optimizer:
         _note_update()
         try:
             for parameter, gradient in self._clipped(pairs):
-                self.apply(parameter.name, parameter, gradient)
+                self._apply_in_group(parameter, gradient)
         finally:
             self._in_call = False
+
+    def _apply_in_group(self, parameter: Tensor, gradient: Tensor) -> None:
+        """`apply`, in which `lr_value` and the like are the parameter's own."""
+        before = self._applying
+        self._applying = self._entry_in_group(parameter) if self._groups.is_in_use else None
+        try:
+            self.apply(parameter.name, parameter, gradient)
+        finally:
+            self._applying = before
 
     def _add_up(self, pairs: Pairs) -> None:
         entries = self._buffers.entries
@@ -332,8 +428,7 @@ class Optimizer:
             return Setting(scheduler, self._counter, dtype)
 
     def _all_settings(self) -> list[Setting]:
-        special = [s for x in self._buffers.entries if x.settings for s in x.settings.values()]
-        return [*self._settings.values(), *special]
+        return [*self._settings.values(), *self._groups.settings]
 
     def _move_to(self, device: Device) -> None:
         """Optimizers are built before they meet their parameters' device."""

@@ -1,6 +1,6 @@
 """The built-in optimizers: which rule each runs, with which buffers and settings."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from singa import tensor
@@ -8,7 +8,17 @@ from singa._ops import Value
 from singa.opt import _rules
 from singa.opt._buffers import STEPS, ByName, Entry
 from singa.opt._optimizer import Number, Optimizer
-from singa.opt._settings import BELOW_ONE, FINITE, NOT_NEGATIVE, SHARE, Present, Scheduled, is_zero
+from singa.opt._selection import Parameters
+from singa.opt._settings import (
+    BELOW_ONE,
+    FINITE,
+    NOT_NEGATIVE,
+    SHARE,
+    Present,
+    Scheduled,
+    is_zero,
+    switch,
+)
 from singa.tensor import Tensor
 
 
@@ -24,9 +34,10 @@ class SGD(Optimizer):
     weight_decay = Scheduled(NOT_NEGATIVE)
     mom_value, dam_value = Present("momentum"), Present("dampening")
     decay_value = Present("weight_decay")
+    nesterov = switch()
     moments = ByName()
 
-    _buffer_kinds = ("moments",)
+    _buffer_kinds, _option_names = ("moments",), ("nesterov",)
 
     def __init__(
         self,
@@ -37,13 +48,14 @@ class SGD(Optimizer):
         nesterov: bool = False,
         dtype: int = tensor.float32,
         *,
+        only: Parameters | None = None,
         clip_norm: Number | None = None,
         clip_value: Number | None = None,
     ) -> None:
-        super().__init__(lr, dtype, clip_norm=clip_norm, clip_value=clip_value)
+        super().__init__(lr, dtype, only=only, clip_norm=clip_norm, clip_value=clip_value)
         self.momentum, self.dampening, self.weight_decay = momentum, dampening, weight_decay
         self.nesterov = nesterov
-        _check_nesterov(nesterov, self.momentum, self.dampening)
+        self._check_together({})
 
     @property
     def iter(self) -> int:
@@ -54,32 +66,12 @@ class SGD(Optimizer):
     def iter(self, count: int) -> None:
         self._set_count(self._as_count(count))
 
-    def register(self, params: Iterable[Tensor], config: Mapping[str, Any]) -> None:
-        """Give `params` their own values for the constructor arguments in `config`."""
-        names = ["lr", "momentum", "dampening", "weight_decay", "nesterov"]
-        if unknown := [repr(name) for name in config if name not in names]:
-            raise ValueError(f"SGD.register takes {', '.join(names)}, not {', '.join(unknown)}.")
-        params = [params] if isinstance(params, Tensor) else list(params)
-        if others := [type(x).__name__ for x in params if not isinstance(x, Tensor)]:
-            raise TypeError(f"SGD.register needs a list of tensors, but got {others[0]} in it.")
-        numbers = {name: value for name, value in config.items() if name != "nesterov"}
-        schedulers = {name: getattr(SGD, name).scheduler(self, x) for name, x in numbers.items()}
-        _check_nesterov(
-            config.get("nesterov", self.nesterov),
-            schedulers.get("momentum", self.momentum),
-            schedulers.get("dampening", self.dampening),
-        )
-        settings = {name: self._setting(scheduler) for name, scheduler in schedulers.items()}
-        for entry in map(self._buffers.entry, params):
-            entry.settings = settings
-            entry.nesterov = bool(config["nesterov"]) if "nesterov" in config else None
-
     def apply(self, param_name: str | None, param_value: Tensor, param_grad: Tensor) -> None:
         entry = self._entry(param_value, param_grad)
         if not (buffers := self._buffers_of(entry, param_name)):
             self._run(_rules.descent, (), entry, param_grad, ())
             return
-        nesterov = bool(self.nesterov) if entry.nesterov is None else entry.nesterov
+        nesterov = self._option_of(entry, "nesterov")
         flags = not self._setting_of(entry, "dampening").is_zero, nesterov
         self._run(_rules.momentum, flags, entry, param_grad, buffers, "momentum", "dampening")
 
@@ -87,13 +79,15 @@ class SGD(Optimizer):
         has_none = self._setting_of(entry, "momentum").is_zero
         return self._buffers.values(entry, name, () if has_none else self._buffer_kinds)
 
-
-def _check_nesterov(nesterov: bool, momentum: Any, dampening: Any) -> None:
-    if nesterov and (is_zero(momentum) or not is_zero(dampening)):
-        raise ValueError(
-            "SGD with `nesterov` needs a momentum above 0 and no dampening, but got momentum "
-            f"{momentum.init_value} and dampening {dampening.init_value}."
+    def _check_together(self, own: Mapping[str, Any]) -> None:
+        nesterov, momentum, dampening = (
+            own.get(name, getattr(self, name)) for name in ("nesterov", "momentum", "dampening")
         )
+        if nesterov and (is_zero(momentum) or not is_zero(dampening)):
+            raise ValueError(
+                "SGD with `nesterov` needs a momentum above 0 and no dampening, but got momentum "
+                f"{momentum.init_value} and dampening {dampening.init_value}."
+            )
 
 
 class RMSProp(Optimizer):
@@ -115,10 +109,11 @@ class RMSProp(Optimizer):
         epsilon: Number = 1e-8,
         weight_decay: Number = 0,
         *,
+        only: Parameters | None = None,
         clip_norm: Number | None = None,
         clip_value: Number | None = None,
     ) -> None:
-        super().__init__(lr, clip_norm=clip_norm, clip_value=clip_value)
+        super().__init__(lr, only=only, clip_norm=clip_norm, clip_value=clip_value)
         self.rho, self.epsilon, self.weight_decay = rho, epsilon, weight_decay
 
     def apply(self, param_name: str | None, param_value: Tensor, param_grad: Tensor) -> None:
@@ -143,10 +138,11 @@ class AdaGrad(Optimizer):
         epsilon: Number = 1e-8,
         weight_decay: Number = 0,
         *,
+        only: Parameters | None = None,
         clip_norm: Number | None = None,
         clip_value: Number | None = None,
     ) -> None:
-        super().__init__(lr, clip_norm=clip_norm, clip_value=clip_value)
+        super().__init__(lr, only=only, clip_norm=clip_norm, clip_value=clip_value)
         self.epsilon, self.weight_decay = epsilon, weight_decay
 
     def apply(self, param_name: str | None, param_value: Tensor, param_grad: Tensor) -> None:
@@ -169,7 +165,7 @@ class Adam(Optimizer):
     epsilon_value, decay_value = Present("epsilon"), Present("weight_decay")
     m, v = ByName(), ByName()
 
-    _buffer_kinds = ("m", "v", STEPS)
+    _buffer_kinds: ClassVar[tuple[str, ...]] = ("m", "v", STEPS)
     _decoupled: ClassVar[bool] = False
 
     def __init__(
@@ -180,17 +176,21 @@ class Adam(Optimizer):
         epsilon: Number = 1e-8,
         weight_decay: Number = 0,
         *,
+        only: Parameters | None = None,
         clip_norm: Number | None = None,
         clip_value: Number | None = None,
     ) -> None:
-        super().__init__(lr, clip_norm=clip_norm, clip_value=clip_value)
+        super().__init__(lr, only=only, clip_norm=clip_norm, clip_value=clip_value)
         self.beta_1, self.beta_2 = beta_1, beta_2
         self.epsilon, self.weight_decay = epsilon, weight_decay
 
     def apply(self, param_name: str | None, param_value: Tensor, param_grad: Tensor) -> None:
         entry = self._entry(param_value, param_grad)
-        buffers, names = self._buffers_of(entry, param_name), ("beta_1", "beta_2", "epsilon")
-        self._run(_rules.counting_adam, (self._decoupled,), entry, param_grad, buffers, *names)
+        self._run_rule(entry, param_grad, self._buffers_of(entry, param_name))
+
+    def _run_rule(self, entry: Entry, gradient: Tensor, buffers: list[Value]) -> None:
+        names = "beta_1", "beta_2", "epsilon"
+        self._run(_rules.counting_adam, (self._decoupled,), entry, gradient, buffers, *names)
 
     def _buffers_of(self, entry: Entry, name: str | None) -> list[Value]:
         name, counts = self._buffers.name(entry, name), self._buffers.by_name(STEPS)
@@ -198,7 +198,7 @@ class Adam(Optimizer):
             counts.pop(name, None)
         elif name not in counts:  # averages that came without a count are as old as the optimizer
             counts[name] = self._counter
-        return super()._buffers_of(entry, name)
+        return self._buffers.values(entry, name, Adam._buffer_kinds)
 
 
 class AdamW(Adam):
@@ -214,9 +214,17 @@ class AdamW(Adam):
         epsilon: Number = 1e-8,
         weight_decay: Number = 0.01,
         *,
+        only: Parameters | None = None,
         clip_norm: Number | None = None,
         clip_value: Number | None = None,
     ) -> None:
         super().__init__(
-            lr, beta_1, beta_2, epsilon, weight_decay, clip_norm=clip_norm, clip_value=clip_value
+            lr,
+            beta_1,
+            beta_2,
+            epsilon,
+            weight_decay,
+            only=only,
+            clip_norm=clip_norm,
+            clip_value=clip_value,
         )

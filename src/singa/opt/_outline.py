@@ -15,7 +15,7 @@ from singa.opt._settings import is_zero
 if TYPE_CHECKING:
     from singa.opt._optimizer import Optimizer
 
-_value, _own = attrgetter("_value"), attrgetter("name", "settings", "nesterov")
+_value, _own = attrgetter("_value"), attrgetter("name", "settings", "options")
 
 
 class Outline:
@@ -30,12 +30,15 @@ class Outline:
         """
         if not (tape := _of_tape(walk, operands)):
             return None
-        key = [type(optimizer), optimizer.dtype, bool(getattr(optimizer, "nesterov", False))]
+        key = [type(optimizer), optimizer.dtype, *map(vars(optimizer).get, optimizer._option_names)]
         for name, setting in optimizer._settings.items():
             setting.catch_up()
             operands.append(setting.tensor._value.buffer)
             key += name, is_zero(setting.scheduler)
-        if self._stamp != self._stamped(optimizer, walk, key) or self._groups:
+        for setting in optimizer._groups.settings:
+            setting.catch_up()
+            key.append(is_zero(setting.scheduler))
+        if self._stamp != self._stamped(optimizer, walk, key):
             self._describe(optimizer, walk)
             self._stamp = self._stamped(optimizer, walk, key)
         operands += self._operands
@@ -50,13 +53,16 @@ class Outline:
         return stamp
 
     def _describe(self, optimizer: Optimizer, walk: Walk) -> None:
-        self._key, self._operands, self._groups = list[Any](), list[Buffer](), False
+        self._key, self._operands = list[Any](), list[Buffer]()
         for parameter in walk.parameters:
             entry = optimizer._buffers.entry(parameter)
-            self._groups |= bool(entry.settings)  # whose numbers may have changed
-            self._key += entry.nesterov, *[(k, x.is_zero) for k, x in entry.settings.items()]
+            self._key += (
+                *entry.options.items(),
+                *[(k, x.is_zero) for k, x in entry.settings.items()],
+            )
+            buffers = *optimizer._buffers_of(entry, parameter.name), optimizer._master_of(entry)
             settings = [setting.value for setting in entry.settings.values()]
-            for x in parameter._value, *optimizer._buffers_of(entry, parameter.name), *settings:
+            for x in parameter._value, *filter(None, buffers), *settings:
                 self._operands.append(x.buffer)
                 self._key.append(x.geometry)
 

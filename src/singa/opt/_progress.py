@@ -1,6 +1,6 @@
 """All that decides an optimizer's next step besides `get_states`, as JSON and arrays."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -46,9 +46,9 @@ class Progress:
     def settings(self) -> dict[str, Tree]:
         """The schedulers, plain attributes and groups, by name, but not those that hold tensors."""
         groups = {
-            self._paths.get(id(entry.parameter), ""): [_schedulers(entry), entry.nesterov]
-            for entry in self._optimizer._buffers.entries
-            if entry.settings or entry.nesterov is not None
+            self._paths[id(entry.parameter)]: [_schedulers(entry), _options(entry)]
+            for entry in self._optimizer._groups.preview(self._parameters.values())
+            if entry.settings or entry.options
         }
         found = self._attributes() | {_GROUPS: dict(sorted(groups.items()))}
         tensors: list[Tensor] = []
@@ -68,6 +68,8 @@ class Progress:
         """Every rank must call this, since each has gradients of its own."""
         optimizer, entries = self._optimizer, self._optimizer._buffers.entries
         summed = {entries[position].name for position in optimizer._summed.value}
+        known = {id(entry.parameter): entry.parameter for entry in entries}
+        unmet = [x for x in self._parameters.values() if id(x) not in known]
         own = {
             (kind, name): to_numpy(x)
             for kind in _WAITING
@@ -84,15 +86,16 @@ class Progress:
                     "path": self._paths[id(entry.parameter)],
                     "name": entry.name,
                     "group": self._encode(_schedulers(entry)),
-                    "nesterov": entry.nesterov,
+                    "options": self._encode(_options(entry)),
                     "waiting": {
                         kind: self._store(np.stack([rank[kind, entry.name] for rank in ranks]))
                         for kind in _WAITING
                         if entry.name and (kind, entry.name) in own
                     },
                 }
-                for entry in entries
+                for entry in optimizer._groups.preview([*known.values(), *unmet])
                 if id(entry.parameter) in self._paths
+                if id(entry.parameter) in known or entry.settings or entry.options
             ],
         }
 
@@ -109,12 +112,14 @@ class Progress:
         }
         rows = [row for row in notes["entries"] if row["path"] in self._parameters]
         entries = [optimizer._buffers.entry(self._parameters[row["path"]]) for row in rows]
+        present_entries = optimizer._groups.preview(entry.parameter for entry in entries)
+        options = [self._decode(_GROUPS, _options_in(row), ABSENT) for row in rows]
         shared: dict[str, dict[str, DecayScheduler]] = {}  # so each step evaluates a group once
         groups = [
             shared.setdefault(
                 str(row["group"]), self._decode(_GROUPS, row["group"], _schedulers(x))
             )
-            for row, x in zip(rows, entries, strict=True)
+            for row, x in zip(rows, present_entries, strict=True)
         ]
         waiting: dict[str, dict[str, Array]] = {kind: {} for kind in _WAITING}
         for row in rows:
@@ -130,12 +135,12 @@ class Progress:
                 if name in values:  # which may have been written to `lr_value`, say
                     setting.tensor.copy_from_numpy(np.array([values[name]]))
             setting_for = cache(optimizer._setting)
-            for row, entry, group in zip(rows, entries, groups, strict=True):
+            for row, entry, group, own in zip(rows, entries, groups, options, strict=True):
                 if row["name"] is not None:
                     optimizer._buffers.rename(entry, row["name"])
                 if _GROUPS not in kept:
-                    entry.settings = {name: setting_for(x) for name, x in group.items()}
-                    entry.nesterov = row["nesterov"]
+                    settings = {name: setting_for(x) for name, x in group.items()}
+                    optimizer._groups.restore(entry, settings, own)
             for kind, gradients in waiting.items():
                 optimizer._buffers.replace(kind, gradients, optimizer._counter.device)
             everyone = enumerate(optimizer._buffers.entries)
@@ -231,4 +236,13 @@ def _classes(base: Any, title: str) -> Iterator[type]:
 
 
 def _schedulers(entry: Entry) -> dict[str, DecayScheduler]:
-    return {name: setting.scheduler for name, setting in entry.settings.items()}
+    return {name: entry.settings[name].scheduler for name in sorted(entry.settings)}
+
+
+def _options(entry: Entry) -> dict[str, Hashable]:
+    return dict(sorted(entry.options.items()))
+
+
+def _options_in(row: Mapping[str, Any]) -> Tree:
+    nesterov = row.get("nesterov")  # the one option of earlier checkpoints
+    return row.get("options", ["dict", [] if nesterov is None else [["nesterov", nesterov]]])

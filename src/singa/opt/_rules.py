@@ -27,10 +27,12 @@ def run(
     g: Value,
     buffers: Sequence[Value],
     settings: Sequence[Value],
+    master: Value | None = None,
 ) -> None:
-    """Update `w` and `buffers` in place."""
-    op = fused(update, rule, flags)
-    device_of(w).update(op, (w, g, *buffers, *settings), (w, *buffers))
+    """Update `w`, `buffers` and the `master` of a 16-bit `w`, in place."""
+    op = fused(update_master if master else update, rule, flags)
+    weights = (w, master) if master else (w,)
+    device_of(w).update(op, (*weights, g, *buffers, *settings), (*weights, *buffers))
 
 
 def update(rule: Rule, flags: tuple[Hashable, ...], w: Value, *others: Value) -> Values:
@@ -38,6 +40,19 @@ def update(rule: Rule, flags: tuple[Hashable, ...], w: Value, *others: Value) ->
     dtype = computed_as(w.dtype)
     new_w, *buffers = rule(*flags, *(x.cast(dtype) for x in (w, *others)))
     return new_w.cast(w.dtype), *buffers
+
+
+def update_master(
+    rule: Rule, flags: tuple[Hashable, ...], w: Value, master: Value, *others: Value
+) -> Values:
+    """`update` of the float32 `master`, which `w` is the rounding of.
+
+    Wherever it is not, `w` has been written since, and the master starts again from it. So no way
+    of writing has to tell the optimizer, and a new master may hold anything.
+    """
+    is_current = master.cast(w.dtype).widened().equals(w.widened())
+    master, *buffers = update(rule, flags, where(is_current, master, w.widened()), *others)
+    return master.cast(w.dtype), master, *buffers
 
 
 def descent(decays: bool, w: Value, g: Value, lr: Value, decay: Value) -> Values:
@@ -167,6 +182,11 @@ def shrinkage(limit: Value, *sums: Value) -> Values:
 
 
 # After it
+
+
+def towards(average: Value, w: Value, share: Value) -> Value:
+    """`average`, moved by `share` of the way to `w`. It stays exactly where it equals `w`."""
+    return average + (w - average) * share
 
 
 def count_step(counter: Value, remainder: Value) -> Values:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, overload
 
@@ -142,8 +142,41 @@ class Scheduled:
         return given if isinstance(given, Constant) else Constant(float(number))
 
 
+class Option:
+    """An optimizer's attribute that is no number, and so is built into its programs."""
+
+    def __init__(
+        self, words: str, allows: Callable[[Any], bool], convert: Callable[[Any], Hashable]
+    ) -> None:
+        self._words, self._allows, self._convert = words, allows, convert
+
+    def __set_name__(self, _owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, optimizer: Optimizer | None, _owner: type) -> Any:
+        return self if optimizer is None else vars(optimizer).get(self._name)
+
+    def __set__(self, optimizer: Optimizer, given: object) -> None:
+        vars(optimizer)[self._name] = self.checked(optimizer, given)
+
+    def checked(self, optimizer: Optimizer, given: object) -> Hashable:
+        if not self._allows(given):
+            raise ValueError(
+                f"{type(optimizer).__name__} needs `{self._name}` to be {self._words}, but got "
+                f"{given!r}."
+            )
+        return self._convert(given)
+
+
+def switch() -> Option:
+    return Option("True or False", lambda given: given in (None, False, True), bool)
+
+
 class Present:
-    """An optimizer's attribute: a setting's value for the next update, a tensor of shape (1,)."""
+    """An optimizer's attribute: a setting's value for the next update, a tensor of shape (1,).
+
+    Within `apply`, it is the value for that parameter.
+    """
 
     def __init__(self, setting: str) -> None:
         self._setting = setting
@@ -157,7 +190,7 @@ class Present:
     def __get__(self, optimizer: Optimizer | None, _owner: type) -> Any:
         if optimizer is None:
             return self
-        setting = optimizer._settings[self._setting]
+        setting = optimizer._setting_of(optimizer._applying, self._setting)
         setting.catch_up()
         return setting.tensor
 

@@ -88,6 +88,33 @@ def weights_equal_one_process():
             assert_identical(got)
 
 
+def groups_masters_and_averages_equal_one_process():
+    class Tuned(Net):
+        def __init__(self, wrap):
+            super().__init__(None)
+            muon = opt.Muon(0.02, only=[self.conv, self.head])
+            muon.register("*.b", lr=opt.LinearDecay(0.05, 9), weight_decay=0)
+            self.optimizer, self.average = wrap(muon), opt.WeightAverage(self, 0.8)
+            self.hidden.register_forward_hook(lambda _, args, y: y * 2)
+
+        def train_one_batch(self, x, y):
+            super().train_one_batch(x, y)
+            self.average.update()
+
+    wanted = dist.all_gather(None if RANK else trained(Tuned(lambda x: x), False))[0]
+    for use_graph in (False, True):
+        got = trained(Tuned(opt.DistOpt), use_graph, slice(RANK, None, SIZE), seed=RANK)
+        assert_close(got, wanted)
+        assert_identical(got)
+
+    w = tensor.Tensor((5,), DEV, tensor.float16, stores_grad=True).set_value(1)
+    optimizer, autograd.training = opt.DistOpt(opt.SGD(1e-4)), True
+    for _ in range(10):  # no step is large enough to move a float16 by itself
+        optimizer(autograd.reduce_sum(w * (RANK + 1)))
+    (master,) = optimizer.get_states()["masters"].values()
+    assert_allclose(tensor.to_numpy(master), 1 - 1e-3 * (SIZE + 1) / 2, rtol=0, atol=1e-6)
+
+
 def batch_norm_matches_float64():
     class Normalized(model.Model):
         def __init__(self):
@@ -286,6 +313,9 @@ def ranks_that_differ_are_told_how():
         Classifier().fit(*pictures(20, 0), epochs=1 + is_odd)
     with pytest.raises(ValueError, match=r"nesterov False.*nesterov True"):
         trained(Net(opt.DistOpt(opt.SGD(0.1, 0.9, nesterov=is_odd))), False)
+    (grouped := opt.Adam()).register("head.b", lr=1 + is_odd)
+    with pytest.raises(ValueError, match=r"Constant\(1.0\) for .*head.b.*Constant\(2.0\) for"):
+        trained(Net(opt.DistOpt(grouped)), False)
     schedule = opt.WarmUp(opt.LinearDecay(0.1, 10 + is_odd), 2)
     with pytest.raises(ValueError, match=r"LinearDecay\(0.1, 10,.*LinearDecay\(0.1, 11,"):
         trained(Net(opt.DistOpt(opt.SGD(schedule))), False)

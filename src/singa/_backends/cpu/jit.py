@@ -13,8 +13,8 @@ import llvmlite.binding as llvm
 from singa._backends.cpu.builder import CpuBuilder, Vectors
 from singa._backends.cpu.dots import Dots
 from singa._backends.cpu.llvm import render
+from singa._backends.kernel_cache import kernel_cache
 from singa._compiler.launch import Kernel, generator_digest
-from singa._runtime.kernel_cache import kernel_cache
 
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):

@@ -8,9 +8,9 @@ from cuda.bindings import nvrtc
 
 from singa._backends.gpu.builder import THREADS
 from singa._backends.gpu.c import Dialect, render
+from singa._backends.kernel_cache import kernel_cache
 from singa._compiler.ir import Type
 from singa._compiler.launch import Kernel, generator_digest
-from singa._runtime.kernel_cache import kernel_cache
 
 _PRELUDE = """\
 template <class To, class From> __device__ inline To bits_as(From x) {

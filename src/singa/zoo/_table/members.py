@@ -14,6 +14,7 @@ from singa._ops.base import Values
 from singa._runtime import Device
 from singa._runtime.block import device_of
 from singa.autograd._operator import call
+from singa.opt._rules import towards
 from singa.tensor import Tensor
 
 _GATE_PACE = 10  # how much faster than a weight a gate learns
@@ -97,7 +98,7 @@ class Averaged(Weights):
 def _follow(steps: Value, *weights: Value) -> Values:
     share = _MEMORY / (steps + _MEMORY)
     pairs = zip(weights[: len(_NAMES)], weights[len(_NAMES) :], strict=True)
-    return steps + 1, *(mean + (weight - mean) * share for mean, weight in pairs)
+    return steps + 1, *(towards(mean, weight, share) for mean, weight in pairs)
 
 
 def _opened(gates: Value) -> Value:
