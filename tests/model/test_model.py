@@ -13,7 +13,7 @@ from support.models import Small, batch, compiled, put, settles, states_of, trai
 @pytest.mark.parametrize(
     ("name", "signature"),
     {
-        "compile": "inputs, is_train=True, use_graph=False, sequential=False",
+        "compile": "inputs, is_train=True, use_graph=False, sequential=False, precision=None",
         "train": "mode=True",
         "eval": "",
         "graph": "mode=True, sequential=False",

@@ -110,6 +110,10 @@ def train(
     tensorboard: Annotated[
         bool, Option("--tensorboard", help="Write the curves to RUN/tensorboard.")
     ] = False,
+    precision: Annotated[
+        str,
+        Option(metavar="float32|mixed", help="Mixed multiplies in bfloat16 where it is faster."),
+    ] = "float32",
     threads: Threads = None,
     device: DeviceName = "cpu",
     out: Annotated[
@@ -145,6 +149,7 @@ def train(
         "balance": balance,
         "device": device,
         "threads": threads,
+        "precision": precision,
         "workers": workers,
         "sync_batch_norm": sync_batch_norm,
         "pretrained": pretrained,

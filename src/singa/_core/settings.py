@@ -4,7 +4,9 @@ import os
 import re
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Literal
 
+Precision = Literal["float32", "mixed"]
 mixed = ContextVar("mixed", default=False)
 
 

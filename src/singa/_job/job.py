@@ -5,9 +5,10 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, replace
 from itertools import count
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from singa import data, dist, zoo
+from singa._core.settings import Precision
 from singa._job import fine_tuning, plans, review, table_plan
 from singa._job.options import TrainOptions, open_device
 from singa._train.checkpoint import Record
@@ -57,6 +58,7 @@ class Job:
             seed=seed,
             device=device,
             sync_batch_norm=options.sync_batch_norm,
+            precision=cast("Precision", options.precision),
             stopping=plan.stopping if stops else None,
             most_epochs=plan.most_epochs,
             review=self._review,

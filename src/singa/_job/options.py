@@ -43,6 +43,7 @@ class TrainOptions:
     balance: bool = False
     device: str = "cpu"
     threads: int | None = None
+    precision: str = "float32"
     pretrained: bool = False
     weights: str | None = None
     unfreeze: bool = False

@@ -8,6 +8,7 @@ from contextlib import closing
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
+from singa._core.settings import Precision
 from singa._train.batches import Batches, as_batches, as_dataset, is_array
 from singa._train.checkpoint import Record
 from singa._train.losses import Loss, chosen_loss
@@ -35,6 +36,7 @@ def fit(
     resume: bool,
     on_epoch: Callable[[Record], object] | None,
     sync_batch_norm: bool,
+    precision: Precision | None,
 ) -> list[Record]:
     if epochs is None:
         raise ValueError("epochs must be a whole number from 1 up, but is None.")
@@ -52,6 +54,7 @@ def fit(
         seed=seed,
         device=home_of(step.net),
         sync_batch_norm=sync_batch_norm,
+        precision=precision,
     )
     if out is None:
         return trainer.run(on_epoch)

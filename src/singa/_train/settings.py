@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 _MOST_VALUES = 10 * MOST_ITEMS  # in one attribute; more are data
 # The call that resumes sets these.
-_MODES = "_Model__has_stepped", "graph_mode", "sequential", "synchronized"
+_MODES = "_Model__has_stepped", "_Model__mixes", "graph_mode", "sequential", "synchronized"
 _GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 
 

@@ -106,7 +106,7 @@ class RecipeStep:
 
     def __call__(self, x: Tensor, y: Tensor) -> tuple[Any, Any]:
         run = self._replayer if self.net.graph_mode else run_eagerly
-        return run(x.device, self._step, x, y)
+        return self.net._at_precision(run, x.device, self._step, x, y)  # type: ignore[no-any-return]
 
     def _step(self, x: Tensor, y: Tensor) -> tuple[Any, Any]:
         out = self.net.forward(x)

@@ -10,6 +10,7 @@ from typing import Any
 
 from singa import dist, tensor
 from singa._core.dtypes import Array
+from singa._core.settings import Precision
 from singa._runtime import Device
 from singa._train import checkpoint, length, sharing
 from singa._train.batches import Batch, Batches, legend_of
@@ -58,6 +59,7 @@ class Trainer:
         seed: int,
         device: Device,
         sync_batch_norm: bool = False,
+        precision: Precision | None = None,
         stopping: Stopping | None = None,
         most_epochs: int | None = None,
         review: Review | None = None,
@@ -88,6 +90,7 @@ class Trainer:
         with closing(train.epoch(0)) as first:
             self.example, _ = upload(next(first), task, device)
         device.SetRandSeed(seed)
+        self.net._set_precision(precision, device)
         with training(self.net):
             self.net.compile([self.example], True, self.net.graph_mode, self.net.sequential)
         options = {"epochs": epochs, "seed": seed, "lr": getattr(step, "peak", None)}

@@ -121,7 +121,7 @@ class Weighted(Layer):
                 continue
             if parameter._value.dtype != dtype or parameter._value.buffer.owner is not owner:
                 self.device_check(x, parameter)
-                may_stay = parameter is narrow and is_narrow(x._value, parameter._value)
+                may_stay = is_narrow(x._value, parameter._value) and parameter is narrow
                 if not may_stay or _is_being_trained(parameter):
                     parameter = in_dtype(parameter, dtype)
             found.append(parameter)

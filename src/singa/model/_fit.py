@@ -11,6 +11,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:
+    from singa._core.settings import Precision
     from singa._train.losses import Loss
     from singa.model._model import Model
 
@@ -52,6 +53,7 @@ class Fitting:
         resume: bool = False,
         on_epoch: Callable[[dict[str, float]], object] | None = None,
         sync_batch_norm: bool = False,
+        precision: Precision | None = None,
     ) -> list[dict[str, float]]:
         """Train, and return a record of each epoch. `on_epoch(record)` may return true to stop.
 
@@ -64,7 +66,7 @@ class Fitting:
         `resume`, a run that is already there goes on, up to `epochs` in all.
 
         The ranks of a job all pass the same data, and share each batch. With `sync_batch_norm`,
-        batch norm sees the whole batch, as it does in one process.
+        batch norm sees the whole batch, as it does in one process. `precision` is as for `compile`.
         """
         from singa._train import fit
 
@@ -77,6 +79,7 @@ class Fitting:
             resume=resume,
             on_epoch=on_epoch,
             sync_batch_norm=bool(sync_batch_norm),
+            precision=precision,
         )
 
     def evaluate(

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from types import MethodType
-from typing import Any, Self
+from typing import Any, Self, get_args
 
+from singa._core import settings
+from singa._core.settings import Precision
 from singa._runtime import Device
 from singa._runtime.transaction import current
 from singa._tape import mode as autograd_mode
@@ -35,7 +38,7 @@ class Model(Fitting, Layer):
     sequential = False
 
     __training = True
-    __has_stepped = False
+    __has_stepped = __mixes = False
     __steps: Replayer
     __evaluations: Replayer
 
@@ -81,8 +84,26 @@ class Model(Fitting, Layer):
         batch = args[0].shape[0] if args and isinstance(args[0], Tensor) and args[0].shape else None
         if self.training or autograd_mode.differentiating:
             with autograd_mode.scope(training=True, told=None, evaluating=None, samples=batch):
-                return self.__run(self.__steps, step, args, kwargs)
-        return self.__run(self.__steps, step, args, kwargs)
+                return self._at_precision(self.__run, self.__steps, step, args, kwargs)
+        return self._at_precision(self.__run, self.__steps, step, args, kwargs)
+
+    def _at_precision(self, function: Callable[..., Any], *args: Any) -> Any:
+        if not self.__mixes:
+            return function(*args)
+        before = settings.mixed.set(True)
+        try:
+            return function(*args)
+        finally:
+            settings.mixed.reset(before)
+
+    def _set_precision(self, precision: Precision | None, device: Device) -> None:
+        if precision not in (None, *get_args(Precision)):
+            raise ValueError(f'precision must be "float32" or "mixed", but is {precision!r}.')
+        if precision is not None:
+            self.__mixes = precision == "mixed"
+        if precision == "mixed" and not device.backend.gains_by_mixing:
+            message = f"Training in float32, since bfloat16 would be no faster on this {device}."
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
 
     def __run(
         self,
@@ -114,10 +135,13 @@ class Model(Fitting, Layer):
         is_train: bool = True,
         use_graph: bool = False,
         sequential: bool = False,
+        *,
+        precision: Precision | None = None,
     ) -> None:
         """Create the parameters for `inputs`, which stand for `forward`'s arguments; set the modes.
 
-        Only the shapes, dtypes and devices of the inputs matter.
+        Only the shapes, dtypes and devices of the inputs matter. With `precision="mixed"`, training
+        steps multiply in bfloat16 where that is faster, until it is set to "float32" again.
         """
         if not isinstance(inputs, list | tuple):
             raise TypeError(
@@ -128,8 +152,10 @@ class Model(Fitting, Layer):
         def set_up() -> None:
             self.forward(*inputs)  # a result that is still held would be computed
 
+        device = _device_among(inputs) or self._home_device()
+        self._set_precision(precision, device)
         with autograd_mode.untaped():
-            dry_run(_device_among(inputs) or self._home_device(), set_up)
+            dry_run(device, set_up)
         Model.train(self, is_train)
         Model.graph(self, use_graph, sequential)
 
