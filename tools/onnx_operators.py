@@ -5,7 +5,7 @@ from pathlib import Path
 import onnx
 
 from singa.sonnx._operators import FAMILIES, OPERATORS
-from singa.sonnx._reading import NEWEST_OPSET, OLDEST_OPSET
+from singa.sonnx._refusals import NEWEST_OPSET, OLDEST_OPSET
 
 PAGE = Path(__file__).parents[1] / "docs" / "onnx-operators.md"
 START = "<!-- The rest is written by tools/onnx_operators.py. -->\n"

@@ -199,18 +199,28 @@ def test_one_error_lists_all_that_is_unsupported():
         node("Det", ["x"], ["a"], "first"),
         node("Relu", ["x"], ["b"], "second", slope=2),
         node("Pad", ["x", "pads"], ["c"], "third", mode="mirror"),
-        node("Cast", ["x"], ["d"], "fourth", to=onnx.TensorProto.UINT16),
+        node("Cast", ["x"], ["d"], "fourth", to=onnx.TensorProto.STRING),
         node("Fused", ["x"], ["e"], "fifth", domain="com.example"),
         node("Concat", ["x"], ["f"], "sixth"),
         node("MaxPool", ["x"], ["g", "h"], "seventh", kernel_shape=[1]),
-        node("Relu", ["nowhere"], ["y"], "eighth"),
+        node("Tanh", ["nowhere"], ["y"], "eighth"),
     ]
     with pytest.raises(sonnx.UnsupportedError) as error:
         sonnx.prepare(model_of(nodes, {"x": X}, weights={"pads": [0] * 4}))
-    causes = "Det", "slope", "mirror", "uint16", "com.example", "axis", "indices", "nowhere"
+    causes = "Det", "slope", "mirror", "string", "com.example", "axis", "indices", "nowhere"
     lines = str(error.value).splitlines()[1:-1]
     for line, bad, cause in zip(lines, nodes, causes, strict=True):
         assert bad.name in line and bad.op_type in line and cause in line
+
+
+def test_a_refusal_has_one_line_for_each_operator():
+    nodes = [node("Det", ["x"], [f"d{i}"], f"det{i}") for i in range(300)]
+    nodes += [node("Pad", ["x", "pads"], [f"p{i}"], mode=f"mode{i % 7}") for i in range(300)]
+    with pytest.raises(sonnx.UnsupportedError) as error:
+        sonnx.prepare(model_of(nodes, {"x": X}, ["d0"], {"pads": [0] * 4}))
+    determinants, pads = str(error.value).splitlines()[1:-1]
+    assert determinants == "  Det: the operator is not supported ('det0' and 299 more)"
+    assert "mode4" in pads and pads.endswith("and 2 other causes")
 
 
 @pytest.mark.parametrize("opset", [6, 99])

@@ -21,6 +21,13 @@ def model_of(nodes, inputs, outputs=("y",), weights=None, opset=20):
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=9)
 
 
+def subgraph(nodes, inputs, outputs, weights=None):
+    """A branch or a body, whose types are left to be inferred."""
+    stored = [onnx.numpy_helper.from_array(np.asarray(x), n) for n, x in (weights or {}).items()]
+    ends = (list(map(onnx.helper.make_empty_tensor_value_info, x)) for x in (inputs, outputs))
+    return onnx.helper.make_graph(nodes, "inner", *ends, stored)
+
+
 def in_runtime(model, *arrays):
     runtime = need("onnxruntime")
     options = runtime.SessionOptions()

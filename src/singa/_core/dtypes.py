@@ -35,4 +35,4 @@ def extremes(dtype: DType) -> tuple[float, float]:
     """The lowest and the highest value of `dtype`."""
     if dtype in FLOATS:
         return -np.inf, np.inf
-    return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return ml_dtypes.iinfo(dtype).min, ml_dtypes.iinfo(dtype).max

@@ -9,7 +9,7 @@ except ModuleNotFoundError as error:
 
 from singa.sonnx._backend import SingaBackend, SingaRep, SONNXModel
 from singa.sonnx._exporting.models import export, export_model, to_onnx
-from singa.sonnx._reading import UnsupportedError
+from singa.sonnx._refusals import UnsupportedError
 
 __all__ = [
     "Backend",

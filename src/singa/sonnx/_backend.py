@@ -8,24 +8,25 @@ import numpy as np
 from onnx import ModelProto, NodeProto, helper
 from onnx.backend import base
 
-from singa._core.dtypes import FLOAT32, FLOATS, Array, extremes
-from singa._core.errors import DeviceError, DTypeError, ShapeError
-from singa._functional.arguments import ranked
-from singa._ops import CheckIndices, Value
+from singa._core.dtypes import Array
+from singa._core.errors import DeviceError
+from singa._ops import Value
 from singa._runtime import Device
 from singa._tape import calls, mode
 from singa._tape.replay import Replayer
 from singa.autograd._operator import call
 from singa.device import get_default_device, get_device
 from singa.model import Model
+from singa.sonnx._boundary import as_declared, as_tensor, fitted
 from singa.sonnx._graph import Graph
 from singa.sonnx._host import HOST
 from singa.sonnx._learning import Patterns
 from singa.sonnx._operators import Entry
-from singa.sonnx._reading import NEWEST_OPSET, Input, Node, read_model
-from singa.sonnx._types import BOOL, converted, stored
+from singa.sonnx._reading import normalized, read_model
+from singa.sonnx._refusals import NEWEST_OPSET, UnsupportedError
+from singa.sonnx._saving import filled, outline
+from singa.sonnx._steps import Node
 from singa.tensor import Tensor
-from singa.tensor._transfer import check_fits
 
 
 class SingaRep(base.BackendRep):
@@ -34,7 +35,9 @@ class SingaRep(base.BackendRep):
     def __init__(
         self, model: ModelProto, device: Device, *, freeze: Patterns = (), train: Patterns = ()
     ) -> None:
+        model = normalized(model)
         self._graph, self._device = Graph(read_model(model), device, freeze, train), device
+        self._outline = outline(model)
         self._replayer = Replayer()
         self.is_graph = False
         self.layers: list[tuple[Node, Entry]] = [(s.node, s.entry) for s in self._graph.steps]
@@ -54,6 +57,10 @@ class SingaRep(base.BackendRep):
         if self.is_graph or any(isinstance(item, Tensor) for item in inputs):
             return self._on_tape(inputs, outputs)
         return self._on_arrays(inputs, outputs)
+
+    def to_onnx(self) -> ModelProto:
+        """The model that was imported, with its weights and statistics as they are now."""
+        return filled(self._outline, *self._graph.arrays(), self._graph.nodes)
 
     def _in_order(self, x: Any) -> list[Any]:
         names = [declared.name for declared in self._graph.inputs]
@@ -88,7 +95,7 @@ class SingaRep(base.BackendRep):
     def _on_arrays(self, inputs: Sequence[Any], outputs: tuple[str, ...]) -> list[Array]:
         graph, device = self._graph, self._device
         pairs = zip(graph.inputs, inputs, strict=True)
-        given = {declared.name: _as_declared(declared, item) for declared, item in pairs}
+        given = {declared.name: as_declared(declared, item) for declared, item in pairs}
         settings = {name: given.pop(name) for name in sorted(graph.settings)}
         uploads = [Tensor._wrap(device.upload(array)) for array in given.values()]
         weights = graph.plan(outputs)[1]
@@ -102,7 +109,7 @@ class SingaRep(base.BackendRep):
             results = self._replayer(device, infer, uploads) if graph.is_static else infer(uploads)
         arrays = (device.read(y) for y in results)
         return [
-            array.astype(BOOL) if graph.dtypes.get(name) == BOOL else array
+            array.astype(graph.dtypes.get(name, array.dtype), copy=False)
             for name, array in zip(outputs, arrays, strict=True)
         ]
 
@@ -149,53 +156,12 @@ class _Pass(calls.Described):
 
 
 class _PassOfTensors(_Pass):
-    """Tensors have no rank 0 and no booleans."""
+    """The same between the values of tensors."""
 
     def __call__(self, *xs: Value) -> list[Value]:
         inputs, dtypes = self.graph.inputs, self.graph.dtypes
-        ys = super().__call__(*map(_fitted, inputs, xs), *xs[len(inputs) :])
-        return [
-            ranked(y.cast(FLOAT32) if dtypes.get(name) == BOOL else y)
-            for name, y in zip(self.outputs, ys, strict=True)
-        ]
-
-
-def _check_shape(declared: Input, shape: tuple[int, ...]) -> None:
-    """But for the first length, which `Samples` checks against the nodes."""
-    if declared.shape is None:
-        return
-    pairs = zip(declared.shape[1:], shape[1:], strict=False)
-    if len(shape) != len(declared.shape) or any(wanted not in (None, n) for wanted, n in pairs):
-        raise ShapeError(f"Input {declared.name!r} needs shape {declared.shape}, but got {shape}.")
-
-
-def _as_declared(declared: Input, item: Any) -> Array:
-    array, dtype = np.asarray(item), declared.dtype
-    if array.dtype.kind not in "biu" and array.dtype not in FLOATS:
-        raise DTypeError(
-            f"Input {declared.name!r} needs {dtype}, but got {array.dtype}. Convert with `astype`."
-        )
-    _check_shape(declared, array.shape)
-    is_cut = array.dtype in FLOATS and dtype not in FLOATS
-    if is_cut and (fractions := array[np.floor(array) != array]).size:
-        raise DTypeError(
-            f"Input {declared.name!r} needs whole numbers, as {dtype}, but got {fractions[0]}. "
-            "Round them, or check the order of the inputs."
-        )
-    if dtype != BOOL:
-        check_fits(f"Input {declared.name!r}", array, dtype)
-    return array.astype(dtype, copy=False).view(stored(dtype))
-
-
-def _fitted(declared: Input, x: Value) -> Value:
-    """A tensor's value, which has no rank 0 and no booleans, as the graph declares it."""
-    shape, dtype = () if declared.shape == () and x.size == 1 else x.shape, declared.dtype
-    _check_shape(declared, shape)
-    if dtype.kind in "iu" and not np.can_cast(x.dtype, dtype):
-        lowest, highest = map(int, extremes(dtype))
-        needs, remedy = f"Input {declared.name!r} needs values", f"The model takes it as {dtype}."
-        CheckIndices(lowest, highest + 1, needs, remedy).outputs(x.detached().widened())
-    return converted(x if x.shape == shape else x.reshape(shape), dtype)
+        ys = super().__call__(*map(fitted, inputs, xs), *xs[len(inputs) :])
+        return [as_tensor(n, y, dtypes.get(n)) for n, y in zip(self.outputs, ys, strict=True)]
 
 
 class SingaBackend(base.Backend):
@@ -272,3 +238,12 @@ class SONNXModel(Model):
     def forward(self, *input: Tensor, aux_output: Sequence[str] = (), **kwargs: Any) -> Any:
         """`SingaRep.run`, which also takes `last_layers`."""
         return self.sg_ir.run(input, aux_output, **kwargs)
+
+    def to_onnx(self) -> ModelProto:
+        """The model that was imported, with its weights and statistics as they are now."""
+        if added := [name for name in self.get_states() if not name.startswith("onnx.")]:
+            raise UnsupportedError(
+                f"The imported file has no place for {added}. Export the whole model with "
+                "`export_model`, or only the imported part with `sg_ir.to_onnx()`."
+            )
+        return self.sg_ir.to_onnx()

@@ -1,4 +1,4 @@
-"""An imported graph: which values live where, and running its steps.
+"""An imported graph: which values live where, and which of its steps a result needs.
 
 What a node needs in Python, such as the target of a Reshape, is computed on the host if it follows
 from shapes and constants. A traced step then has it as a setting, and stays one program.
@@ -6,19 +6,18 @@ from shapes and constants. A traced step then has it as a setting, and stays one
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
 from uuid import uuid4
 
 from singa._core.dtypes import FLOATS, Array
-from singa._core.errors import DTypeError, ShapeError
 from singa._core.layout import FILTERS_LAST
-from singa._ops import Executor, Spec, Value
+from singa._ops import Spec, Value
 from singa._runtime import Device, unrecorded
 from singa.layer import Layer
-from singa.sonnx._host import HOST, read
+from singa.sonnx._host import HOST, moved, read
 from singa.sonnx._learning import Patterns, choices, weights_of
-from singa.sonnx._reading import MEASURES, Contents, Step
+from singa.sonnx._running import Runner
 from singa.sonnx._samples import Samples
+from singa.sonnx._steps import MEASURES, Contents, Step, data_flow, every_step, rewritten
 from singa.sonnx._types import stored
 from singa.tensor import Tensor
 
@@ -37,20 +36,28 @@ class Graph:
         self.inputs, self.outputs = contents.inputs, contents.outputs
         self.dtypes, self.steps = contents.dtypes, contents.steps
         arrays, learned = dict(contents.initializers), set(contents.initializers)
-        self._computing: list[Step] = []
-        for step in self.steps:
+
+        def unless_fixed(step: Step) -> Step | None:
             node = step.node
             if node.op_type == "Constant":
-                arrays[node.outputs[0]] = read(_run(step, {}, HOST, training=False)[0])
+                array = read(Runner().results(step, {}, HOST)[0])
+                arrays[node.outputs[0]] = array.astype(
+                    self.dtypes.get(node.outputs[0], array.dtype)
+                )
             elif node.op_type == "Identity" and node.inputs[0] in learned:
                 # Exporters write weights that happen to be equal this way.
                 arrays[node.outputs[0]] = arrays[node.inputs[0]]
                 learned.add(node.outputs[0])
             else:
-                self._computing.append(step)
-        weights = weights_of(contents, [step.node for step in self._computing], arrays)
+                return step
+            return None
+
+        self._computing = rewritten(self.steps, unless_fixed)
+        weights = weights_of(contents, list(data_flow(self._computing)), arrays)
         originals = self._separate_statistics(arrays)
-        wanted = {name for step in self._computing for name in _settings(step)}
+        self.nodes = [step.node for step in every_step(self._computing)]  # but for constants
+        self._dtypes = {name: array.dtype for name, array in arrays.items()}
+        wanted = {name for step in every_step(self._computing) for name in _settings(step)}
         self.settings = wanted & {x.name for x in self.inputs}  # inputs that Python needs
         self._folded = self._foldable(wanted, {*arrays, *self.settings})
         self.is_static = wanted <= self._folded  # False if a shape depends on computed data
@@ -70,7 +77,7 @@ class Graph:
         self._scalars = {name for name in floats if not arrays[name].ndim}
         self._frozen = {  # the norms that keep to the file's statistics
             node.name
-            for node, *_ in self._computing
+            for node in self.nodes
             if node.op_type == "BatchNormalization"
             and not all(chosen.get(originals.get(name, name), True) for name in node.inputs[3:])
         }
@@ -83,29 +90,33 @@ class Graph:
         Returns the name in the file of each copy.
         """
         originals = {}
-        uses = Counter(name for step in self._computing for name in step.node.inputs)
-        for position, step in enumerate(self._computing):
+        uses = Counter(name for step in every_step(self._computing) for name in step.node.arguments)
+
+        def separated(step: Step) -> Step:
             node, inputs = step.node, list(step.node.inputs)
             for i in (3, 4) if node.op_type == "BatchNormalization" else ():
                 if inputs[i] in arrays and uses[inputs[i]] > 1:
                     shared, inputs[i] = inputs[i], f"{inputs[i]}:{node.name}:{i}"
                     arrays[inputs[i]], originals[inputs[i]] = arrays[shared], shared
-                    self._computing[position] = step._replace(node=node._replace(inputs=(*inputs,)))
+            return step._replace(node=node._replace(inputs=(*inputs,)))
+
+        self._computing = rewritten(self._computing, separated)
         return originals
 
-    def _foldable(self, wanted: set[str], known: set[str]) -> set[str]:
+    def _foldable(self, wanted: set[str], known: set[str]) -> frozenset[str]:
         """Those of `wanted` that follow from `known` and from shapes, and all they come from."""
-        for node, *_ in self._computing:
+        nodes = list(data_flow(self._computing))
+        for node in nodes:
             if node.op_type in MEASURES or known.issuperset(filter(None, node.inputs)):
                 known.update(node.outputs)
         folded = wanted & known
-        for node, *_ in reversed(self._computing):
+        for node in reversed(nodes):
             if node.op_type not in MEASURES and not folded.isdisjoint(node.outputs):
                 folded.update(filter(None, (*node.inputs, *node.outputs)))
-        return folded
+        return frozenset(folded)
 
     def _inputs_of(self, kinds: Iterable[str], part: slice) -> set[str]:
-        nodes = (step.node for step in self._computing if step.node.op_type in kinds)
+        nodes = (node for node in self.nodes if node.op_type in kinds)
         return {name for node in nodes for name in node.inputs[part]}
 
     def _place(self, arrays: Mapping[str, Array], trains: dict[str, bool], device: Device) -> None:
@@ -120,9 +131,9 @@ class Graph:
             if not (is_parameter or is_large or name in statistics):
                 self._constants[name] = HOST.constant(array)
                 continue
-            array = array.reshape(array.shape or 1)
+            array = array.reshape(array.shape or 1).astype(stored(array.dtype), copy=False)
             order = FILTERS_LAST if name in filters and array.ndim == 4 else None
-            x = Tensor._wrap(device.empty(Spec(array.shape, stored(array.dtype), order)))
+            x = Tensor._wrap(device.empty(Spec(array.shape, array.dtype, order)))
             with unrecorded():
                 device.write(x._value, array)
             x.name, x.stores_grad = None, is_parameter and name not in statistics
@@ -159,56 +170,25 @@ class Graph:
         """`outputs` on `device`, from the inputs and weights that are `given`."""
         values = {**self._constants, **given}
         values |= {name: given[name].reshape(()) for name in self._scalars & given.keys()}
-        samples = Samples(self.inputs, values)
-        last_uses = {name: step for step in steps for name in step.node.inputs if name}
-        for step in steps:
-            node = step.node
-            folds = not self._folded.isdisjoint(node.outputs)
-            folds = folds and all(values[name].owner is HOST for name in node.inputs if name)
-            adapted, learns = samples.adapted(step, values), node.name not in self._frozen
-            try:
-                owner = HOST if folds else device
-                results = _run(adapted, values, owner, training=training and learns)
-            except (ShapeError, DTypeError) as error:
-                raise type(error)(f"Node {node.name!r} ({node.op_type}): {error}") from None
-            samples.check(step, results)
-            values.update(zip(node.outputs, results, strict=False))
-            for name in set(node.inputs).difference(outputs):
-                if last_uses.get(name) is step:
-                    del values[name]
-        return [_on(device, values[name]) for name in outputs]
+        runner = Runner(self._folded, self._frozen, training)
+        results = runner.run(steps, values, outputs, device, Samples(self.inputs, values))
+        if others := [n for n, y in zip(outputs, results, strict=True) if not isinstance(y, Value)]:
+            raise ValueError(f"Only tensors can be outputs, but {others} are not. Ask for others.")
+        return [moved(y, device) for y in results if isinstance(y, Value)]
+
+    def arrays(self) -> tuple[dict[str, Array], dict[str, Array]]:
+        """The constants, and the weights as they are now, in the file's dtypes."""
+        held = {name: vars(self.weights)[key]._value for name, key in self._attributes.items()}
+        held |= {name: held[name].reshape(()) for name in self._scalars & held.keys()}
+        constants, weights = (
+            {name: read(x).astype(self._dtypes[name], copy=False) for name, x in values.items()}
+            for values in (self._constants, held)
+        )
+        return constants, weights
 
 
 def _settings(step: Step) -> Iterator[str]:
-    """The inputs that a step needs in Python."""
-    return (name for i, name in enumerate(step.node.inputs) if name and step.entry.reader(i))
-
-
-def _on(owner: Executor, x: Value) -> Value:
-    return owner.constant(read(x)) if x.owner is HOST and owner is not HOST else x
-
-
-def _run(
-    step: Step, values: Mapping[str, Value], owner: Executor, *, training: bool
-) -> Sequence[Value]:
-    node, entry, keywords = step
-    arguments: list[Any] = []
-    for position, name in enumerate(node.inputs):
-        parameter, reader = entry.input(position), entry.reader(position)
-        assert parameter is not None
-        if not name:
-            arguments.append(parameter.default)
-        elif reader:
-            arguments.append(reader(read(values[name])))
-        elif parameter.annotation == Value | float and _is_number(values[name]):
-            arguments.append(read(values[name]).item())
-        else:
-            arguments.append(values[name] if node.op_type in MEASURES else _on(owner, values[name]))
-    context = {"owner": owner, "training": training and owner is not HOST}
-    asked = {key: item for key, item in context.items() if key in entry.parameters}
-    results = entry.function(*arguments, **keywords, **asked)
-    return [results] if isinstance(results, Value) else results
-
-
-def _is_number(x: Value) -> bool:
-    return x.owner is HOST and not x.shape
+    """The values that a step needs in Python."""
+    yield from (name for i, name in enumerate(step.node.arguments) if name and step.entry.reader(i))
+    if step.node.op_type == "Loop":
+        yield from step.subgraphs["body"].outputs[:1]

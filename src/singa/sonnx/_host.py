@@ -1,13 +1,18 @@
 """Shape arithmetic, done in Python so that no traced step has to wait for a device."""
 
+from typing import TypeAlias, TypeVar, cast
+
 import numpy as np
 
 from singa._core.dtypes import Array
-from singa._ops import Buffer, Composite, Op, Scalar, Spec, Value
+from singa._ops import Buffer, Composite, Executor, Op, Scalar, Spec, Value
 from singa._ops.base import Values
 from singa._ops.views import as_array
 from singa._runtime.block import device_of
 from singa.sonnx._types import stored
+
+Item: TypeAlias = Value | tuple[Value, ...] | None  # a tensor, a sequence, or a missing optional
+T = TypeVar("T", bound=Item)
 
 
 class _Memory(Buffer):
@@ -48,3 +53,17 @@ def read(x: Value) -> Array:
     if isinstance(x.buffer, _Memory):
         return as_array(x.buffer.elements, x)
     return device_of(x).read(x)
+
+
+def is_on_host(item: Item) -> bool:
+    """The tensors of a sequence are all in one place."""
+    return item.owner is HOST if isinstance(item, Value) else not item or is_on_host(item[0])
+
+
+def moved(item: T, owner: Executor) -> T:
+    """`item` as one of `owner`'s, if it is the host's."""
+    if item is None or owner is HOST or not is_on_host(item):
+        return item
+    if isinstance(item, Value):
+        return cast(T, owner.constant(read(item)))
+    return cast(T, tuple(moved(x, owner) for x in item))

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from singa._core.dtypes import FLOATS, Array
-from singa.sonnx._reading import MEASURES, Contents, Node
+from singa.sonnx._steps import MEASURES, Contents, Node
 
 Patterns = str | Sequence[str]
 

@@ -8,7 +8,7 @@ from singa._core.errors import ShapeError
 from singa._ops import Value
 from singa.sonnx._host import HOST, read
 from singa.sonnx._operators import elementwise, windows
-from singa.sonnx._reading import MEASURES, Input, Step
+from singa.sonnx._steps import MEASURES, Input, Step
 
 _RECURRENT = "GRU", "LSTM", "RNN"
 _BY_SAMPLE = {"DepthToSpace", "SpaceToDepth"} | {

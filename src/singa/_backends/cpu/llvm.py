@@ -132,9 +132,8 @@ class _Writer:
         if old == _FLOAT and new != _FLOAT:
             # Through int32 at least, as NumPy goes. Out of range, any number will do but poison.
             wide = _type(target._replace(dtype=np.dtype(f"i{max(target.dtype.itemsize, 4)}")))
-            whole = self.temporary(
-                f"freeze {wide} {self.temporary(f'fptosi {_typed(x)} to {wide}')}"
-            )
+            op = "fptoui" if new == _UNSIGNED and target.dtype.itemsize >= 4 else "fptosi"
+            whole = self.temporary(f"freeze {wide} {self.temporary(f'{op} {_typed(x)} to {wide}')}")
             op = "trunc" if target.dtype.itemsize < 4 else "bitcast"
             return f"{op} {wide} {whole} to {_type(target)}"
         if new == _FLOAT:

@@ -18,7 +18,7 @@ from singa.sonnx._exporting import batches
 from singa.sonnx._exporting.tape import Transcript
 from singa.sonnx._exporting.writer import Symbol
 from singa.sonnx._host import read
-from singa.sonnx._reading import UnsupportedError
+from singa.sonnx._refusals import UnsupportedError
 from singa.tensor import Tensor
 from singa.tensor._reads import logging_reads
 

@@ -38,7 +38,7 @@ from singa._ops.views import Broadcast, Paste, Reshape, Slice, Transpose
 from singa.sonnx._exporting.writer import Symbol, Writer
 from singa.sonnx._host import read
 from singa.sonnx._operators.recurrent import GATES, reordered
-from singa.sonnx._reading import UnsupportedError
+from singa.sonnx._refusals import UnsupportedError
 from singa.sonnx._types import BOOL
 
 _FUNCTIONS = {  # others have the same name, with a capital

@@ -13,7 +13,7 @@ from singa.layer._v2.base import Barrier
 from singa.sonnx._exporting.primitives import translate
 from singa.sonnx._exporting.spellings import SPELLINGS
 from singa.sonnx._exporting.writer import Symbol, Writer
-from singa.sonnx._reading import UnsupportedError
+from singa.sonnx._refusals import UnsupportedError
 from singa.tensor import Tensor
 
 

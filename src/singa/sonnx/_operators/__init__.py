@@ -2,14 +2,17 @@
 
 from singa.sonnx._operators import (
     attention,
+    control,
     elementwise,
     indexing,
     losses,
     normalization,
     products,
+    quantized,
     recurrent,
     reductions,
     resizing,
+    sequences,
     shapes,
     windows,
 )
@@ -29,4 +32,7 @@ FAMILIES = {
     "Attention": attention,
     "Recurrent": recurrent,
     "Losses": losses,
+    "Quantized": quantized,
+    "Control flow": control,
+    "Sequences and optionals": sequences,
 }

@@ -9,7 +9,7 @@ from singa._core.dtypes import FLOAT64, FLOATS, UINT8, DType, extremes
 from singa._functional.activations import activate, dropout_mask
 from singa._ops import Spec, Value, elementwise, full, maximum, minimum, where
 from singa._runtime.block import device_of
-from singa.sonnx._operators.table import Limit, along, axis_of, operator
+from singa.sonnx._operators.table import Limit, operator
 from singa.sonnx._types import converted
 
 Approximation = Literal["none", "tanh"]
@@ -35,9 +35,11 @@ def _wide(function: Callable[[Value], Value], x: Value) -> Value:
 
 
 @operator("Cast CastLike")
-def cast(x: Value, _like: Value | None = None, *, result: DType, to: int = 0) -> Value:
+def cast(
+    x: Value, _like: Value | None = None, *, result: DType, to: int = 0, saturate: int = 1
+) -> Value:
     """`result` is what `to`, or the second input, stands for."""
-    return converted(x, result)
+    return converted(x, result, saturate=bool(saturate))
 
 
 @operator("Clip")
@@ -112,30 +114,6 @@ def dropout(
         return [x, full(x.owner, Spec(x.shape, flags), 1)] if outputs > 1 else [x]
     (mask,) = dropout_mask(ratio, x.dtype, device_of(x).uniform(x.shape, x.order))
     return [x * mask, (mask > 0).cast(flags)]
-
-
-def _per_slice(x: Value, setting: Value, axis: int) -> Value:
-    """A scale or zero point for all of `x`, or for each slice along `axis`."""
-    return setting.reshape(()) if setting.size == 1 else along(setting, axis_of(x, axis), x.ndim)
-
-
-@operator("QuantizeLinear")
-def quantize(
-    x: Value, scale: Value, zero: Value | None = None, *, result: DType, axis: int = 1
-) -> Value:
-    levels = (x.cast(scale.dtype) / _per_slice(x, scale, axis)).widened().map("rint")
-    if zero is not None:
-        levels += _per_slice(x, zero, axis).cast(levels.dtype)
-    return clip(levels, *extremes(result)).cast(result)
-
-
-@operator("DequantizeLinear")
-def dequantize(x: Value, scale: Value, zero: Value | None = None, *, axis: int = 1) -> Value:
-    step = _per_slice(x, scale, axis).widened()
-    levels = x.cast(step.dtype)
-    if zero is not None:
-        levels -= _per_slice(x, zero, axis).cast(step.dtype)
-    return (levels * step).cast(scale.dtype)
 
 
 _SAME_NAMES = (

@@ -1,6 +1,5 @@
 """Matrix products."""
 
-from singa._core.dtypes import INT32
 from singa._ops import Value, matmul
 from singa.sonnx._operators.table import Limit, operator, require
 from singa.tensor._functions import scaled
@@ -23,13 +22,3 @@ def gemm(
     require(a.ndim and b.ndim == 2, f"a matrix on the right, but got {a.shape} and {b.shape}")
     y = scaled("Gemm", alpha, matmul(a.mT if transA and a.ndim > 1 else a, b.mT if transB else b))
     return y + scaled("Gemm", beta, c).broadcast(y.shape) if c and beta else y
-
-
-@operator("MatMulInteger")
-def integer_product(
-    a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None
-) -> Value:
-    a, b = a.cast(INT32), b.cast(INT32)
-    if a_zero is not None:  # one for all, or one for each row
-        a -= a_zero.cast(INT32).reshape((*a_zero.shape, 1) if a_zero.ndim == 1 else a_zero.shape)
-    return matmul(a, b if b_zero is None else b - b_zero.cast(INT32))

@@ -31,21 +31,23 @@ NONE: Ints = []  # a list attribute that a node leaves out
 _READERS: dict[Any, Callable[[Array], Any]] = {
     Ints: lambda array: [int(n) for n in array.ravel()],
     list[float]: lambda array: [float(n) for n in array.ravel()],
-    int: lambda array: int(array.item()),
-    float: lambda array: float(array.item()),
+    int: lambda array: int(_number(array)),
+    float: lambda array: float(_number(array)),
     Array: lambda array: array,
 }
 _READERS |= {kind | None: reader for kind, reader in _READERS.items()}
 
 
 class Use(NamedTuple):
-    """What is known of a node before it runs. `ranks` has None where an input's is not."""
+    """What is known of a node before it runs. `ranks` and `dtypes` are its inputs', or None."""
 
     attributes: Mapping[str, Any]
     inputs: Sequence[str]
     outputs: Sequence[str]
     ranks: Sequence[int | None]
     result: DType | None
+    dtypes: Sequence[DType | None]
+    opset: int
 
     @property
     def gives_integers(self) -> bool:
@@ -61,7 +63,7 @@ class Limit(NamedTuple):
 
 @dataclass(frozen=True)
 class Entry:
-    function: Callable[..., Value | Sequence[Value]]
+    function: Callable[..., Any]  # it returns one output, or a list of them
     family: str  # the module that defines it
     limits: tuple[Limit, ...]
 
@@ -69,11 +71,14 @@ class Entry:
     def parameters(self) -> Mapping[str, Parameter]:
         return signature(self.function).parameters
 
+    @cached_property
+    def _positional(self) -> list[Parameter]:
+        return [p for p in self.parameters.values() if p.kind is not p.KEYWORD_ONLY]
+
     def input(self, position: int) -> Parameter | None:
-        positional = [p for p in self.parameters.values() if p.kind is not p.KEYWORD_ONLY]
-        if position < len(positional):
-            return positional[position]
-        return next((p for p in positional if p.kind is p.VAR_POSITIONAL), None)
+        if position < len(self._positional):
+            return self._positional[position]
+        return next((p for p in self._positional if p.kind is p.VAR_POSITIONAL), None)
 
     def reader(self, position: int) -> Callable[[Array], Any] | None:
         """What makes an argument of the input at `position`, if Python needs it."""
@@ -119,6 +124,11 @@ def axes_of(x: Value, axes: Sequence[int] | None) -> tuple[int, ...]:
 def along(vector: Value, axis: int, rank: int) -> Value:
     """`vector`, shaped to broadcast along one axis of `rank`."""
     return vector.reshape([vector.size if a == axis else 1 for a in range(rank)])
+
+
+def _number(array: Array) -> Any:
+    require(array.size == 1, f"one number, but got shape {array.shape}")
+    return array.item()
 
 
 def require(condition: object, needs: str) -> None:
