@@ -29,10 +29,11 @@ def computed_as(dtype: DType) -> DType:
 
 
 limits: Any = ml_dtypes.finfo  # NumPy's does not know bfloat16
+whole_limits: Any = ml_dtypes.iinfo  # nor int4
 
 
 def extremes(dtype: DType) -> tuple[float, float]:
     """The lowest and the highest value of `dtype`."""
     if dtype in FLOATS:
         return -np.inf, np.inf
-    return ml_dtypes.iinfo(dtype).min, ml_dtypes.iinfo(dtype).max
+    return whole_limits(dtype).min, whole_limits(dtype).max

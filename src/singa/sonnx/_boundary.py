@@ -9,13 +9,13 @@ import numpy as np
 
 from singa._core.dtypes import FLOAT32, INT32, INT64, Array, DType, extremes
 from singa._core.errors import DTypeError, ShapeError
+from singa._functional.arguments import ranked
+from singa._functional.promotion import converted as checked_cast
 from singa._ops import CheckIndices, Value
 from singa.sonnx._steps import Input
 from singa.sonnx._types import BOOL, DTYPES, converted, is_float, stored
 from singa.tensor._dtypes import CODES
-from singa._functional.arguments import ranked
 from singa.tensor._transfer import check_fits
-from singa._functional.promotion import converted as checked_cast
 
 
 def _check_shape(declared: Input, shape: tuple[int, ...]) -> None:

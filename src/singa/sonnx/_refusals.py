@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import onnx
 from onnx import GraphProto, NodeProto, TensorProto, TypeProto, helper
@@ -106,7 +107,9 @@ def _invalidity(node: NodeProto, opset: int) -> str | None:
         if attribute.name not in schema.attributes:
             return f"attribute {attribute.name} is not supported"
     if subgraphs(node):  # they are checked in their turn, with the outer names that they read
-        settings = given_attributes(node) | dict.fromkeys(subgraphs(node), _NO_GRAPH)
+        settings: dict[str, Any] = given_attributes(node) | dict.fromkeys(
+            subgraphs(node), _NO_GRAPH
+        )
         node = helper.make_node(node.op_type, node.input, node.output, **settings)
     context = onnx.checker.C.CheckerContext()
     context.ir_version, context.opset_imports = onnx.IR_VERSION, {node.domain: opset}

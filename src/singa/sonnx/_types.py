@@ -10,7 +10,17 @@ import ml_dtypes
 import numpy as np
 from onnx.helper import np_dtype_to_tensor_dtype
 
-from singa._core.dtypes import BFLOAT16, FLOAT64, FLOATS, INT8, INT32, UINT8, DType
+from singa._core.dtypes import (
+    BFLOAT16,
+    FLOAT64,
+    FLOATS,
+    INT8,
+    INT32,
+    UINT8,
+    DType,
+    limits,
+    whole_limits,
+)
 from singa._ops import Value, maximum, minimum, take, where
 from singa.tensor._dtypes import CODES
 
@@ -51,7 +61,7 @@ def converted(x: Value, dtype: DType, *, saturate: bool = True) -> Value:
     if dtype == BOOL:
         return 1 - x.equals(0).cast(UINT8)
     if dtype in SMALL_INTEGERS:
-        spare = 2 ** (8 - ml_dtypes.iinfo(dtype).bits)
+        spare: int = 2 ** (8 - whole_limits(dtype).bits)
         return (x.cast(INT32) * spare).cast(stored(dtype)) / spare
     if dtype in SMALL_FLOATS:
         wide = x.widened() if x.dtype in FLOATS else x.cast(FLOAT64)
@@ -61,7 +71,7 @@ def converted(x: Value, dtype: DType, *, saturate: bool = True) -> Value:
 
 def _rounded(x: Value, dtype: DType, saturate: bool) -> Value:
     """The nearest number of a small float type, or the even one of two."""
-    info, beyond = ml_dtypes.finfo(dtype), SMALL_FLOATS[dtype]
+    info, beyond = limits(dtype), SMALL_FLOATS[dtype]
     exponents, largest = np.arange(info.minexp, info.maxexp), float(info.max)
     spacings = x.owner.constant(np.exp2(exponents - info.nmant).astype(x.dtype))
     if beyond is None:

@@ -3,6 +3,7 @@
 from singa.sonnx._operators import (
     attention,
     control,
+    detection,
     elementwise,
     indexing,
     losses,
@@ -14,6 +15,7 @@ from singa.sonnx._operators import (
     resizing,
     sequences,
     shapes,
+    signals,
     windows,
 )
 from singa.sonnx._operators.table import OPERATORS, Entry
@@ -32,6 +34,8 @@ FAMILIES = {
     "Attention": attention,
     "Recurrent": recurrent,
     "Losses": losses,
+    "Detection": detection,
+    "Signals": signals,
     "Quantized": quantized,
     "Control flow": control,
     "Sequences and optionals": sequences,

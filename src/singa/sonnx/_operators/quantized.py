@@ -5,11 +5,11 @@ from operator import add
 
 from singa._core.dtypes import FLOAT32, INT32, UINT8, DType, extremes
 from singa._core.layout import ceil_div
+from singa._functional.shapes import repeat_interleave
 from singa._ops import Value, matmul, maximum, minimum, where
 from singa.sonnx._operators.elementwise import clip
 from singa.sonnx._operators.table import Limit, along, axis_of, operator, require
 from singa.sonnx._types import DTYPES, SMALL_FLOATS, converted, stored
-from singa._functional.shapes import repeat_interleave
 
 # Two distances between bytes multiply to at most 255², and float32 counts exactly up to 2²⁴.
 _EXACT_DEPTH = 256
