@@ -72,6 +72,14 @@ REDUCTIONS = [
     row("F.norm(a), F.norm(a, 1, 1), F.norm(a, 3, (0, 2), True), F.norm(a, float('inf'), 0)"),
 ]
 
+WORDS = {"words": lambda rng: rng.permutation(2 * 5003).reshape(2, 5003) / 999 - 5}
+ORDERING = [
+    row("F.cumsum(a, 1), F.cumsum(a, -1), F.cumsum(i, 0), F.cumsum(mask, 1)", everywhere=True),
+    row("F.cumprod(a, 0), F.cumprod(ties, 2), F.cumprod(j, 1)"),
+    row("F.sort(a), F.sort(ties, axis=1, descending=True, stable=True), F.argsort(a, 0)"),
+    row("F.topk(a, 2, 1), F.topk(words, 50), F.topk(words, 300, largest=False)", **WORDS),
+]
+
 SHAPES = [
     row("F.reshape(a, (-1, 5)), F.flatten(a, 1), F.unflatten(image, 1, (-1, 3))"),
     row("F.squeeze(column), F.squeeze(column, 0), F.unsqueeze(a, -2)"),
@@ -208,9 +216,10 @@ CREATION = [
 
 ROWS = [
     *(*ELEMENTS, *ACTIVATIONS, *REDUCTIONS, *SHAPES, *INDEXING, *PRODUCTS, *NORMS),
-    *(*ATTENTION, *LOSSES, *CREATION),
+    *(*ATTENTION, *LOSSES, *CREATION, *ORDERING),
 ]
-RANDOM = {"bernoulli", "rand", "rand_like", "randint", "randn", "randn_like"}  # by their statistics
+# These are tested by their statistics.
+RANDOM = {"bernoulli", "rand", "rand_like", "randint", "randn", "randn_like", "multinomial"}
 
 
 def rows(chosen):

@@ -34,6 +34,9 @@ X = normal(0, 3, 5)
         (lambda x: F.attention(x, x, x, F.ones(3, 4)), "broadcasts to the scores"),
         (lambda x: x[[0, 3]], "from -3 to 2, but got 3"),
         (lambda x: x[np.ones(4, bool)], "A mask needs the lengths"),
+        (lambda x: x.topk(6), "a `k` from 0 to the length of axis 1"),
+        (lambda x: x.multinomial(1), "apply `softmax` first"),
+        (lambda x: (x * 0).multinomial(2), "at least 2 of them above 0"),
         (lambda x: x & x, "results of comparisons"),
     ],
 )
@@ -169,3 +172,19 @@ def test_second_derivatives(name):
     )
     for x, y in zip(ours, theirs, strict=True):
         assert_allclose(x, y.detach(), rtol=1e-7)
+
+
+@pytest.mark.parametrize(("count", "replacement"), [(1, False), (2, True), (2, False)])
+def test_multinomial_draws_in_proportion(dev, use_graph, count, replacement):
+    p, n = np.array([0, 0.5, 0.1, 0, 0.4, 0]), 8000
+    weights = constant(np.tile(p * 3, (n, 1)), dev)
+    drawn, again = (
+        run(dev, use_graph, weights.multinomial, count, replacement).numpy() for _ in range(2)
+    )
+    chances = p if count == 1 else np.outer(p, p)
+    if count == 2 and not replacement:
+        chances = chances * (1 - np.eye(6)) / (1 - p[:, None])
+    found = np.zeros_like(chances)
+    np.add.at(found, tuple(drawn.T), 1 / n)
+    assert (abs(found - chances) <= 4 * np.sqrt(chances / n)).all()
+    assert drawn.dtype == np.int64 and not np.array_equal(drawn, again)

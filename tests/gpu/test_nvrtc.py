@@ -5,11 +5,12 @@ import pytest
 
 from singa._backends.gpu.backend import GpuBackend
 from singa._compiler.graph import Graph, Slot
-from singa._compiler.kernels import indexing, pooling, random, recurrent
+from singa._compiler.kernels import indexing, ordering, pooling, random, recurrent
 from singa._compiler.plan import Plan
 from singa._core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS, INT32, INT64
 from singa._ops import Gather, Scatter, Spec, Window, elementwise, matmul
 from singa._ops.cells import CELLS
+from singa._ops.ordering import ArgSort, Scan
 from singa._ops.pointwise import FUNCTIONS
 from singa._ops.pooling import MaxPool
 from singa._ops.random import Uniform
@@ -71,6 +72,15 @@ def test_grid_kernels_with_narrow_and_wide_indices(dtype, size):
 
     expected = {pooling.max_pool, pooling.fold, indexing.gather, indexing.scatter, random.uniform}
     assert grid_kernels(compiled(build)) == expected
+
+
+def test_scans_and_sorts():
+    def build(new):
+        x = new(BFLOAT16, 3, 99, 5)
+        return Scan(True, 1)(x, x), ArgSort(7, True)(new(FLOAT32, 3, 99))
+
+    expected = {ordering.scan, ordering.sort_keys, ordering.sort_runs, ordering.merge}
+    assert grid_kernels(k for k in compiled(build) if k.function.__name__ != "loop") == expected
 
 
 @pytest.mark.parametrize("name", CELLS)

@@ -13,6 +13,7 @@ import numpy as np
 from singa import device
 from singa._core.dtypes import BFLOAT16
 from singa._functional.attention import multi_head
+from singa._functional.ordering import cumprod, cumsum, topk
 from singa._ops import (
     Conv,
     Gather,
@@ -134,6 +135,16 @@ def indexing(rng):
     return function, [shape, chosen], (name, axis)
 
 
+def ordering(rng):
+    shape, axis = [rng.choice(LENGTHS), rng.choice((*LENGTHS, 65, 700))], rng.randrange(2)
+    count = rng.randint(1, shape[axis])
+
+    def function(x):
+        return topk(cumsum(x, axis) + cumprod(x, 1 - axis), count, axis).values
+
+    return function, [shape], (axis, count)
+
+
 def recurrent(rng):
     cell, reverse = rng.choice(list(GATES)), rng.random() < 0.5
     steps, batch, size = rng.randint(1, 4), rng.choice(LENGTHS[:7]), rng.choice((*LENGTHS, 67))
@@ -155,7 +166,7 @@ def attending(rng):
 
 FAMILIES = (
     *(loop, reduction, copies, product, direct, depthwise, winograd),
-    *(pooling, batch_norm, indexing, recurrent, attending),
+    *(pooling, batch_norm, indexing, ordering, recurrent, attending),
 )
 
 

@@ -44,13 +44,14 @@ def _count(x: Value, axes: Axes) -> int:
     return count_of(x.shape[axis] for axis in axes)
 
 
-def _wide(x: Value) -> Value:
+def summable(x: Value) -> Value:
+    """Integers as int64, in which to add or multiply many."""
     return x if x.dtype in FLOATS else x.cast(INT64)
 
 
 def sum(x: Value, axis: Ints | None = None, keepdim: bool = False) -> Value:
     """The sum. Integers give int64."""
-    return _reduced("sum", Value.sum, _wide(x), axis, keepdim)
+    return _reduced("sum", Value.sum, summable(x), axis, keepdim)
 
 
 def mean(x: Value, axis: Ints | None = None, keepdim: bool = False) -> Value:
@@ -60,7 +61,7 @@ def mean(x: Value, axis: Ints | None = None, keepdim: bool = False) -> Value:
 
 def prod(x: Value, axis: Ints | None = None, keepdim: bool = False) -> Value:
     """The product. Integers give int64."""
-    return _reduced("prod", _product, _wide(x), axis, keepdim, 1)
+    return _reduced("prod", _product, summable(x), axis, keepdim, 1)
 
 
 def _product(x: Value, axes: Axes) -> Value:

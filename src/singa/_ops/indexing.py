@@ -163,12 +163,16 @@ def arange(like: Value, axis: int) -> Value:
     return counts.strided(like.shape, (int(a == axis) for a in range(like.ndim)))
 
 
+def around(x: Value, axis: int) -> Value:
+    """`x` with three axes: those before `axis`, itself, and those after."""
+    return x.reshape((prod(x.shape[:axis]), x.shape[axis], prod(x.shape[axis + 1 :])))
+
+
 def take(x: Value, indices: Value, axis: int) -> Value:
     """`numpy.take`, with indices clamped to the axis."""
     before, after = x.shape[:axis], x.shape[axis + 1 :]
-    table = x.reshape((prod(before), x.shape[axis], prod(after)))
     spread = indices.reshape((indices.size, 1)).broadcast((prod(before), indices.size, prod(after)))
-    return Gather(1)(table, spread).reshape((*before, *indices.shape, *after))
+    return Gather(1)(around(x, axis), spread).reshape((*before, *indices.shape, *after))
 
 
 def one_hot(indices: Value, depth: int, dtype: DType) -> Value:

@@ -10,6 +10,7 @@ from singa._functional import elementwise as _elementwise
 from singa._functional import indexing as _indexing
 from singa._functional import losses as _losses
 from singa._functional import normalization as _normalization
+from singa._functional import ordering as _ordering
 from singa._functional import products as _products
 from singa._functional import random as _random
 from singa._functional import reductions as _reductions
@@ -129,6 +130,13 @@ prod = _lifted(_reductions.prod)
 std = _lifted(_reductions.std)
 sum = _lifted(_reductions.sum)
 var = _lifted(_reductions.var)
+
+argsort = _lifted(_ordering.argsort)
+cumprod = _lifted(_ordering.cumprod)
+cumsum = _lifted(_ordering.cumsum)
+multinomial = _lifted(_ordering.multinomial)
+sort = _lifted(_ordering.sort)
+topk = _lifted(_ordering.topk)
 
 cat = _moving(_shapes.cat)
 chunk = _moving(_shapes.chunk)

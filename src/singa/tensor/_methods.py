@@ -5,7 +5,15 @@ from typing import Any, Self
 
 from singa._core import dtypes
 from singa._core.dtypes import Array
-from singa._functional import activations, elementwise, indexing, products, reductions, shapes
+from singa._functional import (
+    activations,
+    elementwise,
+    indexing,
+    ordering,
+    products,
+    reductions,
+    shapes,
+)
 from singa._ops import Value
 from singa._tape import mode
 from singa.tensor._lifting import lifted, moving
@@ -111,6 +119,13 @@ class Methods(Operators, Protocols):
     std = lifted(reductions.std)
     sum = lifted(reductions.sum)
     var = lifted(reductions.var)
+
+    argsort = lifted(ordering.argsort)
+    cumprod = lifted(ordering.cumprod)
+    cumsum = lifted(ordering.cumsum)
+    multinomial = lifted(ordering.multinomial)
+    sort = lifted(ordering.sort)
+    topk = lifted(ordering.topk)
 
     chunk = moving(shapes.chunk)
     expand = moving(shapes.expand)

@@ -8,7 +8,7 @@ from math import prod
 from typing import Any
 
 from singa._compiler.graph import Node
-from singa._compiler.kernels import direct, indexing, pooling, random, recurrent
+from singa._compiler.kernels import direct, indexing, ordering, pooling, random, recurrent
 from singa._compiler.kernels.lanes import stride_class
 from singa._compiler.plan import Backend, HostStep, Plan
 from singa._core.dtypes import FLOAT32, HALVES
@@ -16,6 +16,8 @@ from singa._core.layout import CHANNELS_LAST
 from singa._ops import CheckIndices, Conv, ConvInputGrad, ConvWeightGrad, Gather, Op, Scatter, Value
 from singa._ops.base import Values
 from singa._ops.convolution import Convolution
+from singa._ops.indexing import around
+from singa._ops.ordering import ArgSort, Scan
 from singa._ops.pooling import MaxPool
 from singa._ops.products import Contract
 from singa._ops.random import Uniform
@@ -58,9 +60,9 @@ class GridBackend(Backend):
             case MaxPool(), (x,) if not x.lies_in(CHANNELS_LAST):
                 return op.outputs(x.arranged(CHANNELS_LAST))
             case Gather(axis), (x, indices) if (x.ndim, axis) != (3, 1):
-                return (Gather(1)(_around(x, axis), _around(indices, axis)).reshape(indices.shape),)
+                return (Gather(1)(around(x, axis), around(indices, axis)).reshape(indices.shape),)
             case Scatter(axis, how), (x, *_) if (x.ndim, axis) != (3, 1):
-                return (Scatter(1, how)(*(_around(v, axis) for v in inputs)).reshape(x.shape),)
+                return (Scatter(1, how)(*(around(v, axis) for v in inputs)).reshape(x.shape),)
             case Sweep(), _ if (ready := recurrent.readable(op, inputs)) != inputs:
                 return op.outputs(*ready)
         return None
@@ -107,6 +109,10 @@ class GridBackend(Backend):
                     updates=updates, update_strides=updates.strides, indices=indices,
                     index_strides=indices.strides, y=y, shape=indices.shape, length=y.shape[1],
                 )  # fmt: skip
+            case Scan() as scan, inputs, (y,):
+                ordering.add_scan(plan, self.grid, scan, list(inputs), y)
+            case ArgSort() as sort, (x,), (y,):
+                ordering.add_sort(plan, self.grid, sort, x, y)
             case Sweep() as sweep, inputs, outputs:
                 sweeper = recurrent.Sweeper(plan, self.grid, self.recurrent_block, sweep)
                 add_sweep = sweeper.forward if isinstance(sweep, Recurrence) else sweeper.backward
@@ -115,10 +121,6 @@ class GridBackend(Backend):
                 raise NotImplementedError(
                     f"{type(self).__name__} has no kernel for {node.op.title}."
                 )
-
-
-def _around(x: Value, axis: int) -> Value:
-    return x.reshape((prod(x.shape[:axis]), x.shape[axis], prod(x.shape[axis + 1 :])))
 
 
 def _whole_rows(indices: Value, x: Value) -> bool:

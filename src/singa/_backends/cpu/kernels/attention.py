@@ -196,7 +196,7 @@ class _Block:
                 stop.set(stop.get() - 1)
             self.stop = stop.get()
 
-    def keys(self) -> Iterator[tuple[Reg, Reg]]:
+    def key_runs(self) -> Iterator[tuple[Reg, Reg]]:
         for start in self.k.range(0, self.stop, KEYS):
             yield start, self.k.min(self.stop - start, KEYS)
 
@@ -271,7 +271,7 @@ def forward(
     ):
         _fill(k, start, count, number)
     head_keys, head_values = block.of_head(keys), block.of_head(values)
-    for start, count in block.keys():
+    for start, count in block.key_runs():
         for turn in k.range(2):  # the scores, and then what they mix
             is_first = turn.eq(0)
             a, b, c, *shape = (
@@ -369,7 +369,7 @@ def backward(
                 copy[i] = place.load()
         _fill(k, found, size * QUERIES, 0)
         head_keys, head_values = block.of_head(keys), block.of_head(values)
-        for start, count in block.keys():
+        for start, count in block.key_runs():
             these = head_keys + start * keys[3], keys[3], 1
             for turn in k.range(3):  # the scores, their weights' gradients, and the queries'
                 options = [
