@@ -185,6 +185,14 @@ def test_dicts_are_rows_whose_cells_can_be_had_back(clean):
     assert new.cells([25, 4])["weight"] == ["1.375", ""]
 
 
+def test_a_key_that_the_first_row_lacks_does_not_become_the_label():
+    rows = [{"x": n * n, "town": "ab"[n % 2], "y": "pqr"[n % 3]} for n in range(12)]
+    del rows[0]["town"]
+    Path("a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+
+    assert data.load("a.jsonl").classes == ("p", "q", "r")
+
+
 def test_of_several_sheets_the_one_that_is_read_is_named(clean):
     book = openpyxl.load_workbook(as_workbook(ROWS))
     other = book.create_sheet("Staff", 0)

@@ -364,6 +364,14 @@ def test_a_row_counter_is_dropped_above_a_total_too(write):
     assert loaded.fingerprint == clean.fingerprint
 
 
+@pytest.mark.parametrize("odd", ["kept.", "\uff4bept"])
+def test_a_label_with_a_full_stop_or_wide_letters_is_pointed_out(write, odd):
+    rows = [["x", "y"], *([n * n, label] for n, label in enumerate(["kept", "left"] * 4 + [odd]))]
+    notes = "\n".join(data.load(write(text(rows))).description)
+
+    assert f"Kept apart: the labels 'kept', '{odd}', which" in notes
+
+
 def test_short_labels_that_differ_only_in_case_are_pointed_out(write):
     rows = [["x", "y"], *([n * n, label] for n, label in enumerate(["Ja", "ja", "Nein"] * 3))]
     notes = "\n".join(data.load(write(text(rows))).description)

@@ -75,15 +75,15 @@ class Texts:
     def in_one_spelling(self) -> Self:
         """In one case, and also with "Oslo." as "Oslo" if that is commoner, and 1.0 as 1."""
         texts = self.in_one_case()
-        usual = texts._commonest(_bare)
-        return texts.renamed(short_number(usual[_bare(text)]) for text in texts.values)
+        usual = texts._commonest(bare_spelling)
+        return texts.renamed(short_number(usual[bare_spelling(text)]) for text in texts.values)
 
     def _commonest(self, key: Callable[[str], str]) -> dict[str, str]:
         counts = Counter(dict(zip(self.values, self.counts.tolist(), strict=True)))
         return {key(text): text for text, _ in reversed(counts.most_common())}
 
 
-def _bare(text: str) -> str:
+def bare_spelling(text: str) -> str:
     """Without wide letters, a closing full stop, or needless zeros."""
     narrow = unicodedata.normalize("NFKC", text)
     return short_number(narrow.removesuffix(".") or narrow)
@@ -97,9 +97,9 @@ def short_number(text: str) -> str:
 
 def places_among(known: Sequence[str], texts: Sequence[str]) -> Array:
     """Where each text is among the known, as written or else in another spelling; else -1."""
-    exact, bare = Spellings(known), Spellings([_bare(text) for text in known])
+    exact, bare = Spellings(known), Spellings([bare_spelling(text) for text in known])
     places = ((exact.place(text), text) for text in texts)
-    return np.array([n if n >= 0 else bare.place(_bare(text)) for n, text in places])
+    return np.array([n if n >= 0 else bare.place(bare_spelling(text)) for n, text in places])
 
 
 class Columns:

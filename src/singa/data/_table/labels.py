@@ -11,7 +11,7 @@ from singa.data._classes import Labels
 from singa.data._encodings import Quantity, Tag
 from singa.data._errors import DataError, option, quoted, some
 from singa.data._recipe import TableRecipe
-from singa.data._table.columns import Columns, Texts, places_among, short_number
+from singa.data._table.columns import Columns, Texts, bare_spelling, places_among, short_number
 from singa.data._table.numbers import is_no_number
 
 TASKS = ("classify", "regress", "tags")
@@ -194,11 +194,12 @@ def _class_notes(labels: Labels, written: list[str], kept: Collection[str]) -> l
     notes = []
     if respelt := sorted({*written} - {*labels.classes}):
         notes.append(f"Merged: the labels {some(respelt)}, with their commoner letter case")
-    cases = Counter(name.casefold() for name in labels.classes)
-    if alike := [name for name in labels.classes if cases[name.casefold()] > 1]:
+    bare = {name: bare_spelling(name).casefold() for name in labels.classes}
+    counts = Counter(bare.values())
+    if alike := [name for name in labels.classes if counts[bare[name]] > 1]:
         notes.append(
-            f"Kept apart: the labels {some(alike)}, which may be codes that differ in letter case. "
-            "If they mean the same, spell them alike"
+            f"Kept apart: the labels {some(alike)}, which differ only in letter case, letter "
+            "width or a full stop. If they mean the same, spell them alike"
         )
     if words := [name for name in labels.classes if name.lower() in kept]:
         notes.append(

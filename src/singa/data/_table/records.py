@@ -60,6 +60,7 @@ def read_json_lines(path: Path, encoding: str | None) -> Table:
 def _table(records: Callable[[], Iterable[tuple[int, Any]]], origin: str) -> Table:
     """One pass finds the columns, and a second fills them."""
     keys: dict[object, object] = {}
+    fullest: Mapping[object, object] = {}
     lines, values = array("q"), 0
     for line, record in records():
         if not isinstance(record, Mapping):
@@ -68,6 +69,7 @@ def _table(records: Callable[[], Iterable[tuple[int, Any]]], origin: str) -> Tab
                 '{"age": 31, "city": "Oslo"}.'
             )
         keys.update(record)
+        fullest = max(fullest, record, key=len)
         lines.append(line)
         values += len(record)
         check_size(origin, len(lines), len(keys))
@@ -78,6 +80,8 @@ def _table(records: Callable[[], Iterable[tuple[int, Any]]], origin: str) -> Tab
             f"The rows of {origin} have {len(keys):,} different keys, and share few of them. Give "
             "every row the same keys."
         )
+    # The last column is the default label, so a key that the first row lacks must not come last.
+    keys = {key: None for key in keys if key not in fullest} | dict.fromkeys(fullest)
     check_names(names := column_names([str(key) for key in keys]), origin)
     rows = ([spelt(record.get(key)) for key in keys] for _, record in records())
     try:
