@@ -20,6 +20,13 @@ def test_the_conda_recipe_has_the_wheels_version_and_requirements():
     assert {line[6:].replace(" ", "") for line in others} == everywhere
 
 
+def test_the_cuda_extra_has_nccl_and_no_library_that_is_never_called():
+    extra = " ".join(PROJECT["optional-dependencies"]["cuda"])
+
+    assert "nvidia-nccl" in extra
+    assert not re.search("ctk|cufft|curand|cusolver|cusparse", extra)
+
+
 def test_the_installation_page_names_every_extra():
     page = (ROOT / "docs/installation.md").read_text("utf-8")
 
