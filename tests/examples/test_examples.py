@@ -66,6 +66,12 @@ def test_the_graph_network_finds_the_communities(run):
     assert figures("accuracy", printed)[-1] > 0.7  # a node's own features allow about 0.55
 
 
+@not_on_opencl
+def test_ctc_learns_to_name_the_notes(run):
+    printed, _ = run("ctc.py --steps 200")
+    assert figures("accuracy", printed)[-1] > 0.9
+
+
 def test_the_feedforward_net_classifies_and_is_saved(run):
     printed, variables = run("feedforward_net.py --epochs 1 --width 4 --save net")
     assert figures("accuracy", printed)[-1] > 0.65

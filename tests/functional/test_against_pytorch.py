@@ -1,5 +1,7 @@
 """Every function of `singa.functional`, with its gradients, against PyTorch in float64."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -207,7 +209,57 @@ LOSSES = [
     ),
 ]
 
+
+def spectral(ours, **operands):
+    """PyTorch's operand `z` is complex, and so may its result be."""
+    theirs = re.sub(r"\bz\b", "torch.view_as_complex(z)", ours).replace("F.", "torch.fft.")
+    as_pairs = "torch.view_as_real(y.resolve_conj()) if y.is_complex() else y"
+    return row(ours, f"[{as_pairs} for y in [{theirs}]]", **{"z": (3, 5, 7, 2)} | operands)
+
+
+STFT = [
+    "sound, 16, window=F.hann_window(16)",
+    "sound[0:1], 15, 4, 7, row, False, 'reflect', True, False",
+]
+FOURIER = [
+    spectral("F.fft(z), F.ifft(z, 9, 1), F.fft(z, 2, 0, 'forward'), F.ifft(z, norm='ortho')"),
+    spectral("F.rfft(a), F.rfft(a, 6, 1), F.irfft(z), F.irfft(z, 7, -2), F.irfft(z, 11, 0)"),
+    spectral("F.fft2(z), F.ifft2(z, (4, -1)), F.rfft2(a, norm='ortho'), F.irfft2(z, (5, 7))"),
+    spectral("F.fftn(z), F.ifftn(z, (3, 4)), F.rfftn(a, None, (2, 0)), F.irfftn(z)"),
+    spectral("F.fft(z)", z=(2, 2 * 3 * 5 * 7 * 67, 2)),
+    spectral("F.ifft(z)", z=(3, 2 * 257, 2), everywhere=True),
+    *(
+        row(
+            f"F.stft({arguments})",
+            f"torch.view_as_real(torch.stft({arguments}, return_complex=True))",
+            sound=(2, 101),
+            tolerance=2e-2 if "hann" in arguments else 2e-5,  # the window is float32
+        )
+        for arguments in STFT
+    ),
+]
+
+# Repeated labels, an empty target, an empty input, a tight fit, and a target that cannot fit
+SPEECH = {
+    "x": (23, 6, 5),
+    "spelled": lambda _: [[1, 1, 2, 4, 4, 3, 1, 2, 2, 3]] * 3 + [[3, 3, 1] + [-1] * 7] * 3,
+    "joined": lambda _: [1, 1, 2, 3, 3, 0, 2, 2, 2, 2],
+    "heard": lambda _: [23, 17, 9, 0, 4, 3],
+    "said": lambda _: [10, 5, 0, 0, 3, 3],
+}
+CTC = [
+    row(
+        "F.ctc_loss(x.log_softmax(2), spelled, heard, said, 0, 'none', True)",
+        **SPEECH,
+        everywhere=True,
+    ),
+    row("F.ctc_loss(x[:, :3].log_softmax(2), joined, [23, 9, 8], [6, 0, 4], 4)", **SPEECH),
+    row("F.ctc_loss(m.log_softmax(1), places[:2] + 1, [5], [2], reduction='sum')"),
+    row("F.ctc_loss(x.detach(), spelled, heard, said, reduction='none')", **SPEECH),
+]
+
 CREATION = [
+    row("F.hann_window(6), F.hann_window(5, False), F.hann_window(1)"),
     row("F.zeros(2, 3), F.ones((4,)), F.full((2, 1), 7), F.full((2,), 0.5), F.eye(3, 5)"),
     row("F.zeros_like(i), F.ones_like(a), F.full_like(i, 3)"),
     row("F.arange(5), F.arange(2, -3, -0.75), F.linspace(-1, 2, 7)"),
@@ -216,7 +268,7 @@ CREATION = [
 
 ROWS = [
     *(*ELEMENTS, *ACTIVATIONS, *REDUCTIONS, *SHAPES, *INDEXING, *PRODUCTS, *NORMS),
-    *(*ATTENTION, *LOSSES, *CREATION, *ORDERING),
+    *(*ATTENTION, *LOSSES, *CREATION, *ORDERING, *FOURIER, *CTC),
 ]
 # These are tested by their statistics.
 RANDOM = {"bernoulli", "rand", "rand_like", "randint", "randn", "randn_like", "multinomial"}

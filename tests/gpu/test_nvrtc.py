@@ -5,11 +5,12 @@ import pytest
 
 from singa._backends.gpu.backend import GpuBackend
 from singa._compiler.graph import Graph, Slot
-from singa._compiler.kernels import indexing, ordering, pooling, random, recurrent
+from singa._compiler.kernels import ctc, indexing, ordering, pooling, random, recurrent
 from singa._compiler.plan import Plan
 from singa._core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS, INT32, INT64
 from singa._ops import Gather, Scatter, Spec, Window, elementwise, matmul
 from singa._ops.cells import CELLS
+from singa._ops.ctc import Arrivals
 from singa._ops.ordering import ArgSort, Scan
 from singa._ops.pointwise import FUNCTIONS
 from singa._ops.pooling import MaxPool
@@ -74,12 +75,13 @@ def test_grid_kernels_with_narrow_and_wide_indices(dtype, size):
     assert grid_kernels(compiled(build)) == expected
 
 
-def test_scans_and_sorts():
+def test_scans_sorts_and_paths():
     def build(new):
         x = new(BFLOAT16, 3, 99, 5)
-        return Scan(True, 1)(x, x), ArgSort(7, True)(new(FLOAT32, 3, 99))
+        paths = Arrivals()(new(FLOAT32, 2, 3, 5), new(FLOAT32, 3, 5))
+        return Scan(True, 1)(x, x), ArgSort(7, True)(new(FLOAT32, 3, 99)), paths
 
-    expected = {ordering.scan, ordering.sort_keys, ordering.sort_runs, ordering.merge}
+    expected = {ordering.scan, ordering.sort_keys, ordering.sort_runs, ordering.merge, ctc.arrive}
     assert grid_kernels(k for k in compiled(build) if k.function.__name__ != "loop") == expected
 
 

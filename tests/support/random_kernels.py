@@ -13,6 +13,7 @@ import numpy as np
 from singa import device
 from singa._core.dtypes import BFLOAT16
 from singa._functional.attention import multi_head
+from singa._functional.ctc import ctc_loss
 from singa._functional.ordering import cumprod, cumsum, topk
 from singa._ops import (
     Conv,
@@ -145,6 +146,20 @@ def ordering(rng):
     return function, [shape], (axis, count)
 
 
+def aligning(rng):
+    steps, batch, most = rng.choices(LENGTHS[:10], k=3)
+    numbers = np.random.default_rng(rng.randrange(99))
+    given = (
+        numbers.integers(1, 4, (batch, most)),
+        *numbers.integers(0, [[steps + 1], [most + 1]], (2, batch)),
+    )
+
+    def function(x):
+        return ctc_loss(x, *map(x.owner.constant, given), 0, "none", True)
+
+    return function, [(steps, batch, 4)], (most,)
+
+
 def recurrent(rng):
     cell, reverse = rng.choice(list(GATES)), rng.random() < 0.5
     steps, batch, size = rng.randint(1, 4), rng.choice(LENGTHS[:7]), rng.choice((*LENGTHS, 67))
@@ -166,7 +181,7 @@ def attending(rng):
 
 FAMILIES = (
     *(loop, reduction, copies, product, direct, depthwise, winograd),
-    *(pooling, batch_norm, indexing, ordering, recurrent, attending),
+    *(pooling, batch_norm, indexing, ordering, recurrent, attending, aligning),
 )
 
 

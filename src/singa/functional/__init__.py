@@ -5,8 +5,10 @@
 
 from singa._functional import activations as _activations
 from singa._functional import attention as _attention
+from singa._functional import ctc as _ctc
 from singa._functional import einsum as _einsum
 from singa._functional import elementwise as _elementwise
+from singa._functional import fourier as _fourier
 from singa._functional import indexing as _indexing
 from singa._functional import losses as _losses
 from singa._functional import normalization as _normalization
@@ -19,6 +21,7 @@ from singa.functional._creation import arange as arange
 from singa.functional._creation import eye as eye
 from singa.functional._creation import full as full
 from singa.functional._creation import full_like as full_like
+from singa.functional._creation import hann_window as hann_window
 from singa.functional._creation import linspace as linspace
 from singa.functional._creation import ones as ones
 from singa.functional._creation import ones_like as ones_like
@@ -189,6 +192,20 @@ tensordot = _lifted(_products.tensordot)
 
 einsum = _lifted(_einsum.einsum)
 
+fft = _lifted(_fourier.fft)
+fft2 = _lifted(_fourier.fft2)
+fftn = _lifted(_fourier.fftn)
+ifft = _lifted(_fourier.ifft)
+ifft2 = _lifted(_fourier.ifft2)
+ifftn = _lifted(_fourier.ifftn)
+irfft = _lifted(_fourier.irfft)
+irfft2 = _lifted(_fourier.irfft2)
+irfftn = _lifted(_fourier.irfftn)
+rfft = _lifted(_fourier.rfft)
+rfft2 = _lifted(_fourier.rfft2)
+rfftn = _lifted(_fourier.rfftn)
+stft = _lifted(_fourier.stft)
+
 batch_norm = _lifted(_normalization.batch_norm)
 group_norm = _lifted(_normalization.group_norm)
 instance_norm = _lifted(_normalization.instance_norm)
@@ -203,6 +220,7 @@ scaled_dot_product_attention = _lifted(_attention.scaled_dot_product_attention)
 binary_cross_entropy = _lifted(_losses.binary_cross_entropy)
 binary_cross_entropy_with_logits = _lifted(_losses.binary_cross_entropy_with_logits)
 cross_entropy = _lifted(_losses.cross_entropy)
+ctc_loss = _lifted(_ctc.ctc_loss)
 huber_loss = _lifted(_losses.huber_loss)
 kl_div = _lifted(_losses.kl_div)
 l1_loss = _lifted(_losses.l1_loss)

@@ -96,6 +96,19 @@ def linspace(
     return _constant("linspace", numbers, _dtype("linspace", dtype), device)
 
 
+def hann_window(
+    window_length: int,
+    periodic: bool = True,
+    *,
+    dtype: AnyDType | None = None,
+    device: Device | None = None,
+) -> Tensor:
+    """One arch of sin², for `stft`. If `periodic`, it lacks the last 0 of one that is 1 longer."""
+    (length,) = as_shape("hann_window", window_length)
+    numbers = np.hanning(length + (periodic and length > 1))[:length]
+    return _constant("hann_window", numbers, _dtype("hann_window", dtype), device)
+
+
 def eye(
     n: int, m: int | None = None, *, dtype: AnyDType | None = None, device: Device | None = None
 ) -> Tensor:

@@ -8,7 +8,7 @@ from math import prod
 from typing import Any
 
 from singa._compiler.graph import Node
-from singa._compiler.kernels import direct, indexing, ordering, pooling, random, recurrent
+from singa._compiler.kernels import ctc, direct, indexing, ordering, pooling, random, recurrent
 from singa._compiler.kernels.lanes import stride_class
 from singa._compiler.plan import Backend, HostStep, Plan
 from singa._core.dtypes import FLOAT32, HALVES
@@ -16,6 +16,7 @@ from singa._core.layout import CHANNELS_LAST
 from singa._ops import CheckIndices, Conv, ConvInputGrad, ConvWeightGrad, Gather, Op, Scatter, Value
 from singa._ops.base import Values
 from singa._ops.convolution import Convolution
+from singa._ops.ctc import Arrivals
 from singa._ops.indexing import around
 from singa._ops.ordering import ArgSort, Scan
 from singa._ops.pooling import MaxPool
@@ -113,6 +114,8 @@ class GridBackend(Backend):
                 ordering.add_scan(plan, self.grid, scan, list(inputs), y)
             case ArgSort() as sort, (x,), (y,):
                 ordering.add_sort(plan, self.grid, sort, x, y)
+            case Arrivals(), (emissions, skips), (y,):
+                ctc.add_arrivals(plan, self.grid, emissions, skips, y)
             case Sweep() as sweep, inputs, outputs:
                 sweeper = recurrent.Sweeper(plan, self.grid, self.recurrent_block, sweep)
                 add_sweep = sweeper.forward if isinstance(sweep, Recurrence) else sweeper.backward
