@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from singa.opt._buffers import Buffers, Entry
 from singa.opt._selection import Selection
@@ -36,7 +37,6 @@ class Groups:
         self._buffers, self._limit_serial = buffers, 0
         self._is_restored = False  # if so, the run may have changed the limit since a group came
         self._groups: list[_Group] = []
-        self._settings: list[Setting] | None = None
 
     def limit_to(self, selection: Selection | None) -> None:
         if selection or self.is_in_use:
@@ -58,23 +58,26 @@ class Groups:
 
     def _note_change(self) -> int:
         self.serial += 1
-        self.is_in_use, self.has_met, self._settings = True, False, None
+        self.is_in_use, self.has_met = True, False
+        self._forget_settings()
         return self.serial
 
-    @property
+    @cached_property
     def settings(self) -> list[Setting]:
         """All that groups and parameters have, once each."""
-        if self._settings is None:
-            holders: list[_Group | Entry] = [*self._groups, *self._buffers.entries]
-            self._settings = list({s: None for x in holders for s in x.settings.values()})
-        return self._settings
+        holders: list[_Group | Entry] = [*self._groups, *self._buffers.entries]
+        return list({s: None for x in holders for s in x.settings.values()})
+
+    def _forget_settings(self) -> None:
+        vars(self).pop("settings", None)
 
     def entries(self, parameters: Iterable[Tensor]) -> list[Entry]:
         """With the settings and options that the groups give them."""
         entries = list(map(self._buffers.entry, parameters))
         if behind := [x for x in entries if x.serial < self.serial]:
             self._catch_up(behind)
-            self.has_met, self._settings = True, None
+            self.has_met = True
+            self._forget_settings()
         return entries
 
     def preview(self, parameters: Iterable[Tensor]) -> list[Entry]:
@@ -90,7 +93,8 @@ class Groups:
         """Give a parameter these, in place of whatever the groups so far would."""
         entry.settings, entry.options, entry.serial = settings, dict(options), self.serial
         self.is_in_use |= bool(settings or options)
-        self._is_restored, self._settings = True, None
+        self._is_restored = True
+        self._forget_settings()
 
     def updated(self, parameters: Iterable[Tensor]) -> list[Tensor]:
         """Those that `only` does not leave out."""

@@ -292,7 +292,7 @@ class Optimizer:
             )
         executor_of((w, g))
         self._move_to(device_of(w))
-        entry = self._entry_in_group(parameter)
+        entry = (self._entry_in_group if self._groups.is_in_use else self._buffers.entry)(parameter)
         spend([gradient])
         _note_update()
         return entry
@@ -309,16 +309,14 @@ class Optimizer:
     def _buffers_of(self, entry: Entry, name: str | None) -> list[Value]:
         return self._buffers.values(entry, name, self._buffer_kinds)
 
-    def _master_of(self, entry: Entry) -> Value | None:
-        if entry.parameter._value.dtype not in HALVES:
-            return None
+    def _master_of(self, entry: Entry) -> Value:
         return self._buffers.values(entry, entry.parameter.name, [MASTERS])[0]
 
     def _setting_of(self, entry: Entry | None, name: str) -> Setting:
         return (entry and entry.settings.get(name)) or self._settings[name]
 
     def _option_of(self, entry: Entry, name: str) -> Any:
-        return entry.options.get(name, getattr(self, name))
+        return entry.options[name] if name in entry.options else getattr(self, name)
 
     def _run(
         self,
@@ -336,7 +334,8 @@ class Optimizer:
             for name in ("lr", "weight_decay", *names)
         ]
         flags = not settings["weight_decay"].is_zero, *flags
-        w, master = entry.parameter._value, self._master_of(entry)
+        w = entry.parameter._value
+        master = self._master_of(entry) if w.dtype in HALVES else None
         _rules.run(rule, flags, w, gradient._value, buffers, numbers, master)
 
     # Gradients on their way to `apply`
@@ -371,7 +370,10 @@ class Optimizer:
         _note_update()
         try:
             for parameter, gradient in self._clipped(pairs):
-                self._apply_in_group(parameter, gradient)
+                if self._groups.is_in_use:
+                    self._apply_in_group(parameter, gradient)
+                else:
+                    self.apply(parameter.name, parameter, gradient)
         finally:
             self._in_call = False
 

@@ -6,6 +6,7 @@ from itertools import count
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
+from singa._core.dtypes import HALVES
 from singa._ops import Buffer, Scalar
 from singa._runtime.block import Saved
 from singa._tape import Node
@@ -60,9 +61,10 @@ class Outline:
                 *entry.options.items(),
                 *[(k, x.is_zero) for k, x in entry.settings.items()],
             )
-            buffers = *optimizer._buffers_of(entry, parameter.name), optimizer._master_of(entry)
+            buffers = optimizer._buffers_of(entry, parameter.name)
+            masters = [optimizer._master_of(entry)] if parameter._value.dtype in HALVES else []
             settings = [setting.value for setting in entry.settings.values()]
-            for x in parameter._value, *filter(None, buffers), *settings:
+            for x in parameter._value, *buffers, *masters, *settings:
                 self._operands.append(x.buffer)
                 self._key.append(x.geometry)
 

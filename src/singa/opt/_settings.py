@@ -153,8 +153,9 @@ class Option:
     def __set_name__(self, _owner: type, name: str) -> None:
         self._name = name
 
-    def __get__(self, optimizer: Optimizer | None, _owner: type) -> Any:
-        return self if optimizer is None else vars(optimizer).get(self._name)
+    if TYPE_CHECKING:  # with no `__get__`, Python reads the optimizer's own dict, at no cost
+
+        def __get__(self, optimizer: Optimizer | None, _owner: type) -> Any: ...
 
     def __set__(self, optimizer: Optimizer, given: object) -> None:
         vars(optimizer)[self._name] = self.checked(optimizer, given)
