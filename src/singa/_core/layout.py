@@ -11,8 +11,18 @@ Shape: TypeAlias = tuple[int, ...]
 Strides: TypeAlias = tuple[int, ...]
 Order: TypeAlias = tuple[int, ...]  # axes as they lie in memory, slowest first
 
-CHANNELS_LAST: Order = (0, 2, 3, 1)  # of (N, C, H, W) images
-FILTERS_LAST: Order = (2, 3, 1, 0)  # of (K, C, kh, kw) convolution weights
+
+def channels_last(rank: int) -> Order:
+    """Of (N, C, ...) images or volumes."""
+    return 0, *range(2, rank), 1
+
+
+def filters_last(rank: int) -> Order:
+    """Of (K, C, ...) convolution weights."""
+    return *range(2, rank), 1, 0
+
+
+CHANNELS_LAST, FILTERS_LAST = channels_last(4), filters_last(4)
 
 
 def ceil_div(n: int, step: int) -> int:

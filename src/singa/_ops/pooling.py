@@ -1,26 +1,28 @@
 """Maxima and averages over sliding windows."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from singa._core.dtypes import FLOATS, INT32, Array, computed_as
 from singa._core.errors import DTypeError
-from singa._core.layout import CHANNELS_LAST
+from singa._core.layout import channels_last
 from singa._ops.base import Call, Composite, Gradients, Op, Spec
 from singa._ops.value import Value
-from singa._ops.windows import Fold, Window
+from singa._ops.windows import Fold, Padding, Window
 
 
 def _pooled(window: Window, x: Value) -> Spec:
     if x.dtype not in FLOATS:
         raise DTypeError(f"Pooling needs floats, but got {x.dtype}. Convert with `as_type`.")
-    return Spec((*x.shape[:2], *window.positions("Pooling", x.shape)), x.dtype, CHANNELS_LAST)
+    shape = (*x.shape[:2], *window.positions("Pooling", x.shape))
+    return Spec(shape, x.dtype, channels_last(x.ndim))
 
 
 def _fold(window: Window, x: Value, dy: Value, *chosen: Value) -> Value:
-    windows = dy.reshape((*dy.shape, 1, 1)).broadcast((*dy.shape, *window.size))
-    return Fold(window, (x.shape[2], x.shape[3]))(windows, *chosen)
+    windows = window.at_each_tap(dy).broadcast((*dy.shape, *window.size))
+    return Fold(window, x.shape[2:])(windows, *chosen)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +43,7 @@ class MaxPool(Op):
         values = self.window.taps(self.window.padded(x.astype(computed_as(x.dtype))))
         inside = self.window.taps(self.window.padded(np.ones((1, 1, *x.shape[2:]), bool)))
         best, chosen = np.array(-np.inf), np.array(-1)
-        for place, ((*_, value), (*_, real)) in enumerate(zip(values, inside, strict=True)):
+        for place, (value, real) in enumerate(zip(values, inside, strict=True)):
             wins = real & ((chosen < 0) | (~(value <= best) & ~np.isnan(best)))
             best, chosen = np.where(wins, value, best), np.where(wins, place, chosen)
         return best, chosen
@@ -59,8 +61,8 @@ class SumPool(Composite):
     window: Window
 
     def expand(self, x: Value) -> tuple[Value]:
-        shape = _pooled(self.window, x).shape
-        return (self.window.over(x).sum((4, 5)).reshape(shape).arranged(CHANNELS_LAST),)
+        shape, _, order = _pooled(self.window, x)
+        return (self.window.over(x).sum(self.window.tap_axes).reshape(shape).arranged(order),)
 
     def gradient(self, call: Call, dy: Value) -> Gradients:
         return (_fold(self.window, call.inputs[0], dy),)
@@ -70,11 +72,15 @@ def max_pool(x: Value, window: Window) -> Value:
     return MaxPool(window)(x)
 
 
-def average_pool(x: Value, window: Window, *, count_padding: bool = False) -> Value:
-    """Each window's mean. A window of padding alone gives 0."""
-    total = SumPool(window)(x)
-    if count_padding or not any(map(any, window.padding)):
-        return total / (window.size[0] * window.size[1])
-    inside = window.padded(np.ones((1, 1, *x.shape[2:]), x.dtype))
-    counts = np.sum([swept for _, _, swept in window.taps(inside)], 0, dtype=np.float64)
-    return total / x.owner.constant(np.maximum(counts, 1).astype(x.dtype))
+def average_pool(x: Value, window: Window, *, counted: Padding = ()) -> Value:
+    """Each window's mean over the image and the `counted` zeros around it, or 0 if it has none."""
+    total, counts = SumPool(window)(x), []
+    for axis, (before, after) in enumerate(counted or [(0, 0)] * window.axes):
+        pixels = window.pixels(axis, total.shape[2 + axis])
+        inside = (pixels >= -before) & (pixels < x.shape[2 + axis] + after)
+        count = np.maximum(inside.sum(1), 1)
+        counts.append(count[:1] if count.min() == count.max() else count)
+    divisors = reduce(np.multiply.outer, counts)
+    if divisors.size == 1:
+        return total / divisors.item()
+    return total / x.owner.constant(divisors.astype(x.dtype))

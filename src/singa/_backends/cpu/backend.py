@@ -26,7 +26,7 @@ from singa._compiler.loop import Loop
 from singa._compiler.plan import HostStep, Plan
 from singa._core import settings
 from singa._core.dtypes import FLOAT32, FLOAT64, HALVES
-from singa._core.layout import CHANNELS_LAST, FILTERS_LAST, round_up
+from singa._core.layout import channels_last, filters_last, round_up
 from singa._ops import CheckIndices, Conv, ConvInputGrad, ConvWeightGrad, Op, Spec, Value, full
 from singa._ops.attention import Attention, AttentionGradient
 from singa._ops.base import Values
@@ -101,11 +101,12 @@ class CpuBackend(GridBackend):
             case SumPool(window), (x,) if (
                 x.dtype == FLOAT32 and x.size and x.shape[1] > 1 and Taps.suit(window)
             ):
-                ones = full(x.owner, Spec((x.shape[1], 1, *window.size), x.dtype, FILTERS_LAST), 1)
-                return Conv(window, x.shape[1]).outputs(x, ones)
+                ones = Spec((x.shape[1], 1, *window.size), x.dtype, filters_last(x.ndim))
+                return Conv(window, x.shape[1]).outputs(x, full(x.owner, ones, 1))
             case Convolution() as conv, (x, other) if _is_depthwise(conv, x, other):
-                order = CHANNELS_LAST if isinstance(op, ConvWeightGrad) else FILTERS_LAST
-                return _with(op, inputs, x.arranged(CHANNELS_LAST), other.arranged(order))
+                images = channels_last(x.ndim)
+                order = images if isinstance(op, ConvWeightGrad) else filters_last(x.ndim)
+                return _with(op, inputs, x.arranged(images), other.arranged(order))
             case Conv() as conv, (x, w) if _prefers_winograd(conv, x, w):
                 if is_steady(w):
                     return winograd.with_kept_weights(self.cores, conv, _by_channel(x), w)
@@ -225,4 +226,4 @@ def _with(op: Op, inputs: Values, *ready: Value) -> Values | None:
 
 def _by_channel(x: Value) -> Value:
     """`x`, with its channels as neighbours."""
-    return x if x.strides[1] == 1 else x.arranged(CHANNELS_LAST)
+    return x if x.strides[1] == 1 else x.arranged(channels_last(x.ndim))

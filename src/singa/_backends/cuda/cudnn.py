@@ -76,7 +76,7 @@ class Cudnn:
     def serves(self, problem: Problem) -> bool:
         if problem not in self._graphs:
             is_even = all(before == after >= 0 for before, after in problem.op.window.padding)
-            is_known = is_even and problem.dtype in _TYPES
+            is_known = is_even and problem.dtype in _TYPES and problem.op.window.axes == 2
             self._graphs[problem] = self._build(problem) if is_known else None
         return self._graphs[problem] is not None
 

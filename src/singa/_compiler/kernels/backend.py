@@ -12,7 +12,7 @@ from singa._compiler.kernels import ctc, direct, indexing, ordering, pooling, ra
 from singa._compiler.kernels.lanes import stride_class
 from singa._compiler.plan import Backend, HostStep, Plan
 from singa._core.dtypes import FLOAT32, HALVES
-from singa._core.layout import CHANNELS_LAST
+from singa._core.layout import channels_last
 from singa._ops import CheckIndices, Conv, ConvInputGrad, ConvWeightGrad, Gather, Op, Scatter, Value
 from singa._ops.base import Values
 from singa._ops.convolution import Convolution
@@ -58,8 +58,8 @@ class GridBackend(Backend):
                 return (direct.input_gradient_by_convolving(conv, dy, w),)
             case ConvInputGrad() as conv, (dy, w):
                 return (direct.input_gradient_by_folding(conv, dy, w),)
-            case MaxPool(), (x,) if not x.lies_in(CHANNELS_LAST):
-                return op.outputs(x.arranged(CHANNELS_LAST))
+            case MaxPool(), (x,) if not x.lies_in(channels_last(x.ndim)):
+                return op.outputs(x.arranged(channels_last(x.ndim)))
             case Gather(axis), (x, indices) if (x.ndim, axis) != (3, 1):
                 return (Gather(1)(around(x, axis), around(indices, axis)).reshape(indices.shape),)
             case Scatter(axis, how), (x, *_) if (x.ndim, axis) != (3, 1):
@@ -70,7 +70,7 @@ class GridBackend(Backend):
 
     def convolves_back(self, op: ConvInputGrad, dy: Value, w: Value) -> bool:
         """Whether an input gradient is better made by a convolution than by folding."""
-        return op.window.stride == (1, 1)
+        return op.window.has_unit_stride
 
     def lower(self, plan: Plan, node: Node) -> None:
         match node:
@@ -81,18 +81,19 @@ class GridBackend(Backend):
                     plan, random.uniform, (), (1, count), 40, seed=seed, draw=draw, y=y, count=count
                 )
             case MaxPool(window), (x,), (y, chosen):
-                n, c, h, w = y.shape
+                lines, c, w = _lines(y)
                 self.grid(
-                    plan, pooling.max_pool, (window,), (n * h, c), w * prod(window.size),
-                    x=x, best=y, chosen=chosen, image=x.shape[2:], positions=(h, w), channels=c,
+                    plan, pooling.max_pool, (window,), (lines, c), w * prod(window.size),
+                    x=x, best=y, chosen=chosen, image=x.shape[2:], positions=y.shape[2:],
+                    channels=c,
                 )  # fmt: skip
-            case Fold(window), (windows, *chosen), (y,):
-                n, c, h, w = y.shape
+            case Fold(window, image), (windows, *chosen), (y,):
+                lines, c, w = _lines(y)
                 structure = window, stride_class(windows.strides[1] if c > 1 else 1)
                 self.grid(
-                    plan, pooling.fold, structure, (n * h, c), w + windows.size // (n * c * h),
-                    windows=windows, strides=windows.strides, chosen=chosen, y=y, image=(h, w),
-                    positions=windows.shape[2:4], channels=c,
+                    plan, pooling.fold, structure, (lines, c), w + windows.size // (lines * c),
+                    windows=windows, strides=windows.strides, chosen=chosen, y=y, image=image,
+                    positions=windows.shape[2 : y.ndim], channels=c,
                 )  # fmt: skip
             case Gather(), (x, indices), (y,):
                 before, count, after = indices.shape
@@ -124,6 +125,18 @@ class GridBackend(Backend):
                 raise NotImplementedError(
                     f"{type(self).__name__} has no kernel for {node.op.title}."
                 )
+
+
+
+
+def _lines(images: Value) -> tuple[int, int, int]:
+    """The number of lines in all the images, their channels and their width."""
+    n, channels, *outer, width = images.shape
+    return n * prod(outer), channels, width
+
+
+def _around(x: Value, axis: int) -> Value:
+    return x.reshape((prod(x.shape[:axis]), x.shape[axis], prod(x.shape[axis + 1 :])))
 
 
 def _whole_rows(indices: Value, x: Value) -> bool:

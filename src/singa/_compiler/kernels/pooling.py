@@ -1,11 +1,14 @@
 """Grid kernels over windows. A row is one line of one image, and the columns are channels."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
+from functools import reduce
+from math import prod
+from operator import and_, mul
 
 from singa._compiler.ir import Builder, Index, Reg, Variable
 from singa._compiler.kernels.lanes import Lanes
-from singa._compiler.kernels.taps import Taps
+from singa._compiler.kernels.taps import Taps, flattened, nested, unflattened
 from singa._core.dtypes import INT32, computed_as
 from singa._ops import Window
 
@@ -26,7 +29,7 @@ def max_pool(
     channels: Reg,
 ) -> None:
     """All three operands are channels-last with no gaps."""
-    unrolled = window.size[0] * window.size[1] <= MOST_UNROLLED_TAPS
+    unrolled = prod(window.size) <= MOST_UNROLLED_TAPS
 
     def taps(axis: int, position: Reg) -> tuple[Reg, Index, Index]:
         """Where the window starts on this axis, and the range of its taps that are in the image."""
@@ -44,26 +47,25 @@ def max_pool(
         every = range(window.size[axis])
         return every if isinstance(stop, int) else [k.min(k.max(i, first), stop - 1) for i in every]
 
-    n, down = divmod(row, positions[0])
-    top, i_first, i_stop = taps(0, down)
-    for across in k.range(positions[1]):
-        left, j_first, j_stop = taps(1, across)
-        corner = x + ((n * image[0] + top) * image[1] + left) * channels
-        some = (k.index(i_first) < i_stop) & (k.index(j_first) < j_stop)
-        first_place = k.select(some, i_first * window.size[1] + j_first, -1).cast(INT32)
+    n, *line = unflattened(row, positions[:-1])
+    outer = [taps(axis, position) for axis, position in enumerate(line)]
+    for across in k.range(positions[-1]):
+        starts, firsts, stops = zip(*outer, taps(len(line), across), strict=True)
+        corner = x + flattened([n, *starts], image) * channels
+        some = reduce(and_, (k.index(a) < b for a, b in zip(firsts, stops, strict=True)))
+        first_place = k.select(some, flattened(firsts, window.size[1:]), -1).cast(INT32)
         for lanes in columns:
             highest = k.variable(k.constant(float("-inf"), computed_as(x.dtype), lanes.width))
             place = k.variable(first_place.splat(lanes.width))
             with k.when(some):
-                for i in span(0, i_first, i_stop):
-                    for j in span(1, j_first, j_stop):
-                        pixel = image[1] * (i * window.dilation[0]) + j * window.dilation[1]
-                        value, old = lanes.load(corner + pixel * channels), highest.get()
-                        wins = ~(value <= old) & old.eq(old)
-                        highest.set(k.select(wins, value, old))
-                        here = k.index(i * window.size[1] + j).cast(INT32)
-                        place.set(k.select(wins, here, place.get()))
-            offset = (row * positions[1] + across) * channels
+                for tap in nested(span, range(window.axes), firsts, stops):
+                    pixel = flattened(list(map(mul, tap, window.dilation)), image[1:])
+                    value, old = lanes.load(corner + pixel * channels), highest.get()
+                    wins = ~(value <= old) & old.eq(old)
+                    highest.set(k.select(wins, value, old))
+                    here = k.index(flattened(tap, window.size[1:])).cast(INT32)
+                    place.set(k.select(wins, here, place.get()))
+            offset = (row * positions[-1] + across) * channels
             lanes.store(best + offset, highest.get())
             lanes.store(chosen + offset, place.get())
 
@@ -84,6 +86,9 @@ def fold(
     channels: Reg,
 ) -> None:
     """Each pixel gathers from the windows that cover it. `y` and `chosen` are channels-last."""
+    n, *line = unflattened(row, image[:-1])
+    by_image, by_channel, *by_axis = strides
+    by_position, by_tap, last = by_axis[: window.axes], by_axis[window.axes :], len(line)
 
     def covering(axis: int, pixel: Reg) -> Iterable[tuple[Reg, Reg]]:
         """Loop over the (position, tap) pairs that land on `pixel`."""
@@ -102,46 +107,53 @@ def fold(
             with k.when(off_tap.eq(0)):
                 yield position, tap
 
-    n, line = divmod(row, image[0])
-    by_image, by_channel, by_down, by_across, by_i, by_j = strides
+    def lines() -> Iterator[tuple[Reg, Index, Index]]:
+        """Loop over the lines of taps that land on this one.
 
-    def parts(lanes: Lanes, down: Reg, across: Reg, i: Reg, taps: Iterable[Index]) -> Iterable[Reg]:
-        """What one window gives through each of these taps of its line `i`."""
-        start = windows + (n * by_image + down * by_down + i * by_i + across * by_across)
-        index = ((n * positions[0] + down) * positions[1] + across) * channels
+        Gives their start in `windows`, and their numbers among the lines of positions and of taps.
+        """
+        for pairs in nested(covering, range(last), line):
+            at, tap = zip(*pairs, strict=True)
+            offset = sum(map(mul, (*at, *tap), (*by_position[:-1], *by_tap[:-1])), n * by_image)
+            yield windows + offset, flattened([n, *at], positions), flattened(tap, window.size[1:])
+
+    def parts(
+        lanes: Lanes, source: tuple[Reg, Index, Index], across: Reg, taps: Iterable[Index]
+    ) -> Iterator[Reg]:
+        """What one window gives through each of these taps of one of its lines."""
+        start, down, i = source
+        start, index = start + across * by_position[-1], (down * positions[-1] + across) * channels
         places = [lanes.load(each + index) for each in chosen]
         for j in taps:
             part = lanes.load(
-                start + by_j * j, by_channel if channel_class is None else channel_class
+                start + by_tap[-1] * j, by_channel if channel_class is None else channel_class
             )
             for place in places:
-                part = k.select(place.eq((i * window.size[1] + j).cast(INT32)), part, 0)
+                part = k.select(place.eq(k.index(i * window.size[-1] + j).cast(INT32)), part, 0)
             yield part
 
     def zeros(lanes: Lanes) -> Variable:
         return k.variable(k.constant(0, computed_as(y.dtype), lanes.width))
 
     if not Taps.suit(window):
-        for pixel in k.range(image[1]):
+        for pixel in k.range(image[-1]):
             for lanes in columns:
                 total = zeros(lanes)
-                for down, i in covering(0, line):
-                    for across, j in covering(1, pixel):
-                        total.set(total.get() + next(iter(parts(lanes, down, across, i, [j]))))
-                lanes.store(y + (row * image[1] + pixel) * channels, total.get())
+                for source in lines():
+                    for across, j in covering(last, pixel):
+                        total.set(total.get() + next(parts(lanes, source, across, [j])))
+                lanes.store(y + (row * image[-1] + pixel) * channels, total.get())
         return
-    taps = Taps(window, back=True)
-    for first, origin, inside in taps.groups(k, positions[1], image[1]):
+    taps, width = Taps(window, back=True), positions[-1]
+    for first, origin, inside in taps.groups(k, width, image[-1]):
         for lanes in columns:
             totals = [zeros(lanes) for _ in range(taps.group)]
-            for down, i in covering(0, line):
+            for source in lines():
                 for place, uses in taps.across.items():
                     across = origin + place
-                    with (
-                        nullcontext() if inside else k.when((across >= 0) & (across < positions[1]))
-                    ):
-                        found = parts(lanes, down, across, i, [j for j, _ in uses])
+                    with nullcontext() if inside else k.when((across >= 0) & (across < width)):
+                        found = parts(lanes, source, across, [j for j, _ in uses])
                         for (_, at), part in zip(uses, found, strict=True):
                             totals[at].set(totals[at].get() + part)
-            for pixel, total in taps.places(first, image[1], inside, totals):
-                lanes.store(y + (row * image[1] + pixel) * channels, total.get())
+            for pixel, total in taps.places(first, image[-1], inside, totals):
+                lanes.store(y + (row * image[-1] + pixel) * channels, total.get())

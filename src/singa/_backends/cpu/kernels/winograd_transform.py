@@ -23,6 +23,7 @@ def transform(
     planes: Reg,
     plane_strides: list[Reg],
     first_tile: Reg,
+    slices: list[Reg],
     totals: list[Reg],
     shares: list[Reg],
     parts: Reg,
@@ -34,20 +35,30 @@ def transform(
     `totals` and `shares` are for tiles and channels; the channels are cut into `parts`. Planes may
     lie as a `PanelProduct` reads them, with channels that are neighbours within a `panel` only.
     What lies `ahead` of a tile's pixels is prefetched.
+
+    Of volumes, the same tiles are taken from one slice after another. `slices` has the number of
+    those tiles, the first slice, the depth and the stride along it. For images it is empty.
     """
     side = len(matrix[0])
     outside = zeros if to_planes else k.scratch
     tiles, channels = map(k.share, divmod(k.task, parts), shares, totals)
     for tile in k.range(*tiles):
-        rest, across = divmod(first_tile + tile, tiling[1])
+        number, origin, height = tile, images, size[0]
+        if slices:
+            each, first_slice, depth, by_slice = slices
+            layer, number = divmod(tile, each)
+            layer += first_slice
+            origin += layer * by_slice
+            height = k.select((layer >= 0) & (layer < depth), height, 0)  # all padding, if not
+        rest, across = divmod(first_tile + number, tiling[1])
         image, down = divmod(rest, tiling[0])
         top, left = down * step + corner[0], across * step + corner[1]
-        start = images + (
+        start = origin + (
             image * image_strides[0] + top * image_strides[1] + left * image_strides[2]
         )
         rows, columns = (
-            [(origin + i >= 0) & (origin + i < length) for i in range(side)]
-            for origin, length in ((top, size[0]), (left, size[1]))
+            [(edge + i >= 0) & (edge + i < length) for i in range(side)]
+            for edge, length in ((top, height), (left, size[1]))
         )
         pixels = [
             [
