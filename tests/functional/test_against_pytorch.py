@@ -132,6 +132,50 @@ PRODUCTS = [
     row("F.cosine_similarity(a, b), F.cosine_similarity(a, m, -1)"),
 ]
 
+VOLUME = {"volume": (2, 6, 5, 7, 9), "w3": (4, 3, 2, 3, 2), "w2": (12, 4, 3, 2), "w1": (5, 5, 4)}
+VOLUME |= {"four": (4,), "twelve": (12,), "back": (6, 2, 2, 3, 2)}
+WINDOWS = [
+    row(text, **VOLUME)
+    for text in [
+        "F.conv1d(a, w1, five, 2, 3), F.conv1d(m, w1, None, 1, 'same', 2)",
+        "F.conv2d(image, w2, twelve, (2, 1), (0, 2), (1, 2), 3)",
+        "F.conv3d(volume, w3, four, (1, 2, 3), (1, 0, 2), (2, 1, 1), 2)",
+        "F.conv_transpose1d(a, w1, five, 2, 1, 2, dilation=3)",
+        "F.conv_transpose2d(F.select(image, 0, 1), w2, twelve, (2, 3), (1, 0), (1, 2), 3)",
+        "F.conv_transpose3d(volume, back, four, 2, (0, 1, 0), (1, 0, 0), 2)",
+        "F.max_pool1d(ties, 3, 2, 1, return_indices=True)",
+        "F.max_pool2d(image, 2, ceil_mode=True), F.max_pool2d(a, 2, 1, 1, (1, 2), False, True)",
+        "F.max_pool3d(volume, (2, 3, 2), 2, 1, ceil_mode=True, return_indices=True)",
+        "F.avg_pool1d(a, 4, 3, 2, True), F.avg_pool1d(m, 4, 3, 2, True, False)",
+        "F.avg_pool2d(image, 3, 2, 1, divisor_override=5)",
+        "F.avg_pool3d(volume, (2, 3, 4), padding=(0, 1, 1), ceil_mode=True)",
+        "F.adaptive_avg_pool1d(a, 3), F.adaptive_avg_pool2d(image, (7, 2))",
+        "F.adaptive_avg_pool3d(volume, (2, 7, 3)), F.adaptive_avg_pool3d(volume, 1)",
+        "F.adaptive_max_pool1d(a, 3), F.adaptive_max_pool2d(image, (3, 2), True)",
+        "F.adaptive_max_pool3d(volume, (2, 1, 3))",
+    ]
+]
+
+GRIDS = {"plane": (2, 3, 11, 2), "space": (2, 3, 2, 5, 3), "theta": (2, 3, 4), **VOLUME}
+SAMPLING = [
+    row(text, **GRIDS)
+    for text in [
+        "F.interpolate(image, scale_factor=(2, 1.7)), F.interpolate(volume, (3, 14, 10))",
+        "F.interpolate(a, 11, mode='nearest-exact'), F.interpolate(image, (3, 9), mode='area')",
+        "F.interpolate(a, None, 1.6, 'linear'), F.interpolate(a, None, 1.6, 'linear', None, True)",
+        "F.interpolate(image, (1, 12), mode='bilinear', align_corners=True)",
+        "F.interpolate(volume, scale_factor=(2, 0.6, 1), mode='trilinear')",
+        "F.interpolate(image, (8, 4), mode='bicubic')",
+        "F.interpolate(image, (8, 3), mode='bicubic', antialias=True)",
+        "F.grid_sample(image, plane, align_corners=False)",
+        "F.grid_sample(image, plane, 'nearest', 'border', True)",
+        "F.grid_sample(image, plane * 2, 'bicubic', 'reflection', False)",
+        "F.grid_sample(volume, space * 2, 'bilinear', 'reflection', True)",
+        "F.affine_grid(theta, (2, 1, 2, 3, 5), False)",
+        "F.affine_grid(theta[:, :2, :3], (2, 1, 3, 5), True)",
+    ]
+]
+
 NORMS = [
     row("F.batch_norm(a, None, None, five, five * 2, True)"),
     row("F.batch_norm(a, five.detach(), (five * five).detach() + 1, five)"),
@@ -269,6 +313,7 @@ CREATION = [
 ROWS = [
     *(*ELEMENTS, *ACTIVATIONS, *REDUCTIONS, *SHAPES, *INDEXING, *PRODUCTS, *NORMS),
     *(*ATTENTION, *LOSSES, *CREATION, *ORDERING, *FOURIER, *CTC),
+    *(*WINDOWS, *SAMPLING),
 ]
 # These are tested by their statistics.
 RANDOM = {"bernoulli", "rand", "rand_like", "randint", "randn", "randn_like", "multinomial"}

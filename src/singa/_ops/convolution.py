@@ -60,9 +60,7 @@ class Conv(Convolution):
         return (Spec((x.shape[0], w.shape[0], *positions), x.dtype, channels_last(x.ndim)),)
 
     def reference(self, x: Array, w: Array) -> Array:
-        y: Array = np.einsum(
-            "ngcpt,gkct->ngkp", self._windows(x), self._split(w, 0), optimize=True
-        )
+        y: Array = np.einsum("ngcpt,gkct->ngkp", self._windows(x), self._split(w, 0), optimize=True)
         return y.reshape(len(x), len(w), *self.window.positions("A convolution", x.shape))
 
     def gradient(self, call: Call, dy: Value) -> Gradients:
@@ -88,9 +86,7 @@ class ConvInputGrad(Convolution):
         return (Spec(shape, dy.dtype, channels_last(dy.ndim)),)
 
     def reference(self, dy: Array, w: Array) -> Array:
-        parts = np.einsum(
-            "ngkp,gkct->ngcpt", self._split(dy, 1), self._split(w, 0), optimize=True
-        )
+        parts = np.einsum("ngkp,gkct->ngcpt", self._split(dy, 1), self._split(w, 0), optimize=True)
         windows = parts.reshape(len(dy), w.shape[1] * self.groups, *dy.shape[2:], *w.shape[2:])
         return Fold(self.window, self.image).reference(windows)
 

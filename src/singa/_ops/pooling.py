@@ -5,10 +5,11 @@ from functools import reduce
 
 import numpy as np
 
-from singa._core.dtypes import FLOATS, INT32, Array, computed_as
+from singa._core.dtypes import FLOATS, INT32, INT64, Array, computed_as
 from singa._core.errors import DTypeError
-from singa._core.layout import channels_last
+from singa._core.layout import channels_last, dense_strides
 from singa._ops.base import Call, Composite, Gradients, Op, Spec
+from singa._ops.indexing import arange, take
 from singa._ops.value import Value
 from singa._ops.windows import Fold, Padding, Window
 
@@ -57,6 +58,24 @@ class MaxPool(Op):
 
 
 @dataclass(frozen=True, slots=True)
+class MaxPoolIndices(Composite):
+    """The int64 row-major place of each window's maximum in its own image and channel."""
+
+    window: Window
+
+    def expand(self, x: Value) -> tuple[Value]:
+        _, chosen = MaxPool(self.window).outputs(x)
+        steps = dense_strides(x.shape[2:])
+        first = [self.window.pixels(axis, 1)[0] * step for axis, step in enumerate(steps)]
+        places = take(
+            x.owner.constant(reduce(np.add.outer, first).ravel().astype(INT64)), chosen, 0
+        )
+        for axis, (stride, step) in enumerate(zip(self.window.stride, steps, strict=True), 2):
+            places = places + arange(chosen, axis).cast(INT64) * (stride * step)
+        return (places,)
+
+
+@dataclass(frozen=True, slots=True)
 class SumPool(Composite):
     window: Window
 
@@ -80,7 +99,7 @@ def average_pool(x: Value, window: Window, *, counted: Padding = ()) -> Value:
         inside = (pixels >= -before) & (pixels < x.shape[2 + axis] + after)
         count = np.maximum(inside.sum(1), 1)
         counts.append(count[:1] if count.min() == count.max() else count)
-    divisors = reduce(np.multiply.outer, counts)
+    divisors: Array = reduce(np.multiply.outer, counts)
     if divisors.size == 1:
-        return total / divisors.item()
+        return total / int(divisors.item())
     return total / x.owner.constant(divisors.astype(x.dtype))

@@ -122,8 +122,9 @@ class Fold(Op):
     def reference(self, windows: Array, *chosen: Array) -> Array:
         zeros = np.zeros((*windows.shape[:2], *self.image), computed_as(windows.dtype))
         total = self.window.padded(zeros)
-        for place, swept in enumerate(self.window.taps(total)):
-            part = windows[..., *np.unravel_index(place, self.window.size)]
+        taps = zip(np.ndindex(*self.window.size), self.window.taps(total), strict=True)
+        for place, (tap, swept) in enumerate(taps):
+            part = windows[(slice(None),) * total.ndim + tap]
             swept += np.where(chosen[0] == place, part, 0) if chosen else part
         return _padded(total, [(-before, -after) for before, after in self.window.padding], 0)
 

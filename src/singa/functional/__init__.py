@@ -5,17 +5,21 @@
 
 from singa._functional import activations as _activations
 from singa._functional import attention as _attention
+from singa._functional import convolution as _convolution
 from singa._functional import ctc as _ctc
 from singa._functional import einsum as _einsum
 from singa._functional import elementwise as _elementwise
 from singa._functional import fourier as _fourier
 from singa._functional import indexing as _indexing
+from singa._functional import interpolation as _interpolation
 from singa._functional import losses as _losses
 from singa._functional import normalization as _normalization
 from singa._functional import ordering as _ordering
+from singa._functional import pooling as _pooling
 from singa._functional import products as _products
 from singa._functional import random as _random
 from singa._functional import reductions as _reductions
+from singa._functional import sampling as _sampling
 from singa._functional import shapes as _shapes
 from singa.functional._creation import arange as arange
 from singa.functional._creation import eye as eye
@@ -205,6 +209,30 @@ rfft = _lifted(_fourier.rfft)
 rfft2 = _lifted(_fourier.rfft2)
 rfftn = _lifted(_fourier.rfftn)
 stft = _lifted(_fourier.stft)
+
+conv1d = _lifted(_convolution.conv1d)
+conv2d = _lifted(_convolution.conv2d)
+conv3d = _lifted(_convolution.conv3d)
+conv_transpose1d = _lifted(_convolution.conv_transpose1d)
+conv_transpose2d = _lifted(_convolution.conv_transpose2d)
+conv_transpose3d = _lifted(_convolution.conv_transpose3d)
+
+adaptive_avg_pool1d = _lifted(_pooling.adaptive_avg_pool1d)
+adaptive_avg_pool2d = _lifted(_pooling.adaptive_avg_pool2d)
+adaptive_avg_pool3d = _lifted(_pooling.adaptive_avg_pool3d)
+adaptive_max_pool1d = _lifted(_pooling.adaptive_max_pool1d)
+adaptive_max_pool2d = _lifted(_pooling.adaptive_max_pool2d)
+adaptive_max_pool3d = _lifted(_pooling.adaptive_max_pool3d)
+avg_pool1d = _lifted(_pooling.avg_pool1d)
+avg_pool2d = _lifted(_pooling.avg_pool2d)
+avg_pool3d = _lifted(_pooling.avg_pool3d)
+max_pool1d = _lifted(_pooling.max_pool1d)
+max_pool2d = _lifted(_pooling.max_pool2d)
+max_pool3d = _lifted(_pooling.max_pool3d)
+
+affine_grid = _lifted(_sampling.affine_grid)
+grid_sample = _lifted(_sampling.grid_sample)
+interpolate = _lifted(_interpolation.interpolate)
 
 batch_norm = _lifted(_normalization.batch_norm)
 group_norm = _lifted(_normalization.group_norm)

@@ -5,8 +5,10 @@ from singa.layer._base import Layer
 from singa.layer._convolution import (
     Conv1d,
     Conv2d,
+    Conv3d,
     ConvTranspose1d,
     ConvTranspose2d,
+    ConvTranspose3d,
     SeparableConv2d,
 )
 from singa.layer._functions import (
@@ -34,8 +36,10 @@ from singa.layer._pooling import (
     AdaptiveMaxPool2d,
     AvgPool1d,
     AvgPool2d,
+    AvgPool3d,
     MaxPool1d,
     MaxPool2d,
+    MaxPool3d,
     Pooling2d,
 )
 from singa.layer._recurrent import LSTM, RNN, CudnnRNN
@@ -68,6 +72,7 @@ __all__ = [
     "Add",
     "AvgPool1d",
     "AvgPool2d",
+    "AvgPool3d",
     "AvgPooling1D",
     "AvgPooling2D",
     "BatchNorm2d",
@@ -79,8 +84,10 @@ __all__ = [
     "Conv1d",
     "Conv2D",
     "Conv2d",
+    "Conv3d",
     "ConvTranspose1d",
     "ConvTranspose2d",
+    "ConvTranspose3d",
     "CrossEntropy",
     "CudnnRNN",
     "Dense",
@@ -98,6 +105,7 @@ __all__ = [
     "Linear",
     "MaxPool1d",
     "MaxPool2d",
+    "MaxPool3d",
     "MaxPooling1D",
     "MaxPooling2D",
     "MeanSquareError",

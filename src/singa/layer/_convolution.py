@@ -2,26 +2,21 @@
 
 from functools import partial
 from math import prod
-from operator import add
 from typing import Any
 
 from singa._core.dtypes import DType
 from singa._core.errors import ShapeError
-from singa._core.layout import FILTERS_LAST, Order
-from singa._functional.convolution import convolve, convolve_transposed
-from singa._functional.windows import covered
-from singa._ops import Window
-from singa._ops.windows import Pair
+from singa._core.layout import filters_last
+from singa._functional.convolution import convolve, convolve_transposed, transposed_image
+from singa._functional.windows import image_of
+from singa._ops.windows import LAYOUTS, Pair
 from singa._runtime import Device
 from singa.autograd._operator import call
 from singa.layer._base import Layer
 from singa.layer._checks import check_channels, choice, float_shape, refuse, title, whole
 from singa.layer._weighted import Blueprint, Weighted, glorot, old_form
-from singa.layer._windows import Sizes, Windowed, image_size
+from singa.layer._windows import Sizes, Windowed
 from singa.tensor import Tensor
-
-_INPUTS = {1: "(N, C, L)", 2: "(N, C, H, W)"}
-_ORDERS: dict[int, Order] = {1: (2, 1, 0), 2: FILTERS_LAST}
 
 
 class _Convolution(Weighted, Windowed):
@@ -46,17 +41,17 @@ class _Convolution(Weighted, Windowed):
         return count // self.group
 
     def _input_size(self, x: Tensor) -> int:
-        return float_shape(self, x, _INPUTS[self._axes], (self._axes + 2,))[1]
+        return float_shape(self, x, LAYOUTS[self._axes], (self._axes + 2,))[1]
 
     def _filters(self, channels: int) -> Pair:
         """The first two lengths of `W`."""
         return self.nb_kernels, channels // self.group
 
     def _blueprints(self, size: int) -> dict[str, Blueprint | None]:
-        kernel = self.kernel_size[-self._axes :]
+        kernel, order = self.kernel_size[-self._axes :], filters_last(self._axes + 2)
         fans = self._per_group(size, "input channels") * prod(kernel) + self.nb_kernels
         return {
-            "W": Blueprint((*self._filters(size), *kernel), glorot(fans), _ORDERS[self._axes]),
+            "W": Blueprint((*self._filters(size), *kernel), glorot(fans), order),
             "b": Blueprint((self.nb_kernels,)) if self.bias else None,
         }
 
@@ -105,11 +100,7 @@ class Conv2d(_PlainConvolution):
         self.activation = choice(self, "activation", activation, ("NOTSET", "RELU"))
 
 
-class Conv1d(_PlainConvolution):
-    """(N, C, L) to (N, `nb_kernels`, L'). `padding` may be (before, after)."""
-
-    _axes = 1
-
+class _SimpleConvolution(_PlainConvolution):
     def __init__(
         self,
         nb_kernels: int,
@@ -124,6 +115,18 @@ class Conv1d(_PlainConvolution):
     ) -> None:
         super().__init__(nb_kernels, group, bias)
         self._set_window(kernel_size, stride, padding, dilation, pad_mode)
+
+
+class Conv1d(_SimpleConvolution):
+    """(N, C, L) to (N, `nb_kernels`, L'). `padding` may be (before, after)."""
+
+    _axes = 1
+
+
+class Conv3d(_SimpleConvolution):
+    """(N, C, D, H, W) to (N, `nb_kernels`, D', H', W'). `W` is (`nb_kernels`, C / `group`, ...)."""
+
+    _axes = 3
 
 
 class ConvTranspose2d(_Convolution):
@@ -147,7 +150,7 @@ class ConvTranspose2d(_Convolution):
     ) -> None:
         super().__init__(nb_kernels, group, bias)
         self._set_window(kernel_size, stride, padding, dilation, "NOTSET")
-        self.output_padding = self._pair("output_padding", output_padding, 0)
+        self.output_padding = self._per_axis("output_padding", output_padding, 0)
         if any(extra >= step for extra, step in zip(self.output_padding, self.stride, strict=True)):
             raise ShapeError(
                 f"{title(self)} needs output_padding below the stride, {stride}, "
@@ -160,14 +163,12 @@ class ConvTranspose2d(_Convolution):
     def forward(self, x: Tensor) -> Tensor:
         self._input_size(x)
         check_channels(self, x, self.W.shape[0])
-        pads = self.padding[:2], self.padding[2:]
-        window = Window(self.kernel_size, self.stride, pads, self.dilation)
-        least = map(covered, image_size(x), window.span, self.stride, pads)
-        h, w = map(add, least, self.output_padding)
-        if min(h, w, *image_size(x)) < 1:
+        (window, _), positions = self._resolved_for(x), image_of(x.shape)
+        image = transposed_image(window, positions, self.output_padding)
+        if min(*image, *positions) < 1:
             needs = "an input whose result outlasts the cropping that `padding` does"
             refuse(self, needs, x, "Use larger inputs or less padding.")
-        settings: dict[str, Any] = {"window": window, "image": (h, w), "groups": self.group}
+        settings: dict[str, Any] = {"window": window, "image": image, "groups": self.group}
         function, inputs = partial(convolve_transposed, **settings), self._parameters_for(x)
         return call(f"ConvTranspose{self._axes}d", function, x, *inputs, **settings)[0]
 
@@ -176,6 +177,12 @@ class ConvTranspose1d(ConvTranspose2d):
     """`ConvTranspose2d` for (N, C, L). `W` is (C, `nb_kernels` / `group`, k)."""
 
     _axes = 1
+
+
+class ConvTranspose3d(ConvTranspose2d):
+    """`ConvTranspose2d` for (N, C, D, H, W). `W` is (C, `nb_kernels` / `group`, kd, kh, kw)."""
+
+    _axes = 3
 
 
 class SeparableConv2d(Layer):
@@ -198,7 +205,7 @@ class SeparableConv2d(Layer):
         self.stride, self.padding = stride, padding
 
     def initialize(self, x: Tensor) -> None:
-        if not (channels := float_shape(self, x, _INPUTS[2], (4,))[1]):
+        if not (channels := float_shape(self, x, LAYOUTS[2], (4,))[1]):
             refuse(self, "one or more channels on axis 1", x, "Check what made this input.")
         self._build(channels, x.device, x._value.dtype)
 
@@ -208,6 +215,6 @@ class SeparableConv2d(Layer):
         self.point_conv._build(channels, device, dtype)
 
     def forward(self, x: Tensor) -> Tensor:
-        float_shape(self, x, _INPUTS[2], (4,))
+        float_shape(self, x, LAYOUTS[2], (4,))
         check_channels(self, x, self.depthwise_conv.group)
         return self.point_conv.forward(self.depthwise_conv.forward(x))

@@ -44,7 +44,7 @@ class _Normalization(Weighted):
 
 
 class BatchNorm2d(_Normalization):
-    """Standardise each channel of (N, C, H, W), (N, C, L) or (N, C), then scale and shift it.
+    """Standardise each channel of (N, C, ...), of any rank, then scale and shift it.
 
     Training uses the batch's statistics, and evaluation `running_mean` and `running_var`.
     `momentum` is the weight of the *new* batch in those. If `synchronized`, the batch is that of

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 from singa._functional.pooling import adaptive_pool, pool
+from singa._ops.windows import LAYOUTS
 from singa.autograd._operator import call
 from singa.layer._base import Layer
 from singa.layer._checks import float_shape, refuse
@@ -32,8 +33,8 @@ class Pooling2d(Windowed):
         self.is_max = bool(is_max)
 
     def forward(self, x: Tensor) -> Tensor:
-        if self._axes == 2:
-            float_shape(self, x, "(N, C, H, W)", (4,))
+        if self._axes > 1:
+            float_shape(self, x, LAYOUTS[self._axes], (self._axes + 2,))
         else:
             float_shape(self, x, "(N, C, L) or (N, C, H, W)", (3, 4))
         settings: dict[str, Any] = {"window": self._window_over(x), "is_max": self.is_max}
@@ -75,6 +76,18 @@ class AvgPool1d(_PoolingOfOneKind):
     """`AvgPool2d` along the last axis of an (N, C, L) or (N, C, H, W) input."""
 
     _is_max, _axes = False, 1
+
+
+class MaxPool3d(_PoolingOfOneKind):
+    """`MaxPool2d` for (N, C, D, H, W)."""
+
+    _is_max, _axes = True, 3
+
+
+class AvgPool3d(_PoolingOfOneKind):
+    """`AvgPool2d` for (N, C, D, H, W)."""
+
+    _is_max, _axes = False, 3
 
 
 class _AdaptivePooling(Layer):

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from uuid import uuid4
 
 from singa._core.dtypes import FLOATS, Array
-from singa._core.layout import FILTERS_LAST
+from singa._core.layout import filters_last
 from singa._ops import Spec, Value
 from singa._runtime import Device, unrecorded
 from singa.layer import Layer
@@ -132,7 +132,7 @@ class Graph:
                 self._constants[name] = HOST.constant(array)
                 continue
             array = array.reshape(array.shape or 1).astype(stored(array.dtype), copy=False)
-            order = FILTERS_LAST if name in filters and array.ndim == 4 else None
+            order = filters_last(array.ndim) if name in filters and array.ndim > 3 else None
             x = Tensor._wrap(device.empty(Spec(array.shape, array.dtype, order)))
             with unrecorded():
                 device.write(x._value, array)

@@ -3,7 +3,6 @@
 from singa._functional.windows import rounded_up
 from singa._ops import Window
 from singa.layer import Dropout, Layer, MaxPool2d
-from singa.layer._windows import image_size
 from singa.tensor import Tensor
 from singa.zoo._blocks import Branches, GlobalAverage, LocalResponseNorm, chain, conv_relu, row
 from singa.zoo._classifier import Classifier
@@ -16,7 +15,7 @@ class Halve(MaxPool2d):
         super().__init__(3, 2)
 
     def _window_over(self, x: Tensor) -> Window:
-        return rounded_up(super()._window_over(x), image_size(x))
+        return rounded_up(super()._window_over(x), x.shape[2:], drops_empty=False)
 
 
 class GoogLeNet(Classifier):

@@ -127,16 +127,10 @@ class GridBackend(Backend):
                 )
 
 
-
-
 def _lines(images: Value) -> tuple[int, int, int]:
     """The number of lines in all the images, their channels and their width."""
     n, channels, *outer, width = images.shape
     return n * prod(outer), channels, width
-
-
-def _around(x: Value, axis: int) -> Value:
-    return x.reshape((prod(x.shape[:axis]), x.shape[axis], prod(x.shape[axis + 1 :])))
 
 
 def _whole_rows(indices: Value, x: Value) -> bool:

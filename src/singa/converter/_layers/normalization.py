@@ -59,7 +59,7 @@ def lrn(layer: Message, x: Value) -> Value:
         return local_response_norm(x, size=size, gain=p.alpha / size, beta=p.beta, k=p.k)
     wide, pads = x.widened(), (size // 2, size // 2)
     window = Window((size, size), padding=(pads, pads))
-    energy: Value = average_pool(wide * wide, window, count_padding=True) * p.alpha + 1
+    energy: Value = average_pool(wide * wide, window, counted=window.padding) * p.alpha + 1
     return (wide * energy ** -float(p.beta)).cast(x.dtype)
 
 

@@ -114,4 +114,4 @@ def pooling(layer: Message, x: Value) -> Value:
         return pool_rounded_up(x, window=window, is_max=is_max)
     if is_max:
         return pool(x, window=window, is_max=True)
-    return average_pool(x, window, count_padding=True)
+    return average_pool(x, window, counted=window.padding)

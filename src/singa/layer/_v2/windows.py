@@ -170,7 +170,7 @@ class Pooling2D(_Windowed):
     def _slide(self, x: Value, window: Window, parameters: Sequence[Value]) -> Value:
         if self.mode == PoolingConf.MAX:
             return max_pool(x, window)
-        return average_pool(x, window, count_padding=self._engine != "cudnn")
+        return average_pool(x, window, counted=() if self._engine == "cudnn" else window.padding)
 
 
 class _PoolingOfOneKind(Pooling2D):

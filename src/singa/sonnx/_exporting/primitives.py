@@ -29,7 +29,7 @@ from singa._ops import (
 from singa._ops.activations import Activation
 from singa._ops.base import Values
 from singa._ops.pointwise import Elementwise
-from singa._ops.pooling import MaxPool, SumPool
+from singa._ops.pooling import MaxPool, MaxPoolIndices, SumPool
 from singa._ops.products import Contract
 from singa._ops.recurrent import Recurrence
 from singa._ops.reduction import Reduce
@@ -79,8 +79,8 @@ def translate(writer: Writer, op: Op, inputs: Values, outputs: Values) -> Values
     return op.expand(*inputs)
 
 
-def sliding(window: Window, axes: int = 2) -> dict[str, Sequence[int]]:
-    """The attributes of a window along the last `axes`."""
+def sliding(window: Window, axes: int = 0) -> dict[str, Sequence[int]]:
+    """The attributes of a window along its last `axes`, by default all."""
     before, after = zip(*window.padding[-axes:], strict=True)
     return {
         "kernel_shape": window.size[-axes:],
@@ -227,6 +227,12 @@ def _pool(writer: Writer, op: MaxPool | SumPool, _y: Value, x: Value) -> str:
     return writer.node("Mul", means, writer.constant(prod(window.size), x.dtype))
 
 
+def _pool_indices(writer: Writer, op: MaxPoolIndices, _y: Value, x: Value) -> str:
+    """ONNX counts through the batch and the channels too."""
+    _, places = writer.node_of_many(2, "MaxPool", x, **sliding(op.window))
+    return writer.node("Mod", places, writer.constant(prod(x.shape[2:])))
+
+
 def _factors(x: Value) -> Values:
     """The input and weights whose product is `x`, for ONNX's recurrences to multiply."""
     source = x
@@ -299,6 +305,7 @@ _RULES: dict[type[Op], Callable[..., str | list[str] | None]] = {
     Scatter: _scatter,
     ConvInputGrad: _transposed,
     MaxPool: _pool,
+    MaxPoolIndices: _pool_indices,
     SumPool: _pool,
     Recurrence: _recurrence,
 }

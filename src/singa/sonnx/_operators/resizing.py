@@ -1,24 +1,16 @@
-"""Resizing, one axis at a time. Which elements to mix, and how, follows from the shapes."""
+"""Resizing, and sampling at computed places."""
 
 from collections.abc import Callable
 from fractions import Fraction
-from math import ceil
 from typing import Literal
 
 import numpy as np
 
-from singa._core.dtypes import INT32, Array
-from singa._ops import Value, take, where
-from singa.sonnx._operators.table import NONE, Ints, Limit, along, axes_of, operator, require
-
-Coordinates = Literal[
-    "half_pixel",
-    "half_pixel_symmetric",
-    "pytorch_half_pixel",
-    "align_corners",
-    "asymmetric",
-    "tf_crop_and_resize",
-]
+from singa._core.dtypes import Array
+from singa._functional.arguments import along
+from singa._functional.resampling import CUBIC, Coordinates, mixed, picked, source_places
+from singa._ops import Value, where
+from singa.sonnx._operators.table import NONE, Ints, Limit, axes_of, operator, require
 
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda places: np.ceil(places - 0.5),
@@ -38,45 +30,11 @@ def _meant(scale: float) -> Fraction:
     return simple if np.float32(float(simple)) == np.float32(scale) else Fraction(scale)
 
 
-def _places(mode: str, old: int, new: int, scale: Fraction, region: tuple[float, float]) -> Array:
-    """Where in the input each element of the output lies.
-
-    Each is one division of whole numbers, so a place on a boundary is exactly on it.
-    """
-    steps: Array = np.arange(new, dtype=float)
-    up, down = scale.as_integer_ratio()
-    if mode == "asymmetric":
-        return np.asarray(steps * down / up)
-    if mode == "tf_crop_and_resize":
-        start, end = region
-        if new == 1:
-            return steps + (start + end) * (old - 1) / 2
-        return start * (old - 1) + steps * (end - start) * (old - 1) / (new - 1)
-    if new == 1 and mode in ("align_corners", "pytorch_half_pixel"):
-        return steps
-    if mode == "align_corners":
-        return np.asarray(steps * (old - 1) / (new - 1))
-    offset = old * up - new * down if mode == "half_pixel_symmetric" else 0
-    return np.asarray((offset + (2 * steps + 1) * down - up) / (2 * up))
-
-
-def _taps(places: Array, cubic: float | None, squeeze: float) -> tuple[Array, Array]:
-    """For each place, a row of nearby indices and one of weights. `squeeze` widens the filter."""
-    reach = ceil((1 if cubic is None else 2) / squeeze)
-    indices = np.floor(places)[:, None] + np.arange(1 - reach, reach + 1)
-    d = np.abs(indices - places[:, None]) * squeeze
-    if cubic is None:
-        return indices, np.maximum(1 - d, 0)
-    near, far = ((cubic + 2) * d - cubic - 3) * d * d + 1, cubic * (((d - 5) * d + 8) * d - 4)
-    return indices, np.where(d <= 1, near, np.where(d < 2, far, 0))
-
-
-def _picked(x: Value, indices: Array, axis: int) -> Value:
-    return take(x, x.owner.constant(indices.clip(0, x.shape[axis] - 1).astype(INT32)), axis)
-
-
-def _spread(x: Value, vector: Array, axis: int) -> Value:
-    return along(x.owner.constant(vector.astype(x.dtype)), axis, x.ndim)
+def _cropped(old: int, new: int, start: float, end: float) -> Array:
+    """Where in the input each element of the output lies, if those span only part of it."""
+    if new == 1:
+        return np.array([(start + end) * (old - 1) / 2])
+    return start * (old - 1) + np.arange(new) * (end - start) * (old - 1) / (new - 1)
 
 
 @operator("Resize", _INTEGERS)
@@ -88,12 +46,12 @@ def resize(
     *,
     opset: int,
     mode: Literal["nearest", "linear", "cubic"],
-    coordinate_transformation_mode: Coordinates = "asymmetric",
+    coordinate_transformation_mode: Literal[Coordinates, "tf_crop_and_resize"] = "asymmetric",
     nearest_mode: Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"] = "floor",
     keep_aspect_ratio_policy: Literal["stretch", "not_larger", "not_smaller"] = "stretch",
     axes: Ints = NONE,
     antialias: int = 0,
-    cubic_coeff_a: float = -0.75,
+    cubic_coeff_a: float = CUBIC,
     exclude_outside: int = 0,
     extrapolation_value: float = 0,
 ) -> Value:
@@ -110,30 +68,25 @@ def resize(
     elif keep_aspect_ratio_policy != "stretch":
         ratios = [(min if keep_aspect_ratio_policy == "not_larger" else max)(ratios)] * len(ratios)
         sizes = [int(old * ratios[0] + Fraction(1, 2)) for old in lengths]
-    crops = coordinate_transformation_mode == "tf_crop_and_resize"
-    roi = roi if crops and roi else [0.0] * len(chosen) + [1.0] * len(chosen)
+    roi = roi or [0.0] * len(chosen) + [1.0] * len(chosen)
     y, outside = x.widened(), []
     for i, (axis, old, new, scale) in enumerate(zip(chosen, lengths, sizes, ratios, strict=True)):
-        region = roi[i], roi[i + len(chosen)]
-        places = _places(coordinate_transformation_mode, old, new, scale, region)
-        if np.array_equal(places, np.arange(old)):
-            continue
-        if crops:
+        if coordinate_transformation_mode == "tf_crop_and_resize":
+            places = _cropped(old, new, roi[i], roi[i + len(chosen)])
             outside.append((axis, (places < 0) | (places > old - 1)))
+        else:
+            places = source_places(coordinate_transformation_mode, old, new, scale)
         if mode == "nearest":
             rounding = "ceil" if opset < 11 and scale < 1 else nearest_mode
-            y = _picked(y, _ROUNDINGS[rounding](places), axis)
+            y = picked(y, _ROUNDINGS[rounding](places), axis)
             continue
         cubic = cubic_coeff_a if mode == "cubic" else None
-        indices, weights = _taps(places, cubic, min(float(scale), 1) if antialias else 1)
-        if exclude_outside:
-            weights = weights * ((indices >= 0) & (indices < old))
-        totals = weights.sum(1, keepdims=True)
-        taps = zip(indices.T, (weights / np.where(totals, totals, 1)).T, strict=True)
-        first, *others = (_picked(y, at, axis) * _spread(y, weight, axis) for at, weight in taps)
-        y = sum(others, first)
+        squeeze = min(float(scale), 1) if antialias else 1
+        y = mixed(y, places, axis, cubic, squeeze=squeeze, inside_only=bool(exclude_outside))
     for axis, is_outside in outside:
-        y = where(_spread(y, is_outside, axis), extrapolation_value, y)
+        if is_outside.any():
+            flags = along(y.owner.constant(is_outside.astype(y.dtype)), axis, y.ndim)
+            y = where(flags, extrapolation_value, y)
     return y.cast(x.dtype)
 
 

@@ -1,51 +1,39 @@
 """Convolution and pooling."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from math import prod
-from typing import Literal, NamedTuple
+from typing import Literal
 
+import numpy as np
+
+from singa._core.dtypes import INT64
+from singa._functional.arguments import along
 from singa._functional.convolution import convolve, convolve_transposed
 from singa._functional.normalization import local_response_norm
+from singa._functional.pooling import (
+    places_of_maxima,
+    pool,
+    window_means,
+    window_sums,
+    with_ceil_mode,
+)
 from singa._functional.promotion import floating
-from singa._functional.windows import as_image, covered, halved, rounding_up, same_pads, with_rank
-from singa._ops import Value, Window, average_pool, max_pool, pad
-from singa._ops.pooling import SumPool
-from singa.sonnx._operators.table import NONE, Ints, Limit, Use, along, operator, require
+from singa._functional.windows import covered, halved, image_of, same_padding, window_of
+from singa._ops import Value, Window, pad, take
+from singa.sonnx._operators.table import NONE, Ints, Limit, Use, operator, require
 
 Padding = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 
-_VOLUMES = Limit("three or more spatial axes", lambda use: any((n or 0) > 4 for n in use.ranks))
 _CONTRARY = Limit(
     "pads beside auto_pad=VALID",
     lambda use: use.attributes["auto_pad"] == "VALID" and any(use.attributes["pads"]),
 )
 
 
-class _Slide(NamedTuple):
-    """How a window moves along one axis."""
-
-    size: int = 1
-    stride: int = 1
-    dilation: int = 1
-    pads: tuple[int, int] = (0, 0)
-
-    @property
-    def span(self) -> int:
-        return (self.size - 1) * self.dilation + 1
-
-    def same(self, length: int, auto_pad: Padding) -> "_Slide":
-        pads = same_pads(length, self.span, self.stride, upper=auto_pad == "SAME_UPPER")
-        return self._replace(pads=pads)
-
-    def rounded_up(self, length: int) -> "_Slide":
-        """With room for a last, partial window, unless that would start in the padding."""
-        pads = rounding_up(length, self.span, self.stride, self.pads, drops_empty=True)
-        return self._replace(pads=pads)
-
-
-def _slides(
+def _window(
     x: Value, sizes: Sequence[int], strides: Ints, dilations: Ints, pads: Ints, auto_pad: Padding
-) -> list[_Slide]:
+) -> Window:
     count = x.ndim - 2
     strides, dilations = strides or [1] * count, dilations or [1] * count
     pads = pads or [0] * 2 * count
@@ -53,16 +41,11 @@ def _slides(
     require(fits, f"settings for each spatial axis of shape {x.shape}")
     positive = min(*sizes, *strides, *dilations) > 0 <= min(pads)
     require(positive, "positive sizes, strides and dilations, and pads of 0 or more")
-    slides = list(map(_Slide, sizes, strides, dilations, zip(pads, pads[count:], strict=False)))
-    if auto_pad.startswith("SAME"):
-        return [slide.same(n, auto_pad) for slide, n in zip(slides, x.shape[2:], strict=True)]
-    return slides
-
-
-def _window(slides: Sequence[_Slide]) -> Window:
-    require(len(slides) < 3, "one or two spatial axes")
-    size, stride, dilation, pads = zip(*[_Slide(), *slides][-2:], strict=True)
-    return Window(size, stride, pads, dilation)
+    window = window_of(sizes, strides, list(zip(pads, pads[count:], strict=False)), dilations)
+    if not auto_pad.startswith("SAME"):
+        return window
+    same = same_padding(window, image_of(x.shape), upper=auto_pad == "SAME_UPPER")
+    return replace(window, padding=same)
 
 
 def _kernel(w: Value, kernel_shape: Ints) -> Sequence[int]:
@@ -71,7 +54,7 @@ def _kernel(w: Value, kernel_shape: Ints) -> Sequence[int]:
     return w.shape[2:]
 
 
-@operator("Conv", _VOLUMES, _CONTRARY)
+@operator("Conv", _CONTRARY)
 def convolution(
     x: Value,
     w: Value,
@@ -84,11 +67,11 @@ def convolution(
     dilations: Ints,
     pads: Ints,
 ) -> Value:
-    slides = _slides(x, _kernel(w, kernel_shape), strides, dilations, pads, auto_pad)
-    return convolve(x, w, b, window=_window(slides), groups=group)
+    window = _window(x, _kernel(w, kernel_shape), strides, dilations, pads, auto_pad)
+    return convolve(x, w, b, window=window, groups=group)
 
 
-@operator("ConvTranspose", _VOLUMES, _CONTRARY)
+@operator("ConvTranspose", _CONTRARY)
 def transposed_convolution(
     x: Value,
     w: Value,
@@ -104,39 +87,21 @@ def transposed_convolution(
     output_shape: Ints,
 ) -> Value:
     """The whole adjoint, cropped or extended to the size asked for."""
-    slides = _slides(x, _kernel(w, kernel_shape), strides, dilations, pads, "NOTSET")
-    whole, margins = [], []
-    for axis, (slide, n) in enumerate(zip(slides, x.shape[2:], strict=True)):
-        whole.append(covered(n, slide.span, slide.stride))
-        crop, extra = slide.pads, output_padding[axis] if output_padding else 0
+    window = _window(x, _kernel(w, kernel_shape), strides, dilations, pads, "NOTSET")
+    whole, margins = tuple(map(covered, image_of(x.shape), window.span, window.stride)), []
+    for axis in range(2 - x.ndim, 0):
+        crop, extra = window.padding[axis], output_padding[axis] if output_padding else 0
         if output_shape or auto_pad.startswith("SAME"):
-            wanted = output_shape[axis - len(slides)] if output_shape else n * slide.stride
-            total = whole[-1] + extra - wanted
+            wanted = output_shape[axis] if output_shape else x.shape[axis] * window.stride[axis]
+            total = whole[axis] + extra - wanted
             crop = halved(total, upper=auto_pad == "SAME_UPPER") if total > 0 else (0, total)
         margins.append((-crop[0], extra - crop[1]))
-    window = _window([slide._replace(pads=(0, 0)) for slide in slides])
-    height, width = [1, *whole][-2:]
-    y = convolve_transposed(x, w, window=window, image=(height, width), groups=group)
+    y = convolve_transposed(x, w, window=replace(window, padding=()), image=whole, groups=group)
     y = pad(y, [(0, 0), (0, 0), *margins])
     return y if b is None else y + along(b, 1, y.ndim)
 
 
-def _pooled(
-    pool: Callable[[Value, Window], Value], x: Value, slides: Sequence[_Slide], ceil_mode: int
-) -> Value:
-    """Two axes at a time, which is the same for maxima, sums and means."""
-    if ceil_mode:
-        slides = list(map(_Slide.rounded_up, slides, x.shape[2:]))
-    if len(slides) < 3:
-        return with_rank(pool(as_image(x), _window(slides)), x.ndim)
-    (batch, channels, depth), rest = x.shape[:3], x.shape[3:]
-    y = pool(x.reshape((batch, channels, depth, prod(rest))), _window([slides[0], _Slide()]))
-    depth = y.shape[2]
-    y = _pooled(pool, y.reshape((batch, channels * depth, *rest)), slides[1:], 0)
-    return y.reshape((batch, channels, depth, *y.shape[2:]))
-
-
-@operator("MaxPool", Limit("the indices output", lambda use: any(use.outputs[1:])), _CONTRARY)
+@operator("MaxPool", _CONTRARY)
 def maxima(
     x: Value,
     *,
@@ -146,9 +111,20 @@ def maxima(
     pads: Ints,
     dilations: Ints = NONE,
     ceil_mode: int = 0,
-) -> Value:
-    slides = _slides(x, kernel_shape, strides, dilations, pads, auto_pad)
-    return _pooled(max_pool, floating(x), slides, ceil_mode).cast(x.dtype)
+    storage_order: int = 0,
+    outputs: int,
+) -> list[Value]:
+    window = _window(x, kernel_shape, strides, dilations, pads, auto_pad)
+    window = with_ceil_mode(window, x, ceil_mode)
+    y = pool(floating(x), window=window, is_max=True).cast(x.dtype)
+    if outputs == 1:
+        return [y]
+    places, size = places_of_maxima(floating(x), window), x.shape[2:]
+    if storage_order:
+        by_column = np.arange(prod(size), dtype=INT64).reshape(size, order="F")
+        places = take(x.owner.constant(by_column.ravel()), places, 0)
+    channels = np.arange(prod(x.shape[:2]), dtype=INT64).reshape(*x.shape[:2], *[1] * len(size))
+    return [y, places + x.owner.constant(channels * prod(size))]
 
 
 def _is_disputed(use: Use) -> bool:
@@ -174,20 +150,8 @@ def averages(
     dilations: Ints = NONE,
     ceil_mode: int = 0,
 ) -> Value:
-    slides = _slides(x, kernel_shape, strides, dilations, pads, auto_pad)
-    if not count_include_pad:
-        return _pooled(average_pool, x, slides, ceil_mode)
-    # The padding that was asked for counts, but not the room that `ceil_mode` adds.
-    wider = map(_Slide.rounded_up, slides, x.shape[2:]) if ceil_mode else slides
-    ends = [(slide.pads, more.pads[1]) for slide, more in zip(slides, wider, strict=True)]
-    x = pad(x, [(0, 0), (0, 0), *((before, min(after, end)) for (before, after), end in ends)])
-    rooms = [(0, max(end - after, 0)) for (_, after), end in ends]
-    slides = [slide._replace(pads=room) for slide, room in zip(slides, rooms, strict=True)]
-    return _pooled(average_pool, x, slides, 0)
-
-
-def _sum_pool(x: Value, window: Window) -> Value:
-    return SumPool(window)(x)
+    window = _window(x, kernel_shape, strides, dilations, pads, auto_pad)
+    return window_means(x, window, ceil_mode, count_include_pad)
 
 
 @operator("LpPool", _CONTRARY)
@@ -202,8 +166,8 @@ def norms(
     dilations: Ints = NONE,
     ceil_mode: int = 0,
 ) -> Value:
-    slides = _slides(x, kernel_shape, strides, dilations, pads, auto_pad)
-    totals = _pooled(_sum_pool, x.widened().map("abs") ** p, slides, ceil_mode)
+    window = _window(x, kernel_shape, strides, dilations, pads, auto_pad)
+    totals = window_sums(x.widened().map("abs") ** p, with_ceil_mode(window, x, ceil_mode))
     return (totals ** (1 / p)).cast(x.dtype)
 
 
