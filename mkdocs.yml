@@ -54,6 +54,7 @@ nav:
       - The singa command: command-line.md
       - Training from Python: training.md
       - Graph mode: graph-mode.md
+      - Text: text.md
       - Recurrent networks: recurrent.md
       - GPUs: gpu.md
       - Distributed training: distributed.md

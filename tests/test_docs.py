@@ -12,11 +12,12 @@ from pathlib import Path
 import pytest
 
 import singa
-from support.optional import need
+from support.optional import everything_is_required, need
 
 ROOT = Path(__file__).parents[1]
 PAGES = [page for where in ("", "docs/", "examples/") for page in sorted(ROOT.glob(f"{where}*.md"))]
-NEEDS = {"sonnx.md": "onnx", "training.md": "sklearn"}  # pages about an optional part
+NEEDS = {"sonnx.md": "onnx", "text.md": "tokenizers", "training.md": "sklearn"}  # optional parts
+DOWNLOADING = {"text.md"}
 
 
 def examples(page):
@@ -27,6 +28,8 @@ def examples(page):
 def test_examples_run(page, tmp_path):
     if page.name in NEEDS:
         need(NEEDS[page.name])
+    if page.name in DOWNLOADING and not everything_is_required():
+        pytest.skip("needs a download: set SINGA_TEST_EVERYTHING")
     script = tmp_path / "example.py"
     script.write_text("\n".join(examples(page)), "utf-8")
     done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)

@@ -131,6 +131,24 @@ def _dropping(
     return by_key(dropped(name, weights, ratio, True, weights.shape), v)
 
 
+def attend_after(q: Value, *keyed: Value, scale: float) -> Value:
+    """Causal attention that also sees earlier steps, with no copy to join them to the new ones.
+
+    `keyed` are the keys, values and mask of the earlier steps, and then of the new. All have four
+    axes, and a mask is the same for all heads.
+    """
+    (n, heads, steps, size), shared = q.shape, keyed[0].shape[1]
+    q = q.reshape((n, shared, heads // shared, steps, size))
+
+    def part(causal: bool, k: Value, v: Value, mask: Value) -> tuple[Value, ...]:
+        bias = where(mask.cast(q.dtype), 0, -inf).reshape((n, 1, 1, *mask.shape[2:]))
+        return Attention(scale, causal).outputs(q, k, v, bias)
+
+    (earlier, earlier_total), (new, new_total) = part(False, *keyed[:3]), part(True, *keyed[3:])
+    share = where(earlier_total.equals(-inf), 0, 1 / (1 + (new_total - earlier_total).map("exp")))
+    return (new + (earlier - new) * share).reshape((n, heads, steps, new.shape[-1]))
+
+
 def multi_head(
     *qkv: Value, heads: int, causal: bool = False, masks: tuple[Value, ...] = (), ratio: float = 0
 ) -> Value:

@@ -1,7 +1,7 @@
 """The losses that training chooses when the user names none."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -24,6 +24,11 @@ def chosen_loss(loss: Loss | None) -> Loss:
             "such as `autograd.mse_loss`, or leave it out."
         )
     return loss or usual_loss
+
+
+def forward_options(loss: Loss) -> dict[str, Any]:
+    """Keywords for `forward`, from a loss that does the model's last step itself."""
+    return getattr(loss, "_forward_options", {})
 
 
 def usual_loss(out: Tensor, y: Tensor) -> Tensor:

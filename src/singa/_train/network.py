@@ -15,7 +15,7 @@ from singa._core.dtypes import Array
 from singa._runtime import Device
 from singa._tape import mode
 from singa._train.batches import Batch
-from singa._train.losses import Loss
+from singa._train.losses import Loss, forward_options
 from singa._train.run.scores import Scores
 from singa._train.tally import Tally
 from singa._train.tasks import Task
@@ -59,10 +59,10 @@ def training(net: Model) -> Iterator[None]:
             net.training, net._place.told = before, told
 
 
-def infer(net: Model, x: Tensor) -> Any:
+def infer(net: Model, x: Tensor, **options: Any) -> Any:
     """`forward` in evaluation mode. No other thread sees the mode change."""
     with mode.overriding(training=False), mode.untaped():
-        return net(x)
+        return net(x, **options)
 
 
 def predict(net: Model, batches: Iterable[Batch]) -> Any:
@@ -90,7 +90,7 @@ def measure(
     parts: list[tuple[Array, ...]] = []
     for batch in islice(batches, ranks.rank, None, ranks.size):
         x, y = upload(batch, task, device)
-        out = infer(net, x)
+        out = infer(net, x, **forward_options(loss))
         with mode.overriding(training=False):
             own.add(len(batch[0]), number(loss(out, y)))
         parts.append((isinstance(out, Tensor) and task.judge(out, batch[1])) or ())

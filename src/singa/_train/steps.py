@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from singa import opt
 from singa._tape.replay import Replayer, run_eagerly
 from singa._train.length import Cycle
-from singa._train.losses import Loss
+from singa._train.losses import Loss, forward_options
 from singa._train.settings import held_by
 from singa.dist._world import world
 from singa.tensor import Tensor
@@ -109,7 +109,7 @@ class RecipeStep:
         return self.net._at_precision(run, x.device, self._step, x, y)  # type: ignore[no-any-return]
 
     def _step(self, x: Tensor, y: Tensor) -> tuple[Any, Any]:
-        out = self.net.forward(x)
+        out = self.net.forward(x, **forward_options(self.loss))
         self._descend(loss := self.loss(out, y), x.shape[0])
         return out, loss
 

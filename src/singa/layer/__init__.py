@@ -30,6 +30,7 @@ from singa.layer._functions import (
 )
 from singa.layer._hooks import HookHandle
 from singa.layer._linear import Embedding, Gemm, Linear
+from singa.layer._lora import add_lora, merge_lora
 from singa.layer._normalization import BatchNorm2d, GroupNorm, InstanceNorm, LayerNorm, RMSNorm
 from singa.layer._pooling import (
     AdaptiveAvgPool2d,
@@ -127,8 +128,10 @@ __all__ = [
     "Split",
     "Tanh",
     "TransformerBlock",
+    "add_lora",
     "engine",
     "get_layer_list",
+    "merge_lora",
 ]
 
 engine = "cudnn"  # whose conventions the named layers follow; it never chooses hardware

@@ -10,8 +10,22 @@ from singa.zoo._catalogue import CATALOGUE, look_up
 from singa.zoo._classifier import Classifier
 from singa.zoo._inception import Inception
 from singa.zoo._preprocessing import Preprocessing
+from singa.zoo._text.decoder import Decoder
+from singa.zoo._text.loading import from_pretrained
+from singa.zoo._text.reply import Reply
+from singa.zoo._text.tokenizer import Tokenizer
+from singa.zoo._text.transformer import Transformer
 
-__all__ = ["NAMES", "Preprocessing", "create"]
+__all__ = [
+    "NAMES",
+    "Decoder",
+    "Preprocessing",
+    "Reply",
+    "Tokenizer",
+    "Transformer",
+    "create",
+    "from_pretrained",
+]
 
 NAMES = tuple(CATALOGUE)
 

@@ -1,0 +1,1 @@
+"""Published transformers: reading their folders, running them, and writing them back."""
