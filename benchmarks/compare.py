@@ -1,7 +1,7 @@
 """Run this project and its peers in turn, and print the ratios.
 
     python compare.py [--rounds 3] [--seconds 3] [--at-least X] [--memory X] [WORKLOAD ...]
-    python compare.py resnet50 mobilenet gpt tabular    # the further workloads, beside PyTorch
+    python compare.py resnet50 mobilenet gpt tabular unet3d    # further workloads, beside PyTorch
     python compare.py --eager mlp vgg resnet18          # eager mode beside eager PyTorch
 
 Needs singa, torch and jax in this interpreter, and a quiet machine. Each contestant runs in its
@@ -20,7 +20,7 @@ PEERS = ("eager", "channels-last", "compile", "jax")
 def peer_modes(workload, eager):
     if workload in BATCH and not eager:
         return PEERS
-    has_images = batches(workload, 1)[0][0].ndim == 4
+    has_images = batches(workload, 1)[0][0].ndim >= 4
     return ["eager", *["channels-last"] * has_images, *["compile"] * (not eager)]
 
 

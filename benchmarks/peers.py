@@ -72,8 +72,8 @@ def torch_step(workload, mode, wrap=lambda net: net):
     import torch
 
     net = torch_net(workload)
-    images = batches(workload)[0][0].ndim == 4
-    layout = torch.channels_last if images and mode != "eager" else torch.preserve_format
+    last = {4: torch.channels_last, 5: torch.channels_last_3d}.get(batches(workload)[0][0].ndim)
+    layout = last if last and mode != "eager" else torch.preserve_format
     net = wrap(net.to(memory_format=layout))
     sgd = torch.optim.SGD(net.parameters(), LR, MOMENTUM, fused=True)
 

@@ -13,6 +13,8 @@ from harness import (
     DEPTH,
     HEADS,
     INVERTED,
+    LEVELS,
+    TISSUES,
     TOKENS,
     VGG,
     VOCABULARY,
@@ -106,6 +108,35 @@ class GPT(layer.Layer):
         return autograd.reshape(logits, (-1, VOCABULARY))
 
 
+def twice(width):
+    def once():
+        return layer.Conv3d(width, 3, padding=1, bias=False), layer.BatchNorm2d(), layer.ReLU()
+
+    return Chain(*once(), *once())
+
+
+class Level(layer.Layer):
+    def __init__(self, width, below, *lower):
+        super().__init__()
+        self.down = twice(width)
+        inner = Level(below, *lower) if lower else twice(below)
+        self.inner = Chain(layer.MaxPool3d(2), inner, layer.ConvTranspose3d(width, 2, stride=2))
+        self.up = twice(width)
+
+    def forward(self, x):
+        x = self.down(x)
+        return self.up(autograd.cat([x, self.inner(x)], 1))
+
+
+class UNet3d(layer.Layer):
+    def __init__(self):
+        super().__init__()
+        self.body = Chain(Level(*LEVELS), layer.Conv3d(TISSUES, 1))
+
+    def forward(self, x):
+        return autograd.reshape(autograd.transpose(self.body(x), (0, 2, 3, 4, 1)), (-1, TISSUES))
+
+
 def imagenet(*body):
     return Chain(*body, layer.AdaptiveAvgPool2d(1), layer.Flatten(), layer.Linear(1000))
 
@@ -120,6 +151,8 @@ def network(workload):
         return imagenet(conv_bn(32, 3, 2), ReLU6(), *blocks, conv_bn(1280, 1), ReLU6())
     if workload == "gpt":
         return GPT()
+    if workload == "unet3d":
+        return UNet3d()
     if workload == "tabular":
         return Chain(linear(64), relu(), linear(64), relu(), linear(10))
     if workload == "mlp":

@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 import torch
-from harness import BOTTLENECKS, DEPTH, HEADS, INVERTED, TOKENS, VOCABULARY, WIDTH
+from harness import BOTTLENECKS, DEPTH, HEADS, INVERTED, LEVELS, TISSUES, TOKENS, VOCABULARY, WIDTH
 from torch import nn
 
 
@@ -119,6 +119,40 @@ class GPT(nn.Module):
 
 def gpt():
     return GPT()
+
+
+def twice(channels, width):
+    def once(channels):
+        conv = nn.Conv3d(channels, width, 3, padding=1, bias=False)
+        return conv, nn.BatchNorm3d(width), nn.ReLU(inplace=True)
+
+    return nn.Sequential(*once(channels), *once(width))
+
+
+class Level(nn.Module):
+    def __init__(self, channels, width, below, *lower):
+        super().__init__()
+        self.down = twice(channels, width)
+        inner = Level(width, below, *lower) if lower else twice(width, below)
+        self.inner = nn.Sequential(nn.MaxPool3d(2), inner, nn.ConvTranspose3d(below, width, 2, 2))
+        self.up = twice(2 * width, width)
+
+    def forward(self, x):
+        x = self.down(x)
+        return self.up(torch.cat([x, self.inner(x)], 1))
+
+
+class UNet3d(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Sequential(Level(1, *LEVELS), nn.Conv3d(LEVELS[0], TISSUES, 1))
+
+    def forward(self, x):
+        return self.body(x).movedim(1, -1).flatten(0, -2)
+
+
+def unet3d():
+    return UNet3d()
 
 
 def tabular():

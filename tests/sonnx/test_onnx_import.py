@@ -202,12 +202,12 @@ def test_one_error_lists_all_that_is_unsupported():
         node("Cast", ["x"], ["d"], "fourth", to=onnx.TensorProto.STRING),
         node("Fused", ["x"], ["e"], "fifth", domain="com.example"),
         node("Concat", ["x"], ["f"], "sixth"),
-        node("MaxPool", ["x"], ["g", "h"], "seventh", kernel_shape=[1]),
+        node("LRN", ["x"], ["g"], "seventh", size=2),
         node("Tanh", ["nowhere"], ["y"], "eighth"),
     ]
     with pytest.raises(sonnx.UnsupportedError) as error:
         sonnx.prepare(model_of(nodes, {"x": X}, weights={"pads": [0] * 4}))
-    causes = "Det", "slope", "mirror", "string", "com.example", "axis", "indices", "nowhere"
+    causes = "Det", "slope", "mirror", "string", "com.example", "axis", "even", "nowhere"
     lines = str(error.value).splitlines()[1:-1]
     for line, bad, cause in zip(lines, nodes, causes, strict=True):
         assert bad.name in line and bad.op_type in line and cause in line
