@@ -90,5 +90,5 @@ class _Step(calls.Described):
 
 
 def _is_ours(layer: Layer) -> bool:
-    is_patched = any(callable(x) and not isinstance(x, Layer) for x in vars(layer).values())
-    return type(layer).__module__.startswith("singa.") and not (is_patched or layer._forward_hooks)
+    kinds = map(type, (layer, *filter(callable, vars(layer).values())))
+    return all(kind.__module__.startswith("singa.") for kind in kinds) and not layer._forward_hooks
