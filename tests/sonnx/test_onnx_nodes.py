@@ -4,6 +4,7 @@
 `PYTHONPATH`.
 """
 
+import re
 import warnings
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from support.onnx_models import onnx
 from singa import sonnx
 
 PASSING = Path(__file__).with_name("passing_nodes.txt")
+# These expect one draw of NumPy's generator. Only their types and shapes are held, and none counts.
+DRAWN = re.compile("test_bernoulli|test_training_dropout(?!_zero_ratio)")
 
 
 def cases():
@@ -30,6 +33,8 @@ def as_array(x):
 
 def compare(got, expected, case):
     assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
+    if DRAWN.match(case.name):
+        return
     if expected.dtype.kind in "biu":
         np.testing.assert_array_equal(got, expected)
     else:  # ONNX's own runner allows bfloat16 as much
@@ -54,7 +59,7 @@ def outcomes():
             passed.add(case.name)
         except Exception as error:
             wrong[case.name] = error
-    return passed, refused, wrong
+    return {name for name in passed if not DRAWN.match(name)}, refused, wrong
 
 
 def test_the_listed_cases_pass_and_none_is_wrong():

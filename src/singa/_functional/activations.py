@@ -81,6 +81,10 @@ def silu(x: Value) -> Value:
     return activate("silu", x)
 
 
+def swish(x: Value, gain: float) -> Value:
+    return silu(x) if gain == 1 else rounded_once(lambda x: x * sigmoid(x * gain), x)
+
+
 def softplus(x: Value, beta: float = 1.0, threshold: float = 20.0) -> Value:
     """`log(1 + exp(beta * x)) / beta`, and `x` itself where `beta * x` is above `threshold`."""
     return rounded_once(

@@ -126,8 +126,7 @@ def _dropping(
     if bias is None and (not op.causal or q.shape[3] <= k.shape[2]):
         weights = Softmax((4,))(scores)
     else:
-        blind = scores.detached().max((4,)).equals(-inf)
-        weights = where(blind, 0, Softmax((4,))(where(blind, 0, scores)))
+        weights = weights_from(scores)
     return by_key(dropped(name, weights, ratio, True, weights.shape), v)
 
 
@@ -147,6 +146,13 @@ def attend_after(q: Value, *keyed: Value, scale: float) -> Value:
     (earlier, earlier_total), (new, new_total) = part(False, *keyed[:3]), part(True, *keyed[3:])
     share = where(earlier_total.equals(-inf), 0, 1 / (1 + (new_total - earlier_total).map("exp")))
     return (new + (earlier - new) * share).reshape((n, heads, steps, new.shape[-1]))
+
+
+def weights_from(scores: Value) -> Value:
+    """The softmax along the last axis, but zeros for a query that sees no key."""
+    last = (scores.ndim - 1,)
+    blind = scores.detached().max(last).equals(-inf)
+    return where(blind, 0, Softmax(last)(where(blind, 0, scores)))
 
 
 def multi_head(

@@ -41,7 +41,7 @@ def checked(name: str, indices: Value, shape: Shape, axis: int, *, wraps: bool =
     return from_front(indices.cast(INT64), length) if wraps else indices.cast(INT64)
 
 
-def _covered(name: str, x: Value, axis: int, index: Value) -> Value:
+def covered(name: str, x: Value, axis: int, index: Value) -> Value:
     """The part of `x` that is as long as `index` on every other axis."""
     lengths = [x.shape[axis] if a == axis else n for a, n in enumerate(index.shape)]
     fits = index.ndim == x.ndim and all(n <= m for n, m in zip(lengths, x.shape, strict=True))
@@ -57,7 +57,7 @@ def _corner(x: Value, shape: Sequence[int]) -> Value:
 def gather(x: Value, axis: int, index: Value) -> Value:
     """For each element of `index`, the one of `x` in its place but moved along `axis` to it."""
     axis = as_axis("gather", axis, x.shape)
-    part = _covered("gather", x, axis, index)
+    part = covered("gather", x, axis, index)
     return Gather(axis)(part, checked("gather", index, x.shape, axis))
 
 
@@ -111,7 +111,7 @@ def scattered(
 ) -> Value:
     """`Scatter` with indices that may be negative, and shorter than `x` on the other axes."""
     axis = as_axis(name, axis, x.shape)
-    is_whole = _covered(name, x.detached(), axis, index).shape == x.shape
+    is_whole = covered(name, x.detached(), axis, index).shape == x.shape
     needs = f"indices and updates of one shape, but got {index.shape} and {source.shape}"
     require(name, index.shape == source.shape, needs)
     places, source = checked(name, index, x.shape, axis, wraps=True), source.cast(x.dtype)

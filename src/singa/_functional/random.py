@@ -1,4 +1,7 @@
-"""Random numbers shaped like a value. They are drawn row-major, however it lies in memory."""
+"""Random numbers shaped like a value. They are drawn row-major, however it lies in memory.
+
+A `key` other than 0 stands in for the device's seed.
+"""
 
 from math import inf
 
@@ -10,10 +13,10 @@ from singa._ops.random import normal_quantile
 from singa._runtime.block import device_of
 
 
-def uniform(like: Value, low: float, high: float) -> Value:
+def uniform(like: Value, low: float, high: float, key: int = 0) -> Value:
     if not -inf < low <= high < inf:
         raise ValueError(f"uniform needs finite bounds with low <= high, but got {low} and {high}.")
-    draws = _rescaled(device_of(like).uniform(like.shape), like, high - low, low)
+    draws = _rescaled(device_of(like).uniform(like.shape, key=key), like, high - low, low)
     return minimum(draws, _last_below(high, low, like.dtype if like.dtype in FLOATS else FLOAT32))
 
 
@@ -24,10 +27,11 @@ def _last_below(high: float, low: float, dtype: DType) -> float:
         return float(max(bottom, top if float(top) < high else np.nextafter(top, bottom)))
 
 
-def gaussian(like: Value, mean: float, std: float) -> Value:
+def gaussian(like: Value, mean: float, std: float, key: int = 0) -> Value:
     if not std >= 0:
         raise ValueError(f"gaussian needs a standard deviation of 0 or more, but got {std}.")
-    return _rescaled(fused(normal_quantile)(device_of(like).uniform(like.shape)), like, std, mean)
+    draws = device_of(like).uniform(like.shape, key=key)
+    return _rescaled(fused(normal_quantile)(draws), like, std, mean)
 
 
 def flips(like: Value, p: float) -> Value:
@@ -67,9 +71,13 @@ def randn_like(x: Value) -> Value:
 
 def bernoulli(p: Value) -> Value:
     """1 at the chance that each element gives, and otherwise 0."""
+    return tosses(p)
+
+
+def tosses(p: Value, key: int = 0) -> Value:
     dtype, p = _floats("bernoulli", p), p.detached().widened()
     require_shares("bernoulli", p)
-    return (device_of(p).uniform(p.shape).cast(p.dtype) < p).cast(dtype)
+    return (device_of(p).uniform(p.shape, key=key).cast(p.dtype) < p).cast(dtype)
 
 
 def require_shares(name: str, p: Value) -> None:

@@ -15,6 +15,7 @@ from singa._runtime import Device, unrecorded
 from singa.layer import Layer
 from singa.sonnx._host import HOST, moved, read
 from singa.sonnx._learning import Patterns, choices, weights_of
+from singa.sonnx._operators import OPERATORS, random
 from singa.sonnx._running import Runner
 from singa.sonnx._samples import Samples
 from singa.sonnx._steps import MEASURES, Contents, Step, data_flow, every_step, rewritten
@@ -107,7 +108,8 @@ class Graph:
         """Those of `wanted` that follow from `known` and from shapes, and all they come from."""
         nodes = list(data_flow(self._computing))
         for node in nodes:
-            if node.op_type in MEASURES or known.issuperset(filter(None, node.inputs)):
+            draws = OPERATORS[node.op_type].family == random.__name__
+            if node.op_type in MEASURES or (known >= set(filter(None, node.inputs)) and not draws):
                 known.update(node.outputs)
         folded = wanted & known
         for node in reversed(nodes):

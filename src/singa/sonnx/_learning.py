@@ -18,6 +18,7 @@ Patterns = str | Sequence[str]
 _PRODUCTS = {"MatMul": (0, 1), "Gemm": (0, 1, 2), "Conv": (1, 2), "ConvTranspose": (1, 2)}
 _NORMS = {f"{kind}Normalization": (1, 2) for kind in ("Batch", "Group", "Instance", "Layer", "RMS")}
 _WEIGHTS = _PRODUCTS | _NORMS | dict.fromkeys(("RNN", "GRU", "LSTM"), (1, 2, 3)) | {"PRelu": (1,)}
+_WEIGHTS |= {"Einsum": tuple(range(8))}
 _VIEWS = "Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"
 _PLACES = re.compile(r"(?i)position_?id|^positions$")  # inputs that number the tokens of another
 _MASKING = 1e4  # the least that exporters subtract from a score to hide it

@@ -4,24 +4,23 @@ import math
 from collections.abc import Iterator
 
 from singa._core.layout import Shape
-from singa._functional.activations import activate
-from singa._ops import Softmax, Value, maximum, minimum, where
-from singa.autograd._activations import Dropout
+from singa._functional import activations, elementwise
+from singa._ops import Value
 from singa.converter._layers.table import Blob, Message, axis_of, channels_of, kind, lined_up
 
-kind("AbsVal")(lambda _, x: x.map("abs"))
-kind("BNLL")(lambda _, x: activate("softplus", x))
-kind("ELU", "elu_param")(lambda layer, x: activate("selu", x, layer.elu_param.alpha, 1))
-kind("Sigmoid", "sigmoid_param")(lambda _, x: x.map("sigmoid"))
-kind("Swish", "swish_param")(lambda layer, x: x * (x * layer.swish_param.beta).map("sigmoid"))
-kind("TanH", "tanh_param")(lambda _, x: x.map("tanh"))
+kind("AbsVal")(lambda _, x: elementwise.abs(x))
+kind("BNLL")(lambda _, x: activations.activate("softplus", x))
+kind("ELU", "elu_param")(lambda layer, x: activations.elu(x, layer.elu_param.alpha))
+kind("Sigmoid", "sigmoid_param")(lambda _, x: elementwise.sigmoid(x))
+kind("Swish", "swish_param")(lambda layer, x: activations.swish(x, layer.swish_param.beta))
+kind("TanH", "tanh_param")(lambda _, x: elementwise.tanh(x))
 kind("Threshold", "threshold_param")(lambda layer, x: x > layer.threshold_param.threshold)
 
 
 @kind("ReLU", "relu_param")
 def relu(layer: Message, x: Value) -> Value:
     slope = layer.relu_param.negative_slope
-    return activate("leakyrelu", x, slope) if slope else x.map("relu")
+    return activations.leaky_relu(x, slope) if slope else activations.relu(x)
 
 
 def _slopes(layer: Message, shape: Shape) -> list[Blob]:
@@ -32,7 +31,7 @@ def _slopes(layer: Message, shape: Shape) -> list[Blob]:
 
 @kind("PReLU", "prelu_param", blobs=_slopes)
 def prelu(_layer: Message, x: Value, slope: Value) -> Value:
-    return where(x > 0, x, x * lined_up(slope, x, 1))
+    return activations.sloped(x, lined_up(slope, x, 1))
 
 
 def _clip_faults(layer: Message) -> Iterator[str]:
@@ -43,7 +42,7 @@ def _clip_faults(layer: Message) -> Iterator[str]:
 
 @kind("Clip", "clip_param", faults=_clip_faults)
 def clip(layer: Message, x: Value) -> Value:
-    return minimum(maximum(x, layer.clip_param.min), layer.clip_param.max)
+    return elementwise.clamp(x, layer.clip_param.min, layer.clip_param.max)
 
 
 def _line(p: Message, x: Value) -> Value:
@@ -78,7 +77,7 @@ def log(layer: Message, x: Value) -> Value:
 
 @kind("Softmax", "softmax_param")
 def softmax(layer: Message, x: Value) -> Value:
-    return Softmax((axis_of(x, layer.softmax_param.axis),))(x)
+    return activations.softmax(x, axis_of(x, layer.softmax_param.axis))
 
 
 def _dropout_faults(layer: Message) -> Iterator[str]:
@@ -88,4 +87,4 @@ def _dropout_faults(layer: Message) -> Iterator[str]:
 
 @kind("Dropout", "dropout_param", faults=_dropout_faults)
 def dropout(layer: Message, x: Value) -> Value:
-    return Dropout(ratio=layer.dropout_param.dropout_ratio).compute(x)
+    return activations.dropout(x, layer.dropout_param.dropout_ratio)

@@ -4,8 +4,8 @@ from math import prod
 from typing import Any
 
 from singa._core.dtypes import FLOATS, INT32, INT64
-from singa._functional.activations import activate
-from singa._ops import CheckIndices, Gather, SoftmaxCrossEntropy, Value, maximum, one_hot, where
+from singa._functional.losses import binary_cross_entropy_with_logits, cross_entropy, mse_loss
+from singa._ops import CheckIndices, Gather, Value, maximum, where
 from singa._ops.indexing import arange
 from singa.converter._layers.table import Message, axis_of, kind, require, title
 from singa.converter._upgrade import word
@@ -49,8 +49,8 @@ def _normalized(p: Message, default: str, losses: Value, counted: Value, batch: 
 def softmax_loss(layer: Message, x: Value, labels: Value) -> Value:
     p, axis = layer.loss_param, axis_of(x, layer.softmax_param.axis)
     scores, labels, counted = _rows(layer, p, x, labels, axis)
-    targets = one_hot(labels.reshape((labels.size,)), x.shape[axis], scores.dtype)
-    losses = SoftmaxCrossEntropy()(scores, targets)
+    losses = cross_entropy(scores, labels.reshape((labels.size,)), reduction="none")
+    losses = losses.reshape(counted.shape)
     return _normalized(p, "VALID", losses, counted, prod(x.shape[:axis]))
 
 
@@ -63,14 +63,14 @@ def _paired(x: Value, targets: Value) -> tuple[Value, Value]:
 @kind("SigmoidCrossEntropyLoss", "loss_param", **_LOSS)
 def sigmoid_loss(layer: Message, x: Value, targets: Value) -> Value:
     p, (x, targets) = layer.loss_param, _paired(x, targets.detached())
-    losses = activate("softplus", x) - x * targets
+    losses = binary_cross_entropy_with_logits(x, targets, reduction="none")
     return _normalized(p, "BATCH_SIZE", losses, _counted(p, targets), x.shape[0])
 
 
 @kind("EuclideanLoss", **_LOSS)
 def euclidean_loss(_layer: Message, a: Value, b: Value) -> Value:
     a, b = _paired(a, b)
-    return (((a - b) ** 2).sum() / (2 * a.shape[0])).reshape((1,))
+    return (mse_loss(a, b, reduction="sum") / (2 * a.shape[0])).reshape((1,))
 
 
 @kind("Accuracy", "accuracy_param", bottoms=(2, 2), has_labels=True)

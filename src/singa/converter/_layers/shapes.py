@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from math import prod
 
+from singa._functional import shapes
 from singa._functional.arguments import inferred, ranked
 from singa._ops import Value, concatenate, split
 from singa.converter._layers.table import MANY, Message, axis_of, kind, require
@@ -56,9 +56,9 @@ def crop(layer: Message, x: Value, like: Value) -> Value:
 @kind("Flatten", "flatten_param")
 def flatten(layer: Message, x: Value) -> Value:
     p = layer.flatten_param
-    start, stop = axis_of(x, p.axis), axis_of(x, p.end_axis) + 1
-    require(start < stop, "an `end_axis` at or after `axis`")
-    return x.reshape((*x.shape[:start], prod(x.shape[start:stop]), *x.shape[stop:]))
+    first, last = axis_of(x, p.axis), axis_of(x, p.end_axis)
+    require(first <= last, "an `end_axis` at or after `axis`")
+    return shapes.flatten(x, first, last)
 
 
 @kind("Reshape", "reshape_param")
@@ -77,6 +77,4 @@ def tile(layer: Message, x: Value) -> Value:
     p = layer.tile_param
     require(p.tiles > 0, "`tiles` to be 1 or more")
     axis = axis_of(x, p.axis)
-    before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    copies = x.reshape((*before, 1, length, *after)).broadcast((*before, p.tiles, length, *after))
-    return copies.arranged().reshape((*before, p.tiles * length, *after))
+    return shapes.tile(x, [p.tiles if a == axis else 1 for a in range(x.ndim)])

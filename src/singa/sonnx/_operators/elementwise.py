@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from functools import partial, reduce
-from math import pi, sqrt
 from typing import Literal
 
-from singa._core.dtypes import FLOAT64, FLOATS, UINT8, DType, extremes
+from singa._core.dtypes import FLOAT64, FLOATS, INT64, UINT8, DType, extremes
+from singa._functional import activations
+from singa._functional import elementwise as each
 from singa._functional.activations import activate, dropout_mask
-from singa._ops import Spec, Value, elementwise, full, maximum, minimum, where
+from singa._functional.elementwise import clamp, rounded_once
+from singa._ops import Spec, Value, elementwise, full, where
 from singa._runtime.block import device_of
-from singa.sonnx._operators.table import Limit, operator
+from singa.sonnx._operators.random import key_of
+from singa.sonnx._operators.table import operator
 from singa.sonnx._types import converted
 
 Approximation = Literal["none", "tanh"]
@@ -29,11 +32,6 @@ def _mean(*xs: Value) -> Value:
     return (_across("add", *map(Value.widened, xs)) / len(xs)).cast(xs[0].dtype)
 
 
-def _wide(function: Callable[[Value], Value], x: Value) -> Value:
-    """Several steps with one rounding."""
-    return function(x.widened()).cast(x.dtype)
-
-
 @operator("Cast CastLike")
 def cast(
     x: Value, _like: Value | None = None, *, result: DType, to: int = 0, saturate: int = 1
@@ -44,8 +42,7 @@ def cast(
 
 @operator("Clip")
 def clip(x: Value, min: Value | float | None = None, max: Value | float | None = None) -> Value:
-    x = x if min is None else maximum(x, min)
-    return x if max is None else minimum(x, max)
+    return clamp(x, min, max)
 
 
 @operator("Pow")
@@ -54,7 +51,10 @@ def power(x: Value, exponent: Value | float) -> Value:
     if not isinstance(exponent, Value) and x.dtype in FLOATS:
         return x**exponent
     if isinstance(exponent, Value) and x.dtype in FLOATS:
-        return _wide(lambda x: x ** exponent.cast(x.dtype), x)
+        return rounded_once(lambda x: x ** exponent.cast(x.dtype), x)
+    if isinstance(exponent, int) or (isinstance(exponent, Value) and exponent.dtype not in FLOATS):
+        whole = exponent.cast(INT64) if isinstance(exponent, Value) else exponent
+        return each.pow(x.cast(INT64), whole).cast(x.dtype)
     exact = x.cast(FLOAT64) ** (exponent.cast(FLOAT64) if isinstance(exponent, Value) else exponent)
     nearest = exact.map("rint")  # a whole power must not be truncated for a rounding error
     return where((exact - nearest).map("abs") < nearest.map("abs") * 1e-14, nearest, exact).cast(
@@ -62,10 +62,15 @@ def power(x: Value, exponent: Value | float) -> Value:
     )
 
 
-@operator("Mod", Limit("floats", lambda use: use.result in FLOATS))
+@operator("Mod")
 def mod(a: Value, b: Value, *, fmod: Literal[0, 1]) -> Value:
-    rest = a - a / b * b
+    rest = elementwise("fmod", a, b)
     return rest if fmod else where(rest.map("sign") * b.map("sign") < 0, rest + b, rest)
+
+
+@operator("BitShift")
+def shift(x: Value, count: Value, *, direction: Literal["LEFT", "RIGHT"]) -> Value:
+    return elementwise(f"{direction.lower()}_shift", x, count)
 
 
 @operator("IsInf")
@@ -84,19 +89,17 @@ def shrink(x: Value, *, bias: float, lambd: float) -> Value:
 
 @operator("Swish")
 def swish(x: Value, *, alpha: float) -> Value:
-    return _wide(lambda x: x * (x * alpha).map("sigmoid"), x)
+    return activations.swish(x, alpha)
 
 
 @operator("Gelu")
 def gelu(x: Value, *, approximate: Approximation) -> Value:
-    if approximate == "none":
-        return activate("gelu", x)
-    return _wide(lambda x: x * (sqrt(8 / pi) * (x + 0.044715 * x**3)).map("sigmoid"), x)
+    return activations.gelu(x, approximate)
 
 
 @operator("GeGLU")
 def gated_gelu(a: Value, b: Value, *, approximate: Approximation) -> Value:
-    return _wide(lambda a: gelu(a, approximate=approximate) * b.widened(), a)
+    return rounded_once(lambda a: gelu(a, approximate=approximate) * b.widened(), a)
 
 
 @operator("Dropout")
@@ -108,11 +111,12 @@ def dropout(
     training: bool,
     outputs: int,
     opset: int,
+    seed: int | None = None,
 ) -> list[Value]:
     flags = UINT8 if opset >= 10 else x.dtype
     if not (ratio and (training or training_mode)):
         return [x, full(x.owner, Spec(x.shape, flags), 1)] if outputs > 1 else [x]
-    (mask,) = dropout_mask(ratio, x.dtype, device_of(x).uniform(x.shape, x.order))
+    (mask,) = dropout_mask(ratio, x.dtype, device_of(x).uniform(x.shape, x.order, key_of(seed)))
     return [x * mask, (mask > 0).cast(flags)]
 
 
@@ -124,7 +128,7 @@ _SHORT: dict[str, Callable[..., Value]] = {
     **{name: partial(_unary, name.lower()) for name in _SAME_NAMES.split()},
     "Neg": partial(_unary, "negative"),
     "Round": partial(_unary, "rint"),
-    "Reciprocal": lambda x: 1 / x,
+    "Reciprocal": each.reciprocal,
     "Identity": lambda x: x,
     "Add Sum": partial(_across, "add"),
     "Sub": partial(_across, "subtract"),
@@ -133,27 +137,33 @@ _SHORT: dict[str, Callable[..., Value]] = {
     "Max Or": partial(_across, "maximum"),
     "Min And": partial(_across, "minimum"),
     "Mean": _mean,
-    "Not": lambda x: 1 - x,
-    "Xor": lambda a, b: 1 - a.equals(b),
-    "Equal": lambda a, b: a.equals(b).cast(UINT8),
-    "Less": lambda a, b: (a < b).cast(UINT8),
-    "LessOrEqual": lambda a, b: (a <= b).cast(UINT8),
-    "Greater": lambda a, b: (a > b).cast(UINT8),
-    "GreaterOrEqual": lambda a, b: (a >= b).cast(UINT8),
-    "IsNaN": lambda x: 1 - x.equals(x).cast(UINT8),
+    "BitwiseAnd": partial(_across, "bitwise_and"),
+    "BitwiseOr": partial(_across, "bitwise_or"),
+    "BitwiseXor": partial(_across, "bitwise_xor"),
+    "BitwiseNot": lambda x: -x - 1,
+    "Not": each.logical_not,
+    "Xor": each.logical_xor,
+    "Equal": lambda a, b: each.eq(a, b),
+    "Less": lambda a, b: each.lt(a, b),
+    "LessOrEqual": lambda a, b: each.le(a, b),
+    "Greater": lambda a, b: each.gt(a, b),
+    "GreaterOrEqual": lambda a, b: each.ge(a, b),
+    "IsNaN": each.isnan,
     "Where": lambda condition, a, b: where(condition, a, b),
-    "PRelu": lambda x, slope: where(x < 0, x * slope, x),
-    "LeakyRelu": lambda x, *, alpha: activate("leakyrelu", x, alpha),
-    "Elu": lambda x, *, alpha: activate("selu", x, alpha, 1),
+    "PRelu": activations.sloped,
+    "LeakyRelu": lambda x, *, alpha: activations.leaky_relu(x, alpha),
+    "Elu": lambda x, *, alpha: activations.elu(x, alpha),
     "Selu": lambda x, *, alpha, gamma: activate("selu", x, alpha, gamma),
-    "Celu": lambda x, *, alpha: _wide(lambda x: activate("selu", x / alpha, 1, alpha), x),
+    "Celu": lambda x, *, alpha: activations.celu(x, alpha),
     "Softplus": lambda x: activate("softplus", x),
-    "Softsign": lambda x: activate("softsign", x),
-    "Mish": lambda x: _wide(lambda x: x * activate("softplus", x).map("tanh"), x),
+    "Softsign": activations.softsign,
+    "Mish": activations.mish,
     "ThresholdedRelu": lambda x, *, alpha: where(x > alpha, x, 0),
-    "HardSigmoid": lambda x, *, alpha, beta: _wide(lambda x: clip(x * alpha + beta, 0, 1), x),
-    "HardSwish": lambda x: _wide(lambda x: x * clip(x / 6 + 0.5, 0, 1), x),
-    "SwiGLU": lambda a, b, *, alpha: _wide(lambda a: swish(a, alpha=alpha) * b.widened(), a),
+    "HardSigmoid": lambda x, *, alpha, beta: rounded_once(
+        lambda x: clamp(x * alpha + beta, 0, 1), x
+    ),
+    "HardSwish": activations.hardswish,
+    "SwiGLU": lambda a, b, *, alpha: rounded_once(lambda a: swish(a, alpha=alpha) * b.widened(), a),
 }
 for _names, _function in _SHORT.items():
     operator(_names, family=__name__)(_function)

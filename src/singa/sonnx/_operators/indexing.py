@@ -5,43 +5,47 @@ from typing import Literal
 
 import numpy as np
 
-from singa._core.dtypes import INT32, INT64, Array
-from singa._core.layout import dense_strides
-from singa._functional.indexing import from_front, scattered
-from singa._ops import CheckIndices, Executor, Gather, Scatter, Value, take, where
-from singa._ops.indexing import arange
-from singa.sonnx._operators.table import along, axis_of, computed, operator, require
+from singa._core.dtypes import FLOATS, INT32, INT64, Array
+from singa._functional import indexing, shapes
+from singa._functional.arguments import along
+from singa._ops import CheckIndices, Executor, Gather, Value, take, where
+from singa._ops.indexing import Reduction, arange
+from singa.sonnx._operators.table import Limit, axis_of, computed, operator, require
+from singa.sonnx._types import BOOL
 
-Reduction = Literal["none", "add"]
+Join = Literal["none", "add", "mul", "max", "min", "mean"]
+_JOINS: dict[Join, Reduction] = {"none": "replace", "add": "add", "mul": "multiply"}
+_JOINS |= {"max": "max", "min": "min"}
+_SUMS_OF_FLAGS = Limit(
+    "sums of booleans", lambda use: use.result == BOOL and use.attributes.get("reduction") == "add"
+)
 
 
-def checked(indices: Value, length: int) -> Value:
-    """Indices into an axis of `length`, counted from the front."""
-    remedy = f"The axis has length {length}."
-    CheckIndices(-length, length, "An ONNX node needs indices", remedy).outputs(indices)
-    return from_front(indices, length)
+def _checked(indices: Value, x: Value, axis: int) -> Value:
+    return indexing.checked("An ONNX node", indices, x.shape, axis, wraps=True)
 
 
 @operator("Gather")
 def gather(x: Value, indices: Value, *, axis: int) -> Value:
     axis = axis_of(x, axis)
-    return take(x, checked(indices, x.shape[axis]), axis)
+    return take(x, _checked(indices, x, axis), axis)
 
 
 @operator("GatherElements")
 def gather_elements(x: Value, indices: Value, *, axis: int) -> Value:
     axis = axis_of(x, axis)
-    reached = x[tuple(slice(None if a == axis else n) for a, n in enumerate(indices.shape))]
-    return Gather(axis)(reached, checked(indices, x.shape[axis]))
+    return Gather(axis)(indexing.covered("it", x, axis, indices), _checked(indices, x, axis))
 
 
-@operator("Scatter ScatterElements")
+@operator("Scatter ScatterElements", _SUMS_OF_FLAGS)
 def scatter_elements(
-    x: Value, indices: Value, updates: Value, *, axis: int, reduction: Reduction = "none"
+    x: Value, indices: Value, updates: Value, *, axis: int, reduction: Join = "none"
 ) -> Value:
-    return scattered(
-        "ScatterElements", x, indices, updates, axis, "add" if reduction == "add" else "replace"
-    )
+    if reduction != "mean":
+        return indexing.scattered("An ONNX node", x, indices, updates, axis, _JOINS[reduction])
+    require(indices.shape == updates.shape, f"an update for each index, but got {updates.shape}")
+    wide = x.widened() if x.dtype in FLOATS or x.dtype.itemsize == 8 else x.cast(INT64)
+    return indexing.scatter_reduce(wide, axis, indices, updates, "mean").cast(x.dtype)
 
 
 def _rows(x: Value, indices: Value, batch: int) -> tuple[Value, Value]:
@@ -50,10 +54,9 @@ def _rows(x: Value, indices: Value, batch: int) -> tuple[Value, Value]:
     require(batch < depth <= x.ndim, f"tuples that index shape {x.shape}, but got {indices.shape}")
     columns = [indices.along(indices.ndim - 1, slice(i, i + 1)) for i in range(depth - batch)]
     places = [arange(columns[0], axis).cast(INT64) for axis in range(batch)]
-    places += map(checked, columns, x.shape[batch:])
-    first, *others = map(Value.__mul__, places, dense_strides(x.shape[:depth]))
-    matrix = x.reshape((prod(x.shape[:depth]), prod(x.shape[depth:])))
-    return matrix, sum(others, first).reshape((first.size,))
+    places += (_checked(column, x, axis) for axis, column in enumerate(columns, batch))
+    rows = indexing.flat_places(places, x.shape[:depth])
+    return x.reshape((prod(x.shape[:depth]), prod(x.shape[depth:]))), rows.reshape((rows.size,))
 
 
 @operator("GatherND")
@@ -62,15 +65,12 @@ def gather_slices(x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
     return slices.reshape(indices.shape[:-1] + x.shape[batch_dims + indices.shape[-1] :])
 
 
-@operator("ScatterND")
-def scatter_slices(
-    x: Value, indices: Value, updates: Value, *, reduction: Reduction = "none"
-) -> Value:
+@operator("ScatterND", _SUMS_OF_FLAGS)
+def scatter_slices(x: Value, indices: Value, updates: Value, *, reduction: Join = "none") -> Value:
     matrix, rows = _rows(x, indices, 0)
     updates = updates.reshape((rows.size, matrix.shape[1]))
     places = along(rows, 0, 2).broadcast(updates.shape)
-    scatter = Scatter(0, "add" if reduction == "add" else "replace")
-    return scatter(matrix, places, updates).reshape(x.shape)
+    return scatter_elements(matrix, places, updates, axis=0, reduction=reduction).reshape(x.shape)
 
 
 @operator("OneHot")
@@ -82,10 +82,7 @@ def one_hot(indices: Value, depth: int, values: Value, *, axis: int) -> Value:
 
 @operator("Trilu")
 def triangle(x: Value, k: int = 0, *, upper: int) -> Value:
-    require(x.ndim > 1, f"matrices, but got shape {x.shape}")
-    diagonal = arange(x, x.ndim - 1) - arange(x, x.ndim - 2)
-    k = min(max(k, -x.shape[-2]), x.shape[-1])
-    return where(diagonal >= k if upper else diagonal <= k, x, 0)
+    return (shapes.triu if upper else shapes.tril)(x, k)
 
 
 @operator("ReverseSequence")

@@ -1,12 +1,9 @@
 """Classification losses."""
 
-from typing import Literal
-
-from singa._core.dtypes import INT64
-from singa._ops import CheckIndices, Gather, LogSoftmax, Value, take, where
-from singa.sonnx._operators.table import operator
-
-Reduction = Literal["none", "sum", "mean"]
+from singa._functional.activations import log_softmax
+from singa._functional.losses import Reduction, nll_loss
+from singa._ops import CheckIndices, Value
+from singa.sonnx._operators.table import operator, require
 
 
 @operator("NegativeLogLikelihoodLoss")
@@ -18,18 +15,11 @@ def negative_log_likelihood(
     reduction: Reduction,
     ignore_index: int | None = None,
 ) -> Value:
-    wide, labels = x.widened(), labels.cast(INT64)
-    ignored = labels.filled(0) if ignore_index is None else labels.equals(ignore_index)
-    labels = where(ignored, 0, labels)
-    CheckIndices(0, x.shape[1], "An ONNX loss needs labels").outputs(labels)
-    shares = 1 - ignored.cast(wide.dtype)
-    if weights is not None:
-        shares *= take(weights.widened(), labels, 0)
-    chosen = Gather(1)(wide, labels.reshape((x.shape[0], 1, *x.shape[2:]))).reshape(labels.shape)
-    losses = where(ignored, 0, -chosen * shares)
-    if reduction != "none":
-        losses = (losses.sum() / shares.sum() if reduction == "mean" else losses.sum()).reshape(())
-    return losses.cast(x.dtype)
+    require(x.ndim > 1, f"batch and class axes, but got shape {x.shape}")
+    if ignore_index is None:  # then no label is ignored, as -1 will be
+        CheckIndices(0, x.shape[1], "An ONNX loss needs labels").outputs(labels)
+        ignore_index = -1
+    return nll_loss(x, labels, weights, ignore_index=ignore_index, reduction=reduction)
 
 
 @operator("SoftmaxCrossEntropyLoss")
@@ -41,7 +31,7 @@ def softmax_cross_entropy(
     reduction: Reduction,
     ignore_index: int | None = None,
 ) -> list[Value]:
-    logs = LogSoftmax((1,))(x.widened())
+    logs = log_softmax(x.widened(), 1)
     loss = negative_log_likelihood(
         logs, labels, weights, reduction=reduction, ignore_index=ignore_index
     )

@@ -4,14 +4,15 @@ from functools import partial
 from typing import Literal
 
 from singa._core.dtypes import FLOAT32
+from singa._functional.arguments import along
 from singa._functional.normalization import group_norm, normalize_batch, standardize
+from singa._functional.reductions import argmax, norm
 from singa._ops import LogSoftmax, Normalize, Softmax, Value, where
 from singa._ops.indexing import arange
-from singa.sonnx._operators.reductions import place_of
+from singa._ops.normalization import RootMeanSquare
 from singa.sonnx._operators.table import (
     Ints,
     Limit,
-    along,
     axes_of,
     axis_of,
     computed,
@@ -21,6 +22,10 @@ from singa.sonnx._operators.table import (
 
 def _from(x: Value, axis: int) -> tuple[int, ...]:
     return tuple(range(axis_of(x, axis), x.ndim))
+
+
+def _beside(x: Value, setting: Value) -> Value:
+    return setting.reshape((1,) * (x.ndim - setting.ndim) + setting.shape)
 
 
 def _softmax(kind: type[Softmax | LogSoftmax], x: Value, *, axis: int, opset: int) -> Value:
@@ -37,7 +42,7 @@ def hardmax(x: Value, *, axis: int, opset: int) -> Value:
     axis = axis_of(x, axis)
     rows = x if opset >= 13 else computed("Flatten", x, axis)
     axis = axis if opset >= 13 else 1
-    first = place_of(Value.max, rows, axis=axis, keepdims=1)
+    first = argmax(rows, axis, keepdim=True)
     return arange(rows, axis).cast(first.dtype).equals(first).cast(x.dtype).reshape(x.shape)
 
 
@@ -80,7 +85,7 @@ def layer_normalization(
     x: Value, scale: Value, bias: Value | None = None, *, axis: int, epsilon: float, outputs: int
 ) -> list[Value]:
     settings = scale, scale.filled(0) if bias is None else bias
-    ranked = (v.reshape((1,) * (x.ndim - v.ndim) + v.shape) for v in settings)
+    ranked = (_beside(x, v) for v in settings)
     y, mean, variance = Normalize(_from(x, axis), epsilon).outputs(x, *ranked)
     if outputs == 1:
         return [y]
@@ -90,9 +95,7 @@ def layer_normalization(
 
 @operator("RMSNormalization")
 def rms_normalization(x: Value, scale: Value, *, axis: int, epsilon: float) -> Value:
-    wide = x.widened()
-    unit = wide / ((wide * wide).mean(_from(x, axis)) + epsilon).map("sqrt")
-    return unit.cast(scale.dtype) * scale
+    return RootMeanSquare(_from(x, axis), epsilon)(x, _beside(x, scale)).cast(scale.dtype)
 
 
 @operator("InstanceNormalization")
@@ -114,7 +117,5 @@ def mean_variance_normalization(x: Value, *, axes: Ints, epsilon: float = 1e-9) 
 
 @operator("LpNormalization")
 def unit_length(x: Value, *, axis: int, p: Literal[1, 2]) -> Value:
-    wide = x.widened()
-    total = (wide.map("abs") if p == 1 else wide * wide).sum((axis,))
-    total = where(total, total, 1)
-    return (wide / (total if p == 1 else total.map("sqrt"))).cast(x.dtype)
+    length = norm(x.widened(), p, axis, keepdim=True)
+    return (x.widened() / where(length, length, 1)).cast(x.dtype)

@@ -1,10 +1,16 @@
 """Matrix products."""
 
+from singa._functional.einsum import einsum
 from singa._ops import Value, matmul
 from singa.sonnx._operators.table import Limit, operator, require
 from singa.tensor._functions import scaled
 
 operator("MatMul", family=__name__)(matmul)
+
+
+@operator("Einsum")
+def contraction(*xs: Value, equation: str) -> Value:
+    return einsum(equation, *xs).cast(xs[0].dtype)
 
 
 @operator("Gemm", Limit("integers", lambda use: use.gives_integers))

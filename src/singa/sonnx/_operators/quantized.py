@@ -5,10 +5,11 @@ from operator import add
 
 from singa._core.dtypes import FLOAT32, INT32, UINT8, DType, extremes
 from singa._core.layout import ceil_div
+from singa._functional.arguments import along
+from singa._functional.elementwise import clamp
 from singa._functional.shapes import repeat_interleave
 from singa._ops import Value, matmul, maximum, minimum, where
-from singa.sonnx._operators.elementwise import clip
-from singa.sonnx._operators.table import Limit, along, axis_of, operator, require
+from singa.sonnx._operators.table import Limit, axis_of, operator, require
 from singa.sonnx._types import DTYPES, SMALL_FLOATS, converted, stored
 
 # Two distances between bytes multiply to at most 255², and float32 counts exactly up to 2²⁴.
@@ -35,7 +36,7 @@ def _levels(steps: Value, zero: Value | None, dtype: DType, saturate: bool = Tru
     levels = steps if zero is None else steps + zero.cast(steps.dtype)
     if dtype in SMALL_FLOATS:
         return converted(levels, dtype, saturate=saturate)
-    return clip(levels, *extremes(dtype)).cast(stored(dtype))
+    return clamp(levels, *extremes(dtype)).cast(stored(dtype))
 
 
 def _steps(levels: Value, zero: Value | None) -> Value:

@@ -2,52 +2,36 @@
 
 from collections.abc import Callable
 from functools import partial
-from math import inf, prod
+from math import prod
 
-from singa._core.dtypes import FLOAT64, FLOATS, INT64, DType
-from singa._ops import Spec, Value, elementwise, full, pad, where
-from singa._ops.indexing import arange
+from singa._core.dtypes import FLOAT64, FLOATS, DType
+from singa._functional import reductions
+from singa._functional.reductions import Axes
+from singa._ops import Spec, Value, elementwise, full, pad
 from singa._ops.reduction import neutral
 from singa.sonnx._operators.table import Ints, axes_of, axis_of, operator
 from singa.sonnx._types import BOOL
-
-Axes = tuple[int, ...]
 
 
 def _real(x: Value) -> Value:
     return x if x.dtype in FLOATS else x.cast(FLOAT64)
 
 
-def _product(x: Value, axes: Axes) -> Value:
-    for axis in axes:
-        while x.shape[axis] > 1:  # multiply the two halves
-            x = _padded(x, axis, (0, x.shape[axis] % 2), 1)
-            x = x.along(axis, slice(0, None, 2)) * x.along(axis, slice(1, None, 2))
-    return x
-
-
 def _padded(x: Value, axis: int, widths: tuple[int, int], number: float) -> Value:
     return pad(x, [widths if a == axis else (0, 0) for a in range(x.ndim)], number)
 
 
-def _log_sum_exp(x: Value, axes: Axes) -> Value:
-    top = _real(x).detached().max(axes)
-    top = where(top.map("abs") < inf, top, 0)
-    return (_real(x) - top).map("exp").sum(axes).map("log") + top
-
-
-# Each one's function, and its result for no elements; None is the dtype's lowest or highest.
-_REDUCTIONS: dict[str, tuple[Callable[[Value, Axes], Value], float | None]] = {
-    "Sum": (Value.sum, 0),
-    "Max": (Value.max, None),
-    "Min": (Value.min, None),
-    "Mean": (lambda x, axes: _real(x).mean(axes), 0),
-    "Prod": (_product, 1),
-    "L1": (lambda x, axes: x.map("abs").sum(axes), 0),
-    "L2": (lambda x, axes: (_real(x) ** 2).sum(axes).map("sqrt"), 0),
-    "SumSquare": (lambda x, axes: (x * x).sum(axes), 0),
-    "LogSum": (lambda x, axes: _real(x).sum(axes).map("log"), -inf),
-    "LogSumExp": (_log_sum_exp, -inf),
+_REDUCTIONS: dict[str, Callable[[Value, Axes], Value]] = {
+    "Sum": reductions.sum,
+    "Max": reductions.amax,
+    "Min": reductions.amin,
+    "Mean": lambda x, axes: reductions.mean(_real(x), axes),
+    "Prod": reductions.prod,
+    "L1": lambda x, axes: reductions.sum(x.map("abs"), axes),
+    "L2": lambda x, axes: reductions.norm(_real(x), 2, axes),
+    "SumSquare": lambda x, axes: reductions.sum(x * x, axes),
+    "LogSum": lambda x, axes: reductions.sum(_real(x), axes).map("log"),
+    "LogSumExp": lambda x, axes: reductions.logsumexp(_real(x), axes),
 }
 
 
@@ -60,19 +44,17 @@ def _reduce(
     result: DType,
     noop_with_empty_axes: int = 0,
 ) -> Value:
-    function, empty = _REDUCTIONS[name]
     chosen = axes_of(x, axes or (() if noop_with_empty_axes else None))
     shape = tuple(
         1 if a in chosen else n for a, n in enumerate(x.shape) if keepdims or a not in chosen
     )
-    if prod(x.shape[axis] for axis in chosen):
-        return function(x.widened(), chosen).cast(x.dtype).reshape(shape)
-    if empty is None:
-        empty = name == "Min" if result == BOOL else neutral(name.lower(), x.dtype)
+    if prod(x.shape[axis] for axis in chosen) or name not in ("Max", "Min", "Mean"):
+        return _REDUCTIONS[name](x.widened(), chosen).cast(x.dtype).reshape(shape)
+    empty = name == "Min" if result == BOOL or name == "Mean" else neutral(name.lower(), x.dtype)
     return full(x.owner, Spec(shape, x.dtype), empty)
 
 
-def place_of(
+def _place(
     extreme: Callable[[Value, Axes], Value],
     x: Value,
     *,
@@ -80,14 +62,8 @@ def place_of(
     keepdims: int,
     select_last_index: int = 0,
 ) -> Value:
-    """Where the `extreme` is along `axis`. A NaN counts as one."""
-    x, axis = x.detached(), axis_of(x, axis)
-    wins, places = where(x.equals(x), x.equals(extreme(x, (axis,))), 1), arange(x, axis)
-    if select_last_index:
-        found = where(wins, places, 0).max((axis,))
-    else:
-        found = where(wins, places, x.shape[axis]).min((axis,))
-    found = found.cast(INT64)
+    axis = axis_of(x, axis)
+    found = reductions.place_of(extreme, x, (axis,), last=bool(select_last_index))
     return found if keepdims else found.reshape(x.shape[:axis] + x.shape[axis + 1 :])
 
 
@@ -107,8 +83,8 @@ def _running(
 
 _ALL = {
     **{f"Reduce{name}": partial(_reduce, name) for name in _REDUCTIONS},
-    "ArgMax": partial(place_of, Value.max),
-    "ArgMin": partial(place_of, Value.min),
+    "ArgMax": partial(_place, Value.max),
+    "ArgMin": partial(_place, Value.min),
     "CumSum": partial(_running, "add", 0),
     "CumProd": partial(_running, "multiply", 1),
 }

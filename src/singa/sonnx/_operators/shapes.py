@@ -8,8 +8,8 @@ import numpy as np
 from singa import _ops
 from singa._core.dtypes import FLOAT32, FLOATS, INT64, Array, DType, computed_as
 from singa._core.layout import broadcast_shapes, ceil_div
+from singa._functional import shapes
 from singa._functional.arguments import inferred
-from singa._functional.shapes import pad_with_elements
 from singa._ops import Executor, Spec, Value, full, splitting
 from singa.sonnx._host import HOST
 from singa.sonnx._operators.table import Ints, axes_of, axis_of, computed, operator, require
@@ -109,7 +109,8 @@ def expand(x: Value, shape: Ints) -> Value:
 
 @operator("Tile")
 def tile(x: Value, repeats: Ints) -> Value:
-    return computed("Tile", x, repeats) if repeats else x
+    require(len(repeats) == x.ndim, f"a count for each axis of {x.shape}, but got {repeats}")
+    return shapes.tile(x, repeats)
 
 
 @operator("Concat")
@@ -159,7 +160,7 @@ def pad(
         for part in max, min:  # a negative width may crop the other side's padding too
             x = _ops.pad(x, [(part(before, 0), part(after, 0)) for before, after in widths], number)
         return x
-    return pad_with_elements(x, widths, mode)
+    return shapes.pad_with_elements(x, widths, mode)
 
 
 @operator("CenterCropPad")

@@ -21,6 +21,7 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast, get_args, get_origin
 from singa._core.dtypes import FLOATS, Array, DType
 from singa._core.errors import ShapeError
 from singa._core.layout import resolve_axis
+from singa._functional.arguments import along as along
 from singa._ops import Value
 from singa.autograd import _define
 
@@ -119,11 +120,6 @@ def axes_of(x: Value, axes: Sequence[int] | None) -> tuple[int, ...]:
     found = tuple(range(x.ndim) if axes is None else (axis_of(x, axis) for axis in axes))
     require(len(set(found)) == len(found), f"distinct axes, but got {axes}")
     return found
-
-
-def along(vector: Value, axis: int, rank: int) -> Value:
-    """`vector`, shaped to broadcast along one axis of `rank`."""
-    return vector.reshape([vector.size if a == axis else 1 for a in range(rank)])
 
 
 def _number(array: Array) -> Any:
