@@ -62,7 +62,7 @@ class _Torch:
         return next(getattr(home, name) for home in self._homes if hasattr(home, name))
 
 
-def _arrays(row):
+def arrays_of(row):
     trees = (ast.parse(f"[{text}]") for text in (row.ours, row.theirs))
     used = {node.id for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name)}
     rng, arrays = np.random.default_rng(7), {}
@@ -73,7 +73,7 @@ def _arrays(row):
     return arrays
 
 
-def _listed(result):
+def listed(result):
     return [x for y in result for x in (y if isinstance(y, tuple | list) else [y])]
 
 
@@ -87,7 +87,7 @@ def _expected(row, arrays):
     text = re.sub(r"axis(\d?)=", r"dim\1=", row.theirs).replace("axes=", "dims=")
     ys = [
         torch.atleast_1d(y)
-        for y in _listed(eval(f"[{text}]", {"F": _Torch(torch), "torch": torch, **xs}))
+        for y in listed(eval(f"[{text}]", {"F": _Torch(torch), "torch": torch, **xs}))
     ]
     leaves = [x for x in xs.values() if x.requires_grad]
     terms = [
@@ -105,7 +105,7 @@ def _found(row, arrays, dev, dtype, has_gradients):
         return t
 
     xs = {name: upload(x) for name, x in arrays.items()}
-    ys = _listed(eval(f"[{row.ours}]", {"F": functional, "dev": dev, **xs}))
+    ys = listed(eval(f"[{row.ours}]", {"F": functional, "dev": dev, **xs}))
     if not has_gradients:
         return ys, []
     floats = [(i, y) for i, y in enumerate(ys) if y._value.dtype.kind == "f"]
@@ -116,7 +116,7 @@ def _found(row, arrays, dev, dtype, has_gradients):
 
 def check(row, dev, use_graph, dtype):
     """Values, kinds of dtype and gradients."""
-    arrays = _arrays(row)
+    arrays = arrays_of(row)
     ys, grads = _expected(row, arrays)
     with mode.overriding(training=True):
         found = run(dev, use_graph, partial(_found, row, arrays, dev, dtype, bool(grads)))

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from singa import _ops
-from singa._core.dtypes import FLOATS, INT32, INT64, extremes
+from singa._core.dtypes import FLOATS, INT32, INT64, Array, extremes
 from singa._core.layout import Shape, dense_strides
 from singa._functional.arguments import along, as_axis, require
 from singa._functional.arithmetic import FUNCTIONS
@@ -98,7 +98,7 @@ def embedding(x: Value, weight: Value, padding_idx: int | None = None) -> Value:
 def one_hot(x: Value, num_classes: int = -1) -> Value:
     """A new last axis of int64, which is 1 at each index. By default Python reads the greatest."""
     if num_classes < 0:
-        num_classes = int(device_of(x).read(x.detached().max()).item()) + 1
+        num_classes = int(_deciding(x.detached().max()).item()) + 1
     CheckIndices(0, num_classes, "one_hot needs indices").outputs(x.detached())
     return _ops.one_hot(x.detached(), num_classes, INT64)
 
@@ -194,10 +194,18 @@ def index_copy(x: Value, axis: int, index: Value, source: Value) -> Value:
 # Python reads these operands, since they decide a shape.
 
 
+def _deciding(x: Value) -> Array:
+    if x.detached().tracer:  # only an exporter's, which writes one graph for all inputs, stays on
+        raise NotImplementedError(
+            "the shape of its result depends on the data. Choose with `where` and not by a mask, "
+            "and give `one_hot` its `num_classes`"
+        )
+    return device_of(x).read(x)
+
+
 def nonzero(x: Value) -> Value:
     """The int64 positions of the elements that are not 0, as (count, rank)."""
-    device = device_of(x)
-    return device.upload(np.argwhere(device.read(x)).astype(INT64))
+    return device_of(x).upload(np.argwhere(_deciding(x)).astype(INT64))
 
 
 def masked_select(x: Value, mask: Value) -> Value:

@@ -59,6 +59,10 @@ def topk(x: Value, k: int, axis: int = -1, largest: bool = True, sorted: bool = 
 
 def multinomial(x: Value, num_samples: int, replacement: bool = False) -> Value:
     """For each row of weights, int64 places that are drawn at chances in proportion to them."""
+    return drawn(x, num_samples, replacement)
+
+
+def drawn(x: Value, num_samples: int, replacement: bool, key: int = 0) -> Value:
     needs = f"a vector or a matrix of float weights, but got {x.dtype} of shape {x.shape}"
     require("multinomial", x.ndim in (1, 2) and x.shape[-1] and x.dtype in FLOATS, needs)
     if num_samples < 1:
@@ -66,12 +70,13 @@ def multinomial(x: Value, num_samples: int, replacement: bool = False) -> Value:
     weights = x.detached().reshape((prod(x.shape[:-1]), x.shape[-1]))
     rows, classes = weights.shape
     if replacement or num_samples == 1:
-        draws = device_of(x).uniform((2, rows, num_samples))
+        draws = device_of(x).uniform((2, rows, num_samples), key=key)
         places = fused(_by_search)(weights, draws)
     else:
         needs = f"`replacement` to draw {num_samples} of {classes}"
         require("multinomial", num_samples <= classes, needs)
-        places = fused(_by_race, num_samples)(weights, device_of(x).uniform((2, rows, classes)))
+        draws = device_of(x).uniform((2, rows, classes), key=key)
+        places = fused(_by_race, num_samples)(weights, draws)
     return places.reshape((*x.shape[:-1], num_samples))
 
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from functools import reduce
-from math import inf, prod
+from math import prod
 from operator import add, mul
 
 from singa._core.layout import Shape
 from singa._functional.affine import affine
 from singa._functional.arguments import ranked
-from singa._ops import Value, concatenate, maximum, where
-from singa._ops.indexing import arange
+from singa._functional.ordering import topk
+from singa._functional.shapes import flip
+from singa._ops import Value, concatenate, maximum
 from singa.converter._layers.table import MANY, Blob, Message, axis_of, kind, lined_up, require
 
 
@@ -93,13 +94,8 @@ def reduction(layer: Message, x: Value) -> Value:
 def _highest(x: Value, count: int, axis: int) -> tuple[Value, Value]:
     """The indices and values of the `count` highest. Of equals, the later comes first."""
     require(1 <= count <= x.shape[axis], f"a `top_k` from 1 to {x.shape[axis]}")
-    free = arange(x, axis)  # -1 where it has been taken
-    indices, values = [], []
-    for _ in range(count):
-        values.append(where(free < 0, -inf, x).max((axis,)))
-        indices.append(where(x < values[-1], -1, free).max((axis,)))
-        free = where(free.equals(indices[-1]), -1, free)
-    return concatenate(indices, axis).cast(x.dtype), concatenate(values, axis)
+    values, places = topk(flip(x, axis), count, axis)
+    return (x.shape[axis] - 1 - places).cast(x.dtype), values
 
 
 @kind("ArgMax", "argmax_param")

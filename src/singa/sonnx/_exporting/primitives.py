@@ -28,13 +28,15 @@ from singa._ops import (
 )
 from singa._ops.activations import Activation
 from singa._ops.base import Values
-from singa._ops.pointwise import Elementwise
+from singa._ops.ordering import ArgSort, Scan
+from singa._ops.pointwise import Elementwise, owned
 from singa._ops.pooling import MaxPool, MaxPoolIndices, SumPool
 from singa._ops.products import Contract
 from singa._ops.recurrent import Recurrence
 from singa._ops.reduction import Reduce
 from singa._ops.splitting import Split
 from singa._ops.views import Broadcast, Paste, Reshape, Slice, Transpose
+from singa.sonnx._exporting.substitutes import SUBSTITUTES, running_product
 from singa.sonnx._exporting.writer import Symbol, Writer
 from singa.sonnx._host import read
 from singa.sonnx._operators.recurrent import GATES, reordered
@@ -51,6 +53,9 @@ _FUNCTIONS = {  # others have the same name, with a capital
     "maximum": "Max",
     "minimum": "Min",
     "less_equal": "LessOrEqual",
+    "bitwise_and": "BitwiseAnd",
+    "bitwise_or": "BitwiseOr",
+    "bitwise_xor": "BitwiseXor",
 }
 _CURVES = {
     "leakyrelu": ("LeakyRelu", "alpha"),
@@ -96,6 +101,8 @@ def has_wide_padding(window: Window) -> bool:
 
 
 def _elementwise(writer: Writer, op: Elementwise, y: Value, *xs: Value) -> str:
+    if op.name in SUBSTITUTES:
+        return writer.name(SUBSTITUTES[op.name](*(owned(x, y) for x in xs)))
     names, shapes = map(list, zip(*map(writer.compact, xs), strict=True))
     if broadcast_shapes(op.name, shapes) != y.shape:
         names[-1] = writer.name(xs[-1])
@@ -103,6 +110,8 @@ def _elementwise(writer: Writer, op: Elementwise, y: Value, *xs: Value) -> str:
         return writer.node("Sub", writer.node("Exp", *names), writer.constant(1, y.dtype))
     if op.name == "log1p":
         return writer.node("Log", writer.node("Add", *names, writer.constant(1, y.dtype)))
+    if op.name == "fmod":
+        return writer.node("Mod", *names, fmod=1)
     if op.name == "where":
         names[0] = writer.cast(names[0], BOOL)
     result = writer.node(_FUNCTIONS.get(op.name, op.name.title()), *names)
@@ -209,6 +218,19 @@ def _scatter(writer: Writer, op: Scatter, _y: Value, x: Value, indices: Value, n
     return writer.node("ScatterElements", x, places, news, axis=op.axis, reduction=reduction)
 
 
+def _scan(writer: Writer, op: Scan, _y: Value, terms: Value, *factors: Value) -> str | None:
+    if not op.scaled and op.start == 0:
+        return writer.node("CumSum", terms, writer.constant(1))
+    is_product = isinstance(terms.buffer, Scalar) and terms.buffer.number == 0 and op.start == 1
+    return writer.name(running_product(*factors)) if op.scaled and is_product else None
+
+
+def _sorting(writer: Writer, op: ArgSort, _y: Value, x: Value) -> str:
+    count = writer.constant([op.count])
+    _, places = writer.node_of_many(2, "TopK", x.widened(), count, largest=int(op.descending))
+    return writer.cast(places, INT32)
+
+
 def _transposed(writer: Writer, op: ConvInputGrad, _y: Value, x: Value, w: Value) -> str:
     axes = zip(op.image, op.window.padding, op.window.span, op.window.stride, strict=True)
     extra = [(n + sum(pads) - span) % stride for n, pads, span, stride in axes]
@@ -303,6 +325,8 @@ _RULES: dict[type[Op], Callable[..., str | list[str] | None]] = {
     Paste: _paste,
     Gather: _gather,
     Scatter: _scatter,
+    Scan: _scan,
+    ArgSort: _sorting,
     ConvInputGrad: _transposed,
     MaxPool: _pool,
     MaxPoolIndices: _pool_indices,

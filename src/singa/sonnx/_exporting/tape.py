@@ -86,7 +86,7 @@ class Transcript:
         elif y is None:
             try:
                 y = function(*xs, **settings)
-            except UnsupportedError as error:
+            except NotImplementedError as error:
                 raise UnsupportedError(f"{node.name} cannot be exported: {error}.") from None
         return [y] if isinstance(y, Value) else y
 

@@ -4,7 +4,9 @@ import numpy as np
 
 from singa._core.dtypes import DType
 from singa._functional import random
+from singa._functional.activations import softmax
 from singa._functional.arguments import as_shape
+from singa._functional.ordering import drawn
 from singa._ops import Executor, Spec, Value, full
 from singa.sonnx._operators.table import NONE, Ints, operator
 from singa.sonnx._types import stored
@@ -52,3 +54,10 @@ def normal(
 @operator("Bernoulli")
 def bernoulli(p: Value, *, result: DType, dtype: int = 0, seed: float | None = None) -> Value:
     return random.tosses(p, key_of(seed)).cast(stored(result))
+
+
+@operator("Multinomial")
+def multinomial(
+    logits: Value, *, sample_size: int, result: DType, dtype: int, seed: float | None = None
+) -> Value:
+    return drawn(softmax(logits.widened(), -1), sample_size, True, key_of(seed)).cast(result)

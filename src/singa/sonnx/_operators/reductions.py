@@ -1,13 +1,13 @@
-"""Reductions over axes, and running totals."""
+"""Reductions over axes, running totals, and the greatest few."""
 
 from collections.abc import Callable
 from functools import partial
 from math import prod
 
 from singa._core.dtypes import FLOAT64, FLOATS, DType
-from singa._functional import reductions
+from singa._functional import ordering, reductions
 from singa._functional.reductions import Axes
-from singa._ops import Spec, Value, elementwise, full, pad
+from singa._ops import Spec, Value, full, pad
 from singa._ops.reduction import neutral
 from singa.sonnx._operators.table import Ints, axes_of, axis_of, operator
 from singa.sonnx._types import BOOL
@@ -15,10 +15,6 @@ from singa.sonnx._types import BOOL
 
 def _real(x: Value) -> Value:
     return x if x.dtype in FLOATS else x.cast(FLOAT64)
-
-
-def _padded(x: Value, axis: int, widths: tuple[int, int], number: float) -> Value:
-    return pad(x, [widths if a == axis else (0, 0) for a in range(x.ndim)], number)
 
 
 _REDUCTIONS: dict[str, Callable[[Value, Axes], Value]] = {
@@ -68,25 +64,33 @@ def _place(
 
 
 def _running(
-    name: str, start: float, x: Value, axis: int, *, exclusive: int, reverse: int
+    totals: Callable[[Value, int], Value],
+    start: int,
+    x: Value,
+    axis: int,
+    *,
+    exclusive: int,
+    reverse: int,
 ) -> Value:
-    """Each pass doubles how far back the totals reach."""
-    axis, totals = axis_of(x, axis), x.widened()
+    axis, order = axis_of(x, axis), slice(None, None, -1 if reverse else 1)
+    terms = x.along(axis, order)
+    if exclusive and x.size:
+        terms = pad(terms, [(1, -1) if a == axis else (0, 0) for a in range(x.ndim)], start)
+    return totals(terms, axis).cast(x.dtype).along(axis, order)
 
-    def moved(x: Value, distance: int) -> Value:
-        return _padded(x, axis, (-distance, distance) if reverse else (distance, -distance), start)
 
-    for power in range(max(x.shape[axis] - 1, 0).bit_length()):
-        totals = elementwise(name, totals, moved(totals, 2**power))
-    return (moved(totals, 1) if exclusive and x.size else totals).cast(x.dtype)
+@operator("TopK")
+def top(x: Value, k: int, *, axis: int, largest: int = 1, sorted: int = 1) -> list[Value]:
+    """With `sorted` at 0 any order will do, and so does the sorted one."""
+    return list(ordering.topk(x, k, axis, bool(largest), bool(sorted)))
 
 
 _ALL = {
     **{f"Reduce{name}": partial(_reduce, name) for name in _REDUCTIONS},
     "ArgMax": partial(_place, Value.max),
     "ArgMin": partial(_place, Value.min),
-    "CumSum": partial(_running, "add", 0),
-    "CumProd": partial(_running, "multiply", 1),
+    "CumSum": partial(_running, ordering.cumsum, 0),
+    "CumProd": partial(_running, ordering.cumprod, 1),
 }
 for _name, _function in _ALL.items():
     operator(_name, family=__name__)(_function)
