@@ -59,6 +59,29 @@ def test_pytorch(kind, opset):
 
 
 @pytest.mark.skipif(not everything_is_required(), reason="downloads a model")
+def test_a_published_quantized_encoder():
+    """A sum that lands on the other side of a rounding moves a whole level, in any runtime."""
+    hub = need("huggingface_hub")
+    model = sonnx.load(hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"))
+    ids = np.random.default_rng(0).integers(1000, 30000, (2, 9))
+    inputs = ids, ids * 0 + 1, ids * 0
+    (got,), (expected,) = sonnx.prepare(model).run(inputs), in_runtime(model, *inputs)
+    errors = np.linalg.norm(got - expected, axis=-1) / np.linalg.norm(expected, axis=-1)
+    assert errors.max() < 0.05
+
+
+@pytest.mark.skipif(not everything_is_required(), reason="downloads a model")
+def test_a_published_voice():
+    name = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    model = sonnx.load(need("huggingface_hub").hf_hub_download("rhasspy/piper-voices", name))
+    phonemes = np.array([[1, 0, 20, 0, 59, 0, 24, 0, 27, 0, 2]])
+    inputs = phonemes, np.array([11]), np.float32([0, 1, 0])  # no noise
+    (got,), (expected,) = sonnx.prepare(model).run(inputs), in_runtime(model, *inputs)
+    assert abs(expected).max() > 0.01
+    assert_same([got], [expected], 1e-4)
+
+
+@pytest.mark.skipif(not everything_is_required(), reason="downloads a model")
 def test_a_published_sentence_encoder():
     path = need("huggingface_hub").hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     model, rng = sonnx.load(path), np.random.default_rng(0)

@@ -173,6 +173,37 @@ def pow(x: Value | float, exponent: Value | float) -> Value:
     return FUNCTIONS["pow"](*promote_whole(x, exponent))
 
 
+def fmod(a: Value | float, b: Value | float) -> Value:
+    """What `a / b` leaves if it is rounded towards zero. It has the sign of `a`."""
+    return _ops.elementwise("fmod", *promote_whole(a, b))
+
+
+def remainder(a: Value | float, b: Value | float) -> Value:
+    """What `floor_divide` leaves. It has the sign of `b`."""
+    x, y = promote_whole(a, b)
+    rest = _ops.elementwise("fmod", x, y)
+    return _ops.where(_ops.where(rest < 0, y > 0, sign(rest) * (y < 0)), rest + y, rest)
+
+
+def atan2(y: Value, x: Value) -> Value:
+    """The angle of the point `(x, y)`, from -π to π."""
+    return _ops.elementwise("atan2", *map(floating, promote(y, x)))
+
+
+def _bitwise(name: str, primitive: str, doc: str) -> Callable[[Value, Value | int], Value]:
+    def function(a: Value, b: Value | int) -> Value:
+        return _ops.elementwise(primitive, *promote_whole(a, b))
+
+    return named(function, name, doc)
+
+
+bitwise_and = _bitwise("bitwise_and", "bitwise_and", "The bits that both integers have.")
+bitwise_or = _bitwise("bitwise_or", "bitwise_or", "The bits that either integer has.")
+bitwise_xor = _bitwise("bitwise_xor", "bitwise_xor", "The bits that just one integer has.")
+bitwise_left_shift = _bitwise("bitwise_left_shift", "left_shift", "`a << b`, less the high bits.")
+bitwise_right_shift = _bitwise("bitwise_right_shift", "right_shift", "`a >> b`, with its sign.")
+
+
 def _extreme(name: str, a: Value | float, b: Value | float) -> Value:
     x, y = promote_whole(a, b)
     winner = _ops.elementwise(name, x, y)

@@ -70,10 +70,12 @@ class Methods(Operators, Protocols):
 
     def detach(self) -> Self:
         """A tensor on the same memory, through which no gradient flows."""
-        if mode.local.exporting:  # which has to see where it comes from
-            return compute("detach", Value.detached, self)
-        leaf = self._wrap(value_of("detach", self))
-        leaf.requires_grad, leaf._is_truth = False, self._is_truth
+        if mode.local.exporting:  # which has to see where it comes from, and has its own `detached`
+            leaf = compute("detach", lambda x: x.detached(), self)
+        else:
+            leaf = self._wrap(value_of("detach", self))
+            leaf.requires_grad = False
+        leaf._is_truth = self._is_truth
         return leaf
 
     abs = lifted(elementwise.abs)

@@ -304,7 +304,7 @@ def _recurrence(
 # A rule takes the writer, the op, its first output and its inputs, and gives the outputs' names.
 _RULES: dict[type[Op], Callable[..., str | list[str] | None]] = {
     Reshape: lambda writer, op, y, x: writer.reshape(x, op.shape),
-    Transpose: lambda writer, op, y, x: writer.node("Transpose", x, perm=op.axes),
+    Transpose: lambda writer, op, y, x: writer.node("Transpose", x, perm=op.axes or None),
     Broadcast: lambda writer, op, y, x: writer.node("Expand", x, writer.constant(op.shape)),
     Copy: lambda writer, op, y, x: writer.cast(x, op.dtype),
     Contract: lambda writer, op, y, a, b: writer.node("MatMul", a, b),

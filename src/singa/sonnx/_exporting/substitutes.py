@@ -7,6 +7,7 @@ import numpy as np
 
 from singa._core.dtypes import INT64
 from singa._ops import Value, elementwise, pad, take, where
+from singa.sonnx._refusals import UnsupportedError
 
 
 def _is_negative(x: Value) -> Value:
@@ -37,6 +38,8 @@ def _left_shift(x: Value, count: Value) -> Value:
 
 def _right_shift(x: Value, count: Value) -> Value:
     """Division rounds towards zero, so a negative number is complemented before and after."""
+    if not np.can_cast(x.dtype, INT64):
+        raise UnsupportedError(f"a right shift of {x.dtype} has no form here")
     wide, count = x.cast(INT64), count.cast(INT64)
     fits, signs = (count >= 0) * (count < 63), -(wide < 0)
     shifted = elementwise("bitwise_xor", wide, signs) / _power_of_two(count * fits) * fits

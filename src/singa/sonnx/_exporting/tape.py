@@ -50,7 +50,10 @@ class Transcript:
         found: dict[int, Node] = {}
         while stack:
             source = stack.pop()
-            node, is_inner = source.node, not (source.variable or _key(source) in self._values)
+            node, is_inner = (
+                source.node,
+                source.variable is None and _key(source) not in self._values,
+            )
             if node is not None and is_inner and id(node) not in found:
                 found[id(node)] = node
                 stack += (*node.sources, *(_source(x) for _, x in _tensors(node)))
@@ -101,7 +104,7 @@ def _source(x: Variable) -> Source:
 
 
 def _key(source: Source) -> Hashable:
-    return id(source.variable) if source.variable else (id(source.node), source.output)
+    return (id(source.node), source.output) if source.variable is None else id(source.variable)
 
 
 def _tensors(node: Node) -> Iterator[tuple[str, Tensor]]:

@@ -64,13 +64,12 @@ def power(x: Value, exponent: Value | float) -> Value:
 
 @operator("Mod")
 def mod(a: Value, b: Value, *, fmod: Literal[0, 1]) -> Value:
-    rest = elementwise("fmod", a, b)
-    return rest if fmod else where(rest.map("sign") * b.map("sign") < 0, rest + b, rest)
+    return (each.fmod if fmod else each.remainder)(a, b)
 
 
 @operator("BitShift")
 def shift(x: Value, count: Value, *, direction: Literal["LEFT", "RIGHT"]) -> Value:
-    return elementwise(f"{direction.lower()}_shift", x, count)
+    return (each.bitwise_left_shift if direction == "LEFT" else each.bitwise_right_shift)(x, count)
 
 
 @operator("IsInf")
@@ -137,9 +136,9 @@ _SHORT: dict[str, Callable[..., Value]] = {
     "Max Or": partial(_across, "maximum"),
     "Min And": partial(_across, "minimum"),
     "Mean": _mean,
-    "BitwiseAnd": partial(_across, "bitwise_and"),
-    "BitwiseOr": partial(_across, "bitwise_or"),
-    "BitwiseXor": partial(_across, "bitwise_xor"),
+    "BitwiseAnd": each.bitwise_and,
+    "BitwiseOr": each.bitwise_or,
+    "BitwiseXor": each.bitwise_xor,
     "BitwiseNot": lambda x: -x - 1,
     "Not": each.logical_not,
     "Xor": each.logical_xor,
