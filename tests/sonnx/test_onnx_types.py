@@ -71,6 +71,43 @@ def test_integer_products_are_exact_past_what_float32_counts(dev, b_shape):
 
 
 @pytest.mark.parametrize(
+    ("shape", "filters", "settings"),
+    [
+        ((2, 131, 9, 11), (19, 131, 3, 3), {"pads": [1, 0, 2, 1]}),
+        ((1, 6, 9, 11), (6, 1, 3, 2), {"group": 6, "strides": [2, 3], "auto_pad": "SAME_LOWER"}),
+        ((3, 6, 23), (10, 3, 5), {"group": 2, "dilations": [2], "pads": [3, 1]}),
+        ((1, 3, 5, 4, 7), (5, 3, 2, 3, 1), {"pads": [1, 1, 0, 0, 1, 0]}),
+    ],
+)
+def test_integer_convolutions_are_exact(dev, shape, filters, settings):
+    x, count = levels("uint8", *shape) | 0xE0, filters[0]
+    weights = {"w": levels("uint8", *filters) | 0xE0, "x_zero": np.uint8(3), "w_zero": np.uint8(7)}
+    whole = node("ConvInteger", ["x", *weights], ["y"], **settings)
+    model = model_of([whole], {"x": x}, weights=weights)
+    (total,) = in_runtime(model, x)
+    np.testing.assert_array_equal(sonnx.prepare(model, dev).run([x])[0], total, strict=True)
+
+    weights |= {"w_zero": np.full(count, 7, "u1"), "x_scale": np.float32(0.5), "zero": np.uint8(9)}
+    weights |= {"w_scale": abs(some(count)), "scale": np.float32(total.max() / 200)}
+    weights |= {"b": (some(count) * total.max() / 9).astype("i4")}
+    names = ["x", "x_scale", "x_zero", "w", "w_scale", "w_zero", "scale", "zero", "b"]
+    model = model_of([node("QLinearConv", names, ["y"], **settings)], {"x": x}, weights=weights)
+    (got,), (expected,) = sonnx.prepare(model, dev).run([x]), in_runtime(model, x)
+    assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
+    assert np.ptp(expected) > 50
+    assert abs(got - expected.astype(int)).max() <= 1  # at a tie between two levels
+    assert (got == expected).mean() > 0.99
+
+
+def test_a_zero_point_for_each_filter():
+    x, w, zeros = levels("int8", 1, 4, 7), levels("int8", 6, 2, 1), levels("int8", 6)
+    convolution = node("ConvInteger", ["x", "w", "", "zeros"], ["y"], group=2)
+    steps = (w[..., 0] - zeros.astype(int)[:, None]).reshape(2, 3, 2)
+    expected = (steps @ x.reshape(2, 2, 7)).reshape(1, 6, 7)
+    np.testing.assert_array_equal(sonnx.run_node(convolution, [x, w, zeros])[0], expected)
+
+
+@pytest.mark.parametrize(
     ("dtype", "shape", "settings"),
     [
         ("int4", (3, 3, 5), {"axis": 1, "block_size": 4}),

@@ -1,15 +1,19 @@
 """Numbers as a scale times the distance of a level from a zero point, and products of levels."""
 
 from functools import reduce
+from math import prod
 from operator import add
+from typing import Any
 
 from singa._core.dtypes import FLOAT32, INT32, UINT8, DType, extremes
 from singa._core.layout import ceil_div
 from singa._functional.arguments import along
 from singa._functional.elementwise import clamp
-from singa._functional.shapes import repeat_interleave
+from singa._functional.shapes import movedim, repeat_interleave
+from singa._functional.windows import as_image, with_rank
 from singa._ops import Value, matmul, maximum, minimum, where
-from singa.sonnx._operators.table import Limit, axis_of, operator, require
+from singa.sonnx._operators.table import Ints, Limit, axis_of, operator, require
+from singa.sonnx._operators.windows import CONTRARY, Padding, kernel_of, window_for
 from singa.sonnx._types import DTYPES, SMALL_FLOATS, converted, stored
 
 # Two distances between bytes multiply to at most 255², and float32 counts exactly up to 2²⁴.
@@ -112,6 +116,7 @@ def _single(setting: Value) -> Value:
 def integer_product(
     a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None
 ) -> Value:
+    """`(a - a_zero) @ (b - b_zero)` of bytes, as int32. Every quantized product comes here."""
     left = _steps(a, a_zero and _single(_by_row(a_zero)))
     return _exact_product(left, _steps(b, b_zero and _single(b_zero)))
 
@@ -135,3 +140,63 @@ def quantized_product(
 ) -> Value:
     total = integer_product(a, b, a_zero, b_zero)
     return _requantized(total, _by_row(a_scale), b_scale, scale, zero)
+
+
+@operator("ConvInteger", CONTRARY)
+def integer_convolution(
+    x: Value,
+    w: Value,
+    x_zero: Value | None = None,
+    w_zero: Value | None = None,
+    *,
+    auto_pad: Padding,
+    group: int,
+    kernel_shape: Ints,
+    strides: Ints,
+    dilations: Ints,
+    pads: Ints,
+) -> Value:
+    """One `integer_product` of the windows, since a convolution's own kernels may round."""
+    window = window_for(x, kernel_of(w, kernel_shape), strides, dilations, pads, auto_pad)
+    filters, depth = w.shape[0], prod(w.shape[1:])
+    fits = group > 0 and filters % group == 0 and x.shape[1] == w.shape[1] * group
+    require(fits, f"weights for {group} groups of shape {x.shape}, but got shape {w.shape}")
+    require(not x_zero or x_zero.size == 1, "one zero point for its input")
+    x_zero, image = x_zero and _single(x_zero), as_image(x)
+    # Padding stands for the zero point. Bytes wrap, there and back.
+    patches = window.over(image - x_zero) + x_zero if x_zero else window.over(image)
+    patches = movedim(patches, 1, 1 + window.axes)  # (N, *positions, C, *size)
+    places = patches.shape[: 1 + window.axes]
+    rows = patches.reshape((prod(places), group, depth)).transpose((1, 0, 2))
+    if w_zero and w_zero.size > 1:
+        w_zero = _spread(w_zero, w, 0, 0).reshape((group, 1, filters // group))
+    y = integer_product(rows, w.reshape((group, filters // group, depth)).mT, x_zero, w_zero)
+    return with_rank(movedim(y.transpose((1, 0, 2)).reshape((*places, filters)), -1, 1), x.ndim)
+
+
+@operator("QLinearConv", CONTRARY)
+def quantized_convolution(
+    x: Value,
+    x_scale: Value,
+    x_zero: Value,
+    w: Value,
+    w_scale: Value,
+    w_zero: Value,
+    scale: Value,
+    zero: Value,
+    bias: Value | None = None,
+    *,
+    auto_pad: Padding,
+    group: int,
+    kernel_shape: Ints,
+    strides: Ints,
+    dilations: Ints,
+    pads: Ints,
+) -> Value:
+    window: dict[str, Any] = {"strides": strides, "dilations": dilations, "pads": pads}
+    total = integer_convolution(
+        x, w, x_zero, w_zero, auto_pad=auto_pad, group=group, kernel_shape=kernel_shape, **window
+    )
+    require(x_scale.size == 1, "one scale for its input")
+    total = total + _spread(bias, total, 1, 0) if bias else total
+    return _requantized(total, x_scale, _spread(w_scale, total, 1, 0), scale, zero)

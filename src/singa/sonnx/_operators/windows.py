@@ -25,13 +25,13 @@ from singa.sonnx._operators.table import NONE, Ints, Limit, Use, operator, requi
 
 Padding = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 
-_CONTRARY = Limit(
+CONTRARY = Limit(
     "pads beside auto_pad=VALID",
     lambda use: use.attributes["auto_pad"] == "VALID" and any(use.attributes["pads"]),
 )
 
 
-def _window(
+def window_for(
     x: Value, sizes: Sequence[int], strides: Ints, dilations: Ints, pads: Ints, auto_pad: Padding
 ) -> Window:
     count = x.ndim - 2
@@ -48,13 +48,13 @@ def _window(
     return replace(window, padding=same)
 
 
-def _kernel(w: Value, kernel_shape: Ints) -> Sequence[int]:
+def kernel_of(w: Value, kernel_shape: Ints) -> Sequence[int]:
     fits = tuple(kernel_shape) in ((), w.shape[2:])
     require(fits, f"weights of kernel_shape {kernel_shape}, but got shape {w.shape}")
     return w.shape[2:]
 
 
-@operator("Conv", _CONTRARY)
+@operator("Conv", CONTRARY)
 def convolution(
     x: Value,
     w: Value,
@@ -67,11 +67,11 @@ def convolution(
     dilations: Ints,
     pads: Ints,
 ) -> Value:
-    window = _window(x, _kernel(w, kernel_shape), strides, dilations, pads, auto_pad)
+    window = window_for(x, kernel_of(w, kernel_shape), strides, dilations, pads, auto_pad)
     return convolve(x, w, b, window=window, groups=group)
 
 
-@operator("ConvTranspose", _CONTRARY)
+@operator("ConvTranspose", CONTRARY)
 def transposed_convolution(
     x: Value,
     w: Value,
@@ -87,7 +87,7 @@ def transposed_convolution(
     output_shape: Ints,
 ) -> Value:
     """The whole adjoint, cropped or extended to the size asked for."""
-    window = _window(x, _kernel(w, kernel_shape), strides, dilations, pads, "NOTSET")
+    window = window_for(x, kernel_of(w, kernel_shape), strides, dilations, pads, "NOTSET")
     whole, margins = tuple(map(covered, image_of(x.shape), window.span, window.stride)), []
     for axis in range(2 - x.ndim, 0):
         crop, extra = window.padding[axis], output_padding[axis] if output_padding else 0
@@ -101,7 +101,7 @@ def transposed_convolution(
     return y if b is None else y + along(b, 1, y.ndim)
 
 
-@operator("MaxPool", _CONTRARY)
+@operator("MaxPool", CONTRARY)
 def maxima(
     x: Value,
     *,
@@ -114,7 +114,7 @@ def maxima(
     storage_order: int = 0,
     outputs: int,
 ) -> list[Value]:
-    window = _window(x, kernel_shape, strides, dilations, pads, auto_pad)
+    window = window_for(x, kernel_shape, strides, dilations, pads, auto_pad)
     window = with_ceil_mode(window, x, ceil_mode)
     y = pool(floating(x), window=window, is_max=True).cast(x.dtype)
     if outputs == 1:
@@ -137,7 +137,7 @@ def _is_disputed(use: Use) -> bool:
 @operator(
     "AveragePool",
     Limit("dilations, ceil_mode and count_include_pad at once", _is_disputed),
-    _CONTRARY,
+    CONTRARY,
 )
 def averages(
     x: Value,
@@ -150,11 +150,11 @@ def averages(
     dilations: Ints = NONE,
     ceil_mode: int = 0,
 ) -> Value:
-    window = _window(x, kernel_shape, strides, dilations, pads, auto_pad)
+    window = window_for(x, kernel_shape, strides, dilations, pads, auto_pad)
     return window_means(x, window, ceil_mode, count_include_pad)
 
 
-@operator("LpPool", _CONTRARY)
+@operator("LpPool", CONTRARY)
 def norms(
     x: Value,
     *,
@@ -166,7 +166,7 @@ def norms(
     dilations: Ints = NONE,
     ceil_mode: int = 0,
 ) -> Value:
-    window = _window(x, kernel_shape, strides, dilations, pads, auto_pad)
+    window = window_for(x, kernel_shape, strides, dilations, pads, auto_pad)
     totals = window_sums(x.widened().map("abs") ** p, with_ceil_mode(window, x, ceil_mode))
     return (totals ** (1 / p)).cast(x.dtype)
 
