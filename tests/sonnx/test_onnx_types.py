@@ -31,6 +31,19 @@ def test_integers_wrap_divide_and_compare_in_their_own_type(dev, dtype):
         np.testing.assert_array_equal(y, wanted, strict=True)
 
 
+@pytest.mark.parametrize("dtype", ["u4", "u8"])
+def test_numbers_with_the_top_bit_are_the_greatest(dev, dtype):
+    x = levels(dtype, 37)
+    nodes = [node("TopK", ["x", "k"], ["top", "places"]), node("ArgMax", ["x"], ["place"])]
+    nodes += [node("ReduceMin", ["x"], ["least"])]
+    nodes += [node("ScatterElements", ["x", "first", "x"], ["joined"], reduction="max")]
+    outputs, weights = ["top", "place", "least", "joined"], {"k": [37], "first": [0] * 37}
+    got = sonnx.prepare(model_of(nodes, {"x": x}, outputs, weights), dev).run([x])
+    expected = np.sort(x)[::-1], [x.argmax()], [x.min()], [x.max(), *x[1:]]
+    for y, wanted in zip(got, expected, strict=True):
+        np.testing.assert_array_equal(y, wanted)
+
+
 def test_no_number_is_wrapped_on_the_way_in_or_out():
     def doubling(dtype):
         return sonnx.prepare(model_of([node("Add", ["x", "x"], ["y"])], {"x": np.zeros(1, dtype)}))

@@ -74,6 +74,10 @@ class MaxPoolIndices(Composite):
             places = places + arange(chosen, axis).cast(INT64) * (stride * step)
         return (places,)
 
+    def gradient(self, call: Call, dy: Value) -> Gradients:
+        """Having one keeps it whole for an exporter, which cannot follow `chosen`."""
+        return (None,)
+
 
 @dataclass(frozen=True, slots=True)
 class SumPool(Composite):

@@ -97,6 +97,8 @@ def sort_keys(
             bits, most = value.bitcast(keys.dtype), np.iinfo(keys.dtype).max
             key = k.select(value.ne(value), most, k.select(bits < 0, -(bits & most), bits))
         key = key.cast(keys.dtype)
+        if value.dtype.kind == "u":  # the cast may have made the upper half negative
+            key = key ^ int(np.iinfo(keys.dtype).min)
         lanes.store(keys + row * length, -1 - key if descending else key)
 
 

@@ -21,7 +21,6 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast, get_args, get_origin
 from singa._core.dtypes import FLOATS, Array, DType
 from singa._core.errors import ShapeError
 from singa._core.layout import resolve_axis
-from singa._functional.arguments import along as along
 from singa._ops import Value
 from singa.autograd import _define
 
