@@ -33,9 +33,13 @@ ELEMENTS = [
     *each("F.@(ties, F.flip(ties, (0,)))", "maximum minimum eq ne lt le gt ge"),
     *each("F.@(i, j)", "add mul div floor_divide pow lt"),
     *each("F.@(i, mask)", "logical_and logical_or logical_xor"),
-    *each("F.@(a * 3, row), F.@(i, j), F.@(i, -j), F.@(a, -0.75)", "fmod remainder"),
-    *each("F.bitwise_@(i, j), F.bitwise_@(i, 3)", "and or xor left_shift right_shift"),
-    row("F.atan2(a, row), F.atan2(ties, b)"),
+    *each("F.@(a * 5, b), F.@(i, j), F.@(i, -j), F.@(i, -4), F.@(a, -0.75)", "fmod remainder"),
+    *each("F.@(i, j), F.@(i, 3)", "bitwise_left_shift bitwise_right_shift"),
+    *each("F.@(i, j), F.@(i, -3), F.@(a > 0, b > 0)", "bitwise_and bitwise_or bitwise_xor"),
+    row("F.bitwise_not(i), F.bitwise_not(a > 0), i % 4, 7 % j, i & 5, 1 << j, i >> j, i ^ j"),
+    row("F.atan2(a, row), F.atan2(i, j), F.remainder(25, j)"),
+    row("F.floor_divide(ties.detach(), tenth.detach())", tenth=lambda _: [0.1, -0.1] * 3 + [0.3]),
+    row("F.floor(F.log2(2.0 ** F.arange(60))), F.floor(F.log10(10.0 ** F.arange(10)))"),
     row("F.tanh(a)", "torch.tanh(a)"),
     row("F.logical_not(i)"),
     row("F.add(i, 2), F.add(i, 0.5), F.sub(a, b, alpha=0.3)"),
@@ -99,7 +103,7 @@ SHAPES = [
     row("F.pad(a, (1, -2, 0, 3), value=2.0)"),
     *each("F.pad(image, (2, 3, 1, 0), '@')", "reflect replicate circular"),
     row("F.tril(a), F.triu(a, 2), F.tril(m, -1)"),
-    row("F.diagonal(a, 1, 2, 1), F.diagonal(m, -2)"),
+    row("F.diagonal(a, 1, 2, 1), F.diagonal(m, -2), F.diag(m, 1), F.diag(five, -2)"),
     row("F.pixel_shuffle(image, 2), F.pixel_unshuffle(image[:, :, :4, :6], 2)"),
 ]
 
@@ -199,6 +203,7 @@ ATTENTION = [
     row(f"{SDPA}(a, b, a), {SDPA}(m, w, w, scale=0.7)"),
     row(f"{SDPA}(q, k, v, is_causal=True, enable_gqa=True)", **HEADS),
     row(f"{SDPA}(q, k, v, extra, enable_gqa=True)", **HEADS, everywhere=True),
+    row(f"{SDPA}(m, w, w, (w[:, :1] > 0).reshape(1, 11))"),
     row(f"{SDPA}(q, k, v, extra.detach(), enable_gqa=True)", **HEADS),
     row("F.attention(q, k, v, seen)", f"{SDPA}(q, k, v, seen, enable_gqa=True)", **HEADS, **SEEN),
     row("F.attention(q, k, v, seen)", f"{SDPA}(q, k, v, seen, enable_gqa=True)", **HEADS, **PADDED),
@@ -336,7 +341,11 @@ def test_eagerly_in_float64(row):
 
 
 @rows(ROWS)
-def test_compiled_in_float32(row):
+def test_compiled_in_float32(row, monkeypatch):
+    def detour(node):
+        raise AssertionError(f"{node.op.title} would run in NumPy.")
+
+    monkeypatch.setattr("singa._backends.cpu.backend.HostStep", detour)
     check(row, device.get_default_device(), True, np.float32)
 
 

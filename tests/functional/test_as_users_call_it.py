@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from singa import autograd, layer, tensor
 from singa import functional as F
 from singa._core.dtypes import BFLOAT16
-from support.modes import run
+from singa._tape.replay import Replayer
+from support.modes import planning, run
 from support.optional import need
 from support.taping import constant, gradient, parameter
 from support.values import normal
@@ -37,7 +38,16 @@ X = normal(0, 3, 5)
         (lambda x: x.topk(6), "a `k` from 0 to the length of axis 1"),
         (lambda x: x.multinomial(1), "apply `softmax` first"),
         (lambda x: (x * 0).multinomial(2), "at least 2 of them above 0"),
-        (lambda x: x & x, "results of comparisons"),
+        (lambda x: x & x, "masks or integers"),
+        (lambda x: ~x.long(), "needs a mask"),
+        (lambda x: x.sum(()), "leave `axis` out"),
+        (lambda x: x.index_select(0, x[:, :1].flatten() > 0), "got a mask"),
+        (lambda x: F.batch_norm(x[:1], None, None, training=True), "more than one value"),
+        (lambda x: F.fft(x), "use `rfft`"),
+        (lambda x: F.stft(x, 4, window=F.ones(3)), "a window of win_length"),
+        (lambda x: F.ctc_loss(x, [1, 2], [4], [2]), "input_lengths .* from 0 to 3, but got 4"),
+        (lambda x: F.ctc_loss(x, [1, 0], [3], [2]), "no blank in a target"),
+        (lambda x: F.ctc_loss(x, [1, 5], [3], [2]), "from 0 to 4, but got 5"),
     ],
 )
 def test_mistakes_are_named(call, message):
@@ -188,3 +198,32 @@ def test_multinomial_draws_in_proportion(dev, use_graph, count, replacement):
     np.add.at(found, tuple(drawn.T), 1 / n)
     assert (abs(found - chances) <= 4 * np.sqrt(chances / n)).all()
     assert drawn.dtype == np.int64 and not np.array_equal(drawn, again)
+
+
+def test_a_step_follows_numbers_lists_and_arrays_that_change():
+    def step(x, number, places, array):
+        picked = x[places].clamp(max=number).masked_fill(array[places] > 0, number)
+        return F.add(picked, array[0]).roll(places[0], 1) * F.arange(places[1], places[1] + 5)
+
+    x, replayer = constant(X), Replayer()
+    for turn in [0, 1, 2, 3, 1]:
+        arguments = x, turn / 3, [turn % 3, turn // 2], normal(turn, 3, 5)
+        assert_allclose(replayer(x.device, step, *arguments), step(*arguments), rtol=1e-6)
+
+
+def test_ctc_plans_nothing_for_new_lengths():
+    x, replayer = constant(normal(0, 9, 2, 4)), Replayer()
+    batches = [([[1, 2, 2], [3, n, 1]], [9, 5 + n], [n, 3 - n]) for n in (1, 2, 3)]
+    expected = F.ctc_loss(x, *batches[-1])
+    for batch in batches:
+        with planning() as planned:
+            loss = replayer(x.device, F.ctc_loss, x, *map(tensor.from_numpy, batch))
+    assert not planned.called
+    assert_allclose(loss, expected, rtol=1e-6)
+
+
+def test_half_precision_keeps_its_type():
+    x = constant(X, dtype=BFLOAT16)
+    filled = x.masked_fill(x > 0, constant(X).sum())
+    for y in filled, x.cumsum(1), x.topk(2).values, F.rfft(x), x % 0.5, F.log2(x), x * (x > 0):
+        assert y.dtype == tensor.bfloat16

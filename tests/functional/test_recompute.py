@@ -1,11 +1,14 @@
 """`recompute` changes what is kept for backward, and nothing else."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from singa import autograd, device, layer, model, opt, tensor
 from singa import functional as F
+from singa._tape import mode
 from support.taping import parameter
 from support.values import normal
 
@@ -88,3 +91,15 @@ def test_backward_sees_what_forward_saw_and_has_a_gradient(call):
     y = F.sum(call(lambda x: F.sin(F.sin(x)), x))
     x.set_value(0)
     assert_allclose(autograd.grad(y, x), np.cos(sin) * cos, rtol=1e-5)
+
+
+def test_threads_and_tapes_that_take_turns_keep_their_own_results():
+    def slopes(seed):
+        with mode.overriding(training=True):
+            xs = [parameter(normal(seed + i, 7)) for i in range(2)]
+            ys = [F.recompute(lambda x: F.sin(F.sin(x)), x).sum() for x in xs]
+            for x, y in [*zip(xs, ys, strict=True)] * 5:
+                assert_allclose(autograd.grad(y, x), np.cos(np.sin(x)) * np.cos(x), atol=1e-6)
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(slopes, range(0, 12, 2)))

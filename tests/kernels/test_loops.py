@@ -75,13 +75,13 @@ def any_floats(seed, count):
     return sizes * rng.choice(np.array([-1, 1], np.float32), count)
 
 
-def test_the_cpu_has_trigonometry_within_four_ulps_at_any_size():
+def test_trigonometry_is_within_a_few_ulps_at_any_size(dev):
     near_axes = [*(np.arange(1, 3000) ** 3 * np.pi / 2), 16367173 * 2.0**72]  # none is nearer
     edges = [*(1 + normal(1, 999) * 1e-5), *(89.4 + normal(2, 99) / 10), *normal(3, 9999) * 2]
     x = np.concatenate([any_floats(0, 20001), near_axes, edges, SPECIAL], dtype=np.float32)
     names = [name for name in TRIGONOMETRY if name in UNARY]
 
-    results = compute(get_default_device(), True, lambda x: [x.map(name) for name in names], x)
+    results = compute(dev, True, lambda x: [x.map(name) for name in names], x)
 
     for name, y in zip(names, results, strict=True):
         with np.errstate(all="ignore"):
@@ -89,7 +89,7 @@ def test_the_cpu_has_trigonometry_within_four_ulps_at_any_size():
         is_number = ~np.isnan(expected)
         np.testing.assert_array_equal(np.isnan(y), ~is_number, name)
         ulps = y.view(np.int32).astype(int) - expected.view(np.int32)
-        assert np.abs(ulps[is_number]).max() <= 4, name
+        assert np.abs(ulps[is_number]).max() <= (4 if dev is get_default_device() else 5), name
 
 
 def test_fmod_is_exact_and_atan2_close_for_any_two_sizes(dev):

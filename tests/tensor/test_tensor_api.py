@@ -87,7 +87,7 @@ def test_a_tensor_has_these_methods_and_attributes():
     t = tensor.Tensor((2, 3))
     attributes = ["shape", "device", "dtype", "data", "name", "requires_grad", "stores_grad"]
     public = [name for name in dir(t) if not name.startswith("_")]
-    own = "item tolist numpy numel detach view float double half bfloat16 int long"
+    own = "item tolist numpy numel detach view float double half bfloat16 int long bool type_as"
     named = {*rows(METHODS), *attributes, "creator", *own.split()}
     assert named <= set(public) <= named | set(functional.__all__)
     assert {name: written(getattr(t, name)) for name in rows(METHODS)} == rows(METHODS)

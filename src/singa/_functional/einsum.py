@@ -10,6 +10,7 @@ from typing import NamedTuple
 from singa._core.errors import ShapeError
 from singa._functional.arguments import require
 from singa._functional.promotion import promote
+from singa._functional.reductions import summable
 from singa._ops import Value, matmul
 
 _SUBSCRIPTS = re.compile(r"[a-zA-Z]*(\.\.\.[a-zA-Z]*)?")
@@ -31,6 +32,8 @@ def einsum(equation: str, *operands: Value) -> Value:
         raise ShapeError(
             f"einsum needs an output of distinct letters from its operands, but got {equation!r}."
         )
+    if len(terms) == 1 and len(output) < len(counts):
+        terms = [terms[0]._replace(value=summable(terms[0].value))]
     return contract([term.diagonal() for term in terms], output)
 
 

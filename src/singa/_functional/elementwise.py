@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from singa import _ops
-from singa._core.dtypes import FLOAT32, FLOATS, INT64, UINT8, DType, limits
+from singa._core.dtypes import FLOAT32, FLOAT64, FLOATS, INT64, UINT8, DType, limits
 from singa._functional.arithmetic import FUNCTIONS, combined
 from singa._functional.promotion import converted, floating, promote, promote_whole
 from singa._ops import Spec, Value, full
@@ -84,14 +84,19 @@ def rsqrt(x: Value) -> Value:
     return rounded_once(lambda x: 1 / sqrt(x), x)
 
 
+def _logarithm(base: int, x: Value) -> Value:
+    """In float64, so that a power of the base rounds to a whole number."""
+    return (log(x.cast(FLOAT64)) / math.log(base)).cast(floating(x).dtype)
+
+
 def log2(x: Value) -> Value:
     """The logarithm to base 2."""
-    return rounded_once(lambda x: log(x) / math.log(2), x)
+    return _logarithm(2, x)
 
 
 def log10(x: Value) -> Value:
     """The logarithm to base 10."""
-    return rounded_once(lambda x: log(x) / math.log(10), x)
+    return _logarithm(10, x)
 
 
 def logit(x: Value, eps: float | None = None) -> Value:
@@ -157,41 +162,57 @@ def div(
     """`a / b`. Integers give floats, unless the quotient is to be rounded."""
     x, y = promote_whole(a, b)
     if rounding_mode == "floor":
-        return FUNCTIONS["floor_div"](x, y)
+        return _floor_of_exact_quotient(*_as_values(x, y))
     if rounding_mode == "trunc":
         return trunc(x / y)
     return FUNCTIONS["div"](*(floating(v) if isinstance(v, Value) else v for v in (x, y)))
 
 
 def floor_divide(a: Value | float, b: Value | float) -> Value:
-    """`floor(a / b)`."""
+    """The exact quotient, rounded down, as by Python's `//`."""
     return div(a, b, rounding_mode="floor")
 
 
-def pow(x: Value | float, exponent: Value | float) -> Value:
-    """`x ** exponent`."""
-    return FUNCTIONS["pow"](*promote_whole(x, exponent))
+def _as_values(a: Value | float, b: Value | float) -> list[Value]:
+    operands = promote_whole(a, b)
+    like = next(x for x in operands if isinstance(x, Value))
+    return [
+        x if isinstance(x, Value) else full(like.owner, Spec((), like.dtype), x) for x in operands
+    ]
+
+
+def _floor_of_exact_quotient(a: Value, b: Value) -> Value:
+    """`floor(a / b)` would be 1 too high where the division rounds up to a whole number."""
+    if a.dtype not in FLOATS:
+        return FUNCTIONS["floor_div"](a, b)
+    x, y = a.detached().widened(), b.detached().widened()
+    rest = fmod(x, y)
+    return _ops.where(y, round((x - rest) / y) - _opposed(rest, y), x / y).cast(a.dtype)
+
+
+def _opposed(rest: Value, divisor: Value) -> Value:
+    return _ops.where(rest, _ops.where(rest < 0, divisor > 0, divisor < 0), 0)
 
 
 def fmod(a: Value | float, b: Value | float) -> Value:
-    """What `a / b` leaves if it is rounded towards zero. It has the sign of `a`."""
+    """What is left of dividing `a` by `b`, with the sign of `a`."""
     return _ops.elementwise("fmod", *promote_whole(a, b))
 
 
 def remainder(a: Value | float, b: Value | float) -> Value:
-    """What `floor_divide` leaves. It has the sign of `b`."""
-    x, y = promote_whole(a, b)
-    rest = _ops.elementwise("fmod", x, y)
-    return _ops.where(_ops.where(rest < 0, y > 0, sign(rest) * (y < 0)), rest + y, rest)
+    """What is left of dividing `a` by `b`, with the sign of `b`, as by Python's `%`."""
+    x, y = _as_values(a, b)
+    rest = fmod(x, y)
+    return _ops.where(_opposed(rest, y), rest + y, rest)
 
 
 def atan2(y: Value, x: Value) -> Value:
-    """The angle of the point `(x, y)`, from -π to π."""
+    """The angle of the point (x, y), from -π to π."""
     return _ops.elementwise("atan2", *map(floating, promote(y, x)))
 
 
-def _bitwise(name: str, primitive: str, doc: str) -> Callable[[Value, Value | int], Value]:
-    def function(a: Value, b: Value | int) -> Value:
+def _bitwise(name: str, primitive: str, doc: str) -> Callable[..., Value]:
+    def function(a: Value | int, b: Value | int) -> Value:
         return _ops.elementwise(primitive, *promote_whole(a, b))
 
     return named(function, name, doc)
@@ -200,8 +221,18 @@ def _bitwise(name: str, primitive: str, doc: str) -> Callable[[Value, Value | in
 bitwise_and = _bitwise("bitwise_and", "bitwise_and", "The bits that both integers have.")
 bitwise_or = _bitwise("bitwise_or", "bitwise_or", "The bits that either integer has.")
 bitwise_xor = _bitwise("bitwise_xor", "bitwise_xor", "The bits that just one integer has.")
-bitwise_left_shift = _bitwise("bitwise_left_shift", "left_shift", "`a << b`, less the high bits.")
-bitwise_right_shift = _bitwise("bitwise_right_shift", "right_shift", "`a >> b`, with its sign.")
+bitwise_left_shift = _bitwise("bitwise_left_shift", "left_shift", "`a << b`.")
+bitwise_right_shift = _bitwise("bitwise_right_shift", "right_shift", "`a >> b`, keeping the sign.")
+
+
+def bitwise_not(x: Value) -> Value:
+    """Each bit of an integer flipped. Of a mask, it is `logical_not`."""
+    return bitwise_xor(x, 255 if x.dtype == UINT8 else -1)
+
+
+def pow(x: Value | float, exponent: Value | float) -> Value:
+    """`x ** exponent`."""
+    return FUNCTIONS["pow"](*promote_whole(x, exponent))
 
 
 def _extreme(name: str, a: Value | float, b: Value | float) -> Value:
@@ -255,6 +286,7 @@ def where(condition: Value, a: Value | float, b: Value | float) -> Value:
 
 def masked_fill(x: Value, mask: Value, value: Value | float) -> Value:
     """`x`, with `value` where `mask` is not zero."""
+    value = value.cast(x.dtype) if isinstance(value, Value) else value
     return where(mask.broadcast(x.shape), value, x)
 
 
@@ -305,16 +337,21 @@ def logical_not(x: Value) -> Value:
     return x.equals(0).cast(UINT8)
 
 
+def _zeros(a: Value | bool, b: Value | bool) -> Value:
+    """How many of the two are 0."""
+    return add(*(logical_not(x) if isinstance(x, Value) else int(not x) for x in (a, b)))
+
+
 def logical_and(a: Value, b: Value) -> Value:
     """1 where neither is 0."""
-    return logical_not(a) + logical_not(b) < 1
+    return _zeros(a, b) < 1
 
 
 def logical_or(a: Value, b: Value) -> Value:
     """1 where either is not 0."""
-    return logical_not(a) + logical_not(b) < 2
+    return _zeros(a, b) < 2
 
 
 def logical_xor(a: Value, b: Value) -> Value:
     """1 where just one is 0."""
-    return (logical_not(a) + logical_not(b)).equals(1)
+    return _zeros(a, b).equals(1)

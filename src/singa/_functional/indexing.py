@@ -143,7 +143,10 @@ def _source(name: str, x: Value, index: Value, source: Value | float) -> Value:
 
 
 def scatter(x: Value, axis: int, index: Value, source: Value | float) -> Value:
-    """`x` with `source` where `gather` would read. Of several for one place, the last wins."""
+    """`x` with `source` where `gather` would read. Of several for one place, the last wins.
+
+    Here, and in `scatter_add` and `scatter_reduce`, a negative index counts from the end.
+    """
     return scattered("scatter", x, index, _source("scatter", x, index, source), axis, "replace")
 
 

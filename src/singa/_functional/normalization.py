@@ -119,6 +119,8 @@ def batch_norm(
     name, x = "batch_norm", floating(x)
     channels = _channels(name, x)
     require(name, training or (running_mean and running_var), "running statistics, or `training`")
+    needs = f"more than one value a channel in training, but got shape {x.shape}"
+    require(name, not training or x.size != channels[0], needs)
     variance, mean = _affine(name, x, running_var, running_mean, channels)
     return normalize_batch(
         x,

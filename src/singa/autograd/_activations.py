@@ -3,15 +3,11 @@
 from numbers import Integral
 
 from singa._core.layout import resolve_axis
+from singa._functional import activations
 from singa._functional.activations import activate, dropped, sloped
+from singa._functional.elementwise import clamp
 from singa._functional.promotion import floating
-from singa._ops import (
-    LogSoftmax,
-    Softmax,
-    Value,
-    maximum,
-    minimum,
-)
+from singa._ops import LogSoftmax, Softmax, Value
 from singa._ops.activations import clamped
 from singa.autograd._arguments import number, share, whole
 from singa.autograd._define import operator, register
@@ -28,7 +24,7 @@ def relu(x: Value) -> Value:
 @operator("LeakyRelu")
 def leakyrelu(x: Value, a: float = 0.01) -> Value:
     """`x` where it is positive, and `a * x` elsewhere."""
-    return activate("leakyrelu", x, number("leakyrelu", "a", a))
+    return activations.leaky_relu(x, number("leakyrelu", "a", a))
 
 
 @operator("PRelu")
@@ -40,7 +36,7 @@ def prelu(x: Value, slope: Value) -> Value:
 @operator()
 def elu(x: Value, alpha: float = 1) -> Value:
     """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
-    return activate("selu", x, number("elu", "alpha", alpha), 1)
+    return activations.elu(x, number("elu", "alpha", alpha))
 
 
 @operator("SeLU")
@@ -85,9 +81,9 @@ def hardsigmoid(x: Value, alpha: float = 0.2, gamma: float = 0.5) -> Value:
 @operator()
 def clip(x: Value, min: float | None = None, max: float | None = None) -> Value:
     """`x` held between the bounds that are given. On a bound, the gradient passes."""
-    if min is not None:
-        x = maximum(floating(x), number("clip", "min", min))
-    return x if max is None else minimum(floating(x), number("clip", "max", max))
+    low = None if min is None else number("clip", "min", min)
+    high = None if max is None else number("clip", "max", max)
+    return x if low is high is None else clamp(floating(x), low, high)
 
 
 @operator("SoftMax")

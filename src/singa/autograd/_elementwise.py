@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial, reduce, wraps
 
 from singa._core.dtypes import FLOATS
+from singa._functional import elementwise as _each
 from singa._functional.arithmetic import FUNCTIONS, combined
 from singa._functional.elementwise import named
 from singa._functional.promotion import converted, floating, promote
@@ -13,23 +14,20 @@ from singa.tensor import Tensor
 from singa.tensor._dtypes import AnyDType, as_dtype
 
 
-def _unary(name: str, doc: str, *, integers: bool = False) -> Callable[[Tensor], Tensor]:
-    """The primitive of this name. Unless it takes `integers`, they become float32."""
+def _unary(function: Callable[[Value], Value], name: str = "") -> Callable[[Tensor], Tensor]:
+    """The operator for one of `functional`'s functions, under SINGA's name if that is another."""
 
     def mathematics(x: Value) -> Value:
-        return (x if integers else floating(x)).map(name)
+        return function(x)
 
-    return operator()(named(mathematics, name, doc))
-
-
-def _rounding(name: str, doc: str, rule: Callable[[Value], Value]) -> Callable[[Tensor], Tensor]:
-    def mathematics(x: Value) -> Value:
-        return rule(x.detached()) if x.dtype in FLOATS else x.copy()
-
-    return operator()(named(mathematics, name, f"{doc} The gradient is zero."))
+    return operator()(named(mathematics, name or function.__name__, function.__doc__ or ""))
 
 
 def _away_from_zero(x: Value) -> Value:
+    """Rounds halves away from zero. The gradient is zero."""
+    if x.dtype not in FLOATS:
+        return x.copy()
+    x = x.detached()
     below = x.map("abs").map("floor")  # adding 0.5 first would itself round
     return x.map("sign") * (below + (x.map("abs") - below >= 0.5))
 
@@ -55,35 +53,37 @@ def _test(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
     return test
 
 
-def _zeros(a: Value, b: Value) -> Value:
-    return a.equals(0) + b.equals(0)
+def _logical(name: str, function: Callable[[Value, Value], Value]) -> Callable[..., Tensor]:
+    """The result has the operands' dtype."""
+    return _test(_binary(name, function.__doc__ or "", lambda a, b: function(a, b).cast(a.dtype)))
 
 
-abs = _unary("abs", "The absolute value.", integers=True)
-negative = _unary("negative", "`-x`.", integers=True)
-sign = _unary("sign", "-1, 0 or 1. The gradient is zero.", integers=True)
-sqrt = _unary("sqrt", "The square root.")
-exp = _unary("exp", "The exponential.")
-log = _unary("log", "The natural logarithm.")
-erf = _unary("erf", "The error function.")
-sigmoid = _unary("sigmoid", "`1 / (1 + exp(-x))`.")
-sin = _unary("sin", "The sine.")
-cos = _unary("cos", "The cosine.")
-tan = _unary("tan", "The tangent.")
-asin = _unary("asin", "The inverse sine.")
-acos = _unary("acos", "The inverse cosine.")
-atan = _unary("atan", "The inverse tangent.")
-sinh = _unary("sinh", "The hyperbolic sine.")
-cosh = _unary("cosh", "The hyperbolic cosine.")
-tanh = _unary("tanh", "The hyperbolic tangent.")
-asinh = _unary("asinh", "The inverse hyperbolic sine.")
-acosh = _unary("acosh", "The inverse hyperbolic cosine.")
-atanh = _unary("atanh", "The inverse hyperbolic tangent.")
+abs = _unary(_each.abs)
+negative = _unary(_each.neg, "negative")
+sign = _unary(_each.sign)
+sqrt = _unary(_each.sqrt)
+exp = _unary(_each.exp)
+log = _unary(_each.log)
+erf = _unary(_each.erf)
+sigmoid = _unary(_each.sigmoid)
+sin = _unary(_each.sin)
+cos = _unary(_each.cos)
+tan = _unary(_each.tan)
+asin = _unary(_each.asin)
+acos = _unary(_each.acos)
+atan = _unary(_each.atan)
+sinh = _unary(_each.sinh)
+cosh = _unary(_each.cosh)
+tanh = _unary(_each.tanh)
+asinh = _unary(_each.asinh)
+acosh = _unary(_each.acosh)
+atanh = _unary(_each.atanh)
 
-ceil = _rounding("ceil", "Rounds up.", lambda x: x.map("ceil"))
-floor = _rounding("floor", "Rounds down.", lambda x: x.map("floor"))
-round = _rounding("round", "Rounds halves away from zero.", _away_from_zero)
-rounde = _rounding("rounde", "Rounds halves to even.", lambda x: x.map("rint"))
+ceil = _unary(_each.ceil)
+floor = _unary(_each.floor)
+round = _unary(_away_from_zero, "round")
+rounde = _unary(_each.round, "rounde")
+reciprocal = _unary(_each.reciprocal)
 
 add = _binary("add", "`a + b`.", FUNCTIONS["add"])
 sub = _binary("sub", "`a - b`.", FUNCTIONS["sub"])
@@ -97,9 +97,9 @@ greater = _test(
 equal = _test(
     _binary("equal", "1 where `a == b`, else 0.", partial(combined, "eq"), promotes=False)
 )
-_and = _test(_binary("_and", "1 where neither is 0.", lambda a, b: _zeros(a, b) < 1))
-_or = _test(_binary("_or", "1 where either is not 0.", lambda a, b: _zeros(a, b) < 2))
-_xor = _test(_binary("_xor", "1 where just one is 0.", lambda a, b: _zeros(a, b).equals(1)))
+_and = _logical("_and", _each.logical_and)
+_or = _logical("_or", _each.logical_or)
+_xor = _logical("_xor", _each.logical_xor)
 
 
 @_test
@@ -113,12 +113,6 @@ def _not(x: Value) -> Value:
 def identity(x: Value) -> Value:
     """A tensor on the same memory, with a place of its own on the tape."""
     return x
-
-
-@operator()
-def reciprocal(x: Value) -> Value:
-    """`1 / x`."""
-    return 1 / floating(x)
 
 
 @operator()

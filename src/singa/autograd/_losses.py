@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from singa._core.dtypes import FLOATS, DType, computed_as
 from singa._core.errors import ShapeError
+from singa._functional import losses
 from singa._functional.arguments import conformed
 from singa._functional.promotion import floating, promote
 from singa._ops import CheckIndices, SoftmaxCrossEntropy, Value, fused, one_hot, where
@@ -114,8 +115,8 @@ class MeanSquareError(_Loss):
 
     def compute(self, x: Value) -> Value:
         p = floating(x).widened()
-        errors = p - operand(self._who, "t", self.t, x).cast(p.dtype).broadcast(x.shape)
-        return _total(errors * errors, x.size, x)
+        targets = operand(self._who, "t", self.t, x).cast(p.dtype).broadcast(x.shape)
+        return losses.mse_loss(p, targets).reshape((1,)).cast(floating(x).dtype)
 
 
 def mse_loss(x: Tensor, t: Data) -> Tensor:

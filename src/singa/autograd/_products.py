@@ -1,11 +1,11 @@
 """Matrix products, and sums and means over axes."""
 
-from collections.abc import Sequence
-
 from singa import _ops
 from singa._core.errors import ShapeError
+from singa._functional import reductions
 from singa._functional.arithmetic import combined
 from singa._functional.promotion import floating, promote
+from singa._functional.shapes import squeeze
 from singa._ops import Value, where
 from singa.autograd._arguments import Wholes, axes_of, number
 from singa.autograd._define import operator, register
@@ -98,18 +98,15 @@ def _unit_rows(x: Value) -> Value:
 def reduce_sum(x: Value, axes: Wholes | None = None, keepdims: int = 1) -> Value:
     """The sum over `axes`, by default all. They stay, with length 1, if `keepdims`."""
     chosen = axes_of("reduce_sum", axes, x.shape) or range(x.ndim)
-    return _without(total_of(x, chosen), () if keepdims else chosen)
+    total = total_of(x, chosen)
+    return total if keepdims else squeeze(total, chosen)
 
 
 @operator()
 def reduce_mean(x: Value, axes: Wholes | None = None, keepdims: int = 1) -> Value:
     """The mean over `axes`, by default all. They stay, with length 1, if `keepdims`."""
     chosen = axes_of("reduce_mean", axes, x.shape) or range(x.ndim)
-    return _without(floating(x).mean(chosen), () if keepdims else chosen)
-
-
-def _without(x: Value, axes: Sequence[int]) -> Value:
-    return x.reshape([n for axis, n in enumerate(x.shape) if axis not in axes]) if axes else x
+    return reductions.mean(x, chosen, bool(keepdims))
 
 
 @operator("GlobalAveragePool")

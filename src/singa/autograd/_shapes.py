@@ -63,7 +63,7 @@ def squeeze(x: Value, axis: Wholes = []) -> Value:  # noqa: B006 (SINGA's defaul
     dropped = axes_of("squeeze", axis, x.shape) or ones
     if not set(dropped) <= set(ones):
         raise ShapeError(f"squeeze needs axes of length 1, but got {axis} of shape {x.shape}.")
-    return x.reshape([n for a, n in enumerate(x.shape) if a not in dropped])
+    return shapes.squeeze(x, dropped)
 
 
 @operator()

@@ -12,6 +12,7 @@ from singa._ops import Spec, Value
 from singa._runtime import Device
 from singa.tensor import Tensor
 from singa.tensor._dtypes import AnyDType, as_dtype
+from singa.tensor._masks import fits_a_mask, is_mask
 from singa.tensor._taping import value_of
 from singa.tensor._transfer import as_device, as_number, check_fits, storable
 
@@ -36,9 +37,10 @@ def _constant(name: str, array: Array, dtype: DType, device: Device | None) -> T
 def full(
     shape: Ints, fill_value: float, *, dtype: AnyDType | None = None, device: Device | None = None
 ) -> Tensor:
-    """One number throughout. An int gives int64."""
+    """One number throughout. An int gives int64, and True or False a mask."""
     kind = _dtype("full", dtype, as_number("full", fill_value))
-    return Tensor._wrap(_filled("full", shape, fill_value, kind, device))
+    result = Tensor._wrap(_filled("full", shape, fill_value, kind, device))
+    return result.bool() if dtype is None and is_mask(fill_value) else result
 
 
 def zeros(*shape: Ints, dtype: AnyDType | None = None, device: Device | None = None) -> Tensor:
@@ -54,7 +56,8 @@ def ones(*shape: Ints, dtype: AnyDType | None = None, device: Device | None = No
 def full_like(x: Tensor, fill_value: float, *, dtype: AnyDType | None = None) -> Tensor:
     """One number throughout, with the shape and device of `x`, and by default its dtype."""
     shape = value_of("full_like", x).shape
-    return full(shape, fill_value, dtype=x.dtype if dtype is None else dtype, device=x.device)
+    result = full(shape, fill_value, dtype=x.dtype if dtype is None else dtype, device=x.device)
+    return x._as_masked(result) if dtype is None and fits_a_mask(fill_value) else result
 
 
 def zeros_like(x: Tensor, *, dtype: AnyDType | None = None) -> Tensor:

@@ -8,15 +8,21 @@ from singa._functional.arithmetic import COMPARISONS, combined
 from singa._ops import Spec, full
 from singa._tape import Variable
 from singa._tape.node import V
+from singa.tensor._masks import countable, is_mask
 from singa.tensor._taping import deliver, overwrite, value_of
 from singa.tensor._transfer import as_number, is_number
 
+_OF_MASKS = ("add", "eltwise_mult")
+
 
 def combine(name: str, a: V | float, b: V | float, out: V | None = None) -> V:
-    """`combined`, for tensors."""
+    """`combined`, for tensors. The sum or product of two masks is a mask."""
+    gives_mask = name in COMPARISONS or (name in _OF_MASKS and is_mask(a) and is_mask(b))
+    if not gives_mask and is_mask(a) and is_mask(b):
+        a = countable(a)
     result = _combine(name, a, b, out)
-    if name in COMPARISONS:
-        vars(result)["_is_truth"] = True
+    if gives_mask or out is not None:
+        vars(result)["_is_truth"] = gives_mask
     return result
 
 
@@ -36,6 +42,7 @@ def combine_in_place(name: str, target: V, other: V | float) -> V:
         if isinstance(number, int) and abs(number) < 2**63:
             wide = INT64 if abs(number) >= 2**31 or target._value.dtype == INT64 else INT32
             whole = full(target._value.owner, Spec((), wide), number)
+            vars(target)["_is_truth"] = False
             return overwrite(name, target, lambda x: combined(name, x, whole), target)
     return combine(name, target, other, target)
 

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable
 
 from singa import _ops
-from singa._core.dtypes import FLOATS, INT32
+from singa._core.dtypes import INT32
 from singa._core.errors import ShapeError
+from singa._functional import activations, elementwise
 from singa._functional.arguments import Integers, as_axes, as_axis
 from singa._functional.arithmetic import combined
 from singa._functional.promotion import floating, promote
@@ -19,58 +20,54 @@ from singa.tensor._transfer import as_number
 # Functions of one tensor. Integers become float32 unless the result is whole.
 
 
-def _map(name: str, t: Tensor) -> Tensor:
-    return compute(name, lambda x: floating(x).map(name), t)
-
-
 def abs(t: Tensor) -> Tensor:
     """Each element's absolute value."""
-    return compute("abs", lambda x: x.map("abs"), t)
+    return compute("abs", elementwise.abs, t)
 
 
 def sign(t: Tensor) -> Tensor:
     """-1, 0 or 1 for each element."""
-    return compute("sign", lambda x: x.map("sign"), t)
+    return compute("sign", elementwise.sign, t)
 
 
 def square(t: Tensor) -> Tensor:
     """`t * t`."""
-    return compute("square", lambda x: x * x, t)
+    return compute("square", elementwise.square, t)
 
 
 def ceil(t: Tensor) -> Tensor:
     """Each element, rounded up."""
-    return compute("ceil", lambda x: x.map("ceil") if x.dtype in FLOATS else x.copy(), t)
+    return compute("ceil", elementwise.ceil, t)
 
 
 def exp(t: Tensor) -> Tensor:
     """e to the power of each element."""
-    return _map("exp", t)
+    return compute("exp", elementwise.exp, t)
 
 
 def log(t: Tensor) -> Tensor:
     """Each element's natural logarithm."""
-    return _map("log", t)
+    return compute("log", elementwise.log, t)
 
 
 def sqrt(t: Tensor) -> Tensor:
     """Each element's square root."""
-    return _map("sqrt", t)
+    return compute("sqrt", elementwise.sqrt, t)
 
 
 def sigmoid(t: Tensor) -> Tensor:
     """`1 / (1 + exp(-t))`."""
-    return _map("sigmoid", t)
+    return compute("sigmoid", elementwise.sigmoid, t)
 
 
 def tanh(t: Tensor) -> Tensor:
     """Each element's hyperbolic tangent."""
-    return _map("tanh", t)
+    return compute("tanh", elementwise.tanh, t)
 
 
 def softmax(t: Tensor, out: Tensor | None = None) -> Tensor:
     """Over each row, which is the last axis."""
-    return deliver("softmax", out, lambda x: _ops.Softmax((x.ndim - 1,))(floating(x)), t)
+    return deliver("softmax", out, lambda x: activations.softmax(x, -1), t)
 
 
 # Functions of two. `ret` or `out` is filled and returned.

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, Union, get_args, get_origin
 
 import numpy as np
 
-from singa._core.dtypes import FLOAT64, INT64
+from singa._core.dtypes import FLOAT64, INT64, UINT8
 from singa._functional.arguments import ranked
 from singa._ops import Value
 from singa._runtime.block import device_of
@@ -19,18 +19,20 @@ from singa._tape import Node, Variable, record
 from singa._tape.calls import Described
 from singa._tape.segment import listed
 from singa.tensor._dtypes import as_dtype
-from singa.tensor._taping import value_of
+from singa.tensor._masks import countable, fits_a_mask, is_mask
+from singa.tensor._taping import compute, value_of
 from singa.tensor._transfer import as_array, as_number, default_dtype, is_number, uploaded
 
 _RENAMED = {"dim": "axis", "dims": "axes", "input": "x", "keepdims": "keepdim", "src": "source"}
+_SELECTORS = {"condition", "index", "mask"}  # parameters whose elements never reach a result
 
 
 class _Input(Described):
     """Stands for one of a call's tensors among its arguments."""
 
-    def __init__(self, tensors: list[Any], given: Any) -> None:
+    def __init__(self, tensors: list[Any], name: str, given: Any) -> None:
         self.place = len(tensors)
-        tensors.append(given)
+        tensors.append((name, given))
 
     def _settings(self) -> Any:
         return (self.place,)
@@ -66,10 +68,10 @@ class _Slot:
         self.lists = [get_args(k)[0] for k in self.kinds if get_origin(k) is Sequence]
 
     def take(self, x: Any, tensors: list[Any]) -> Any:
-        """`x` as the function wants it. Tensors and arrays go to `tensors`."""
+        """`x` as the function wants it. Tensors and arrays go to `tensors`, by name."""
         kinds = self.kinds
         if Value in kinds and isinstance(x, Variable):
-            return _Input(tensors, x)
+            return _Input(tensors, self.name, x)
         if type(x) in kinds or (type(x) is str and x in self.choices):
             return x
         if self.name == "dtype" and x is not None:
@@ -83,9 +85,11 @@ class _Slot:
                 return bool(x)
         if isinstance(x, list | tuple | range | np.ndarray):
             if Value in kinds:
-                return _Input(tensors, x)
+                return _Input(tensors, self.name, x)
             if Value in self.lists:
-                return [_Input(tensors, item) for item in x]
+                return [_Input(tensors, self.name, item) for item in x]
+            if self.name == "axis" and not np.size(x):  # NumPy would take none, and PyTorch all
+                raise ValueError(f"{self.who} needs at least one axis. For all, leave `axis` out.")
             with suppress(TypeError):
                 if self.lists:
                     return _plain(x, whole=float not in self.lists)
@@ -118,17 +122,22 @@ def as_operand(who: str, data: Any, beside: Variable) -> Any:
         return data
     array, like = as_array(who, data), beside._value
     keeps = array.dtype == INT64 or array.dtype == like.dtype == FLOAT64
-    dtype = np.dtype(np.uint8) if array.dtype == bool else default_dtype(array.dtype)
+    dtype = UINT8 if array.dtype == bool else default_dtype(array.dtype)
     t: Any = beside._wrap(uploaded(who, array, array.dtype if keeps else dtype, device_of(like)))
     t._is_truth = array.dtype == bool
     return t
 
 
-def lifted(function: Callable[..., Any], *, flags: bool | None = False) -> Callable[..., Any]:
+def lifted(
+    function: Callable[..., Any],
+    *,
+    flags: bool | None = False,
+    of_masks: Callable[..., Any] | None = None,
+) -> Callable[..., Any]:
     """`function`, taking and giving tensors where it has values, as one node of the tape.
 
-    If it gives `flags`, its results have a truth value and index as masks. With None, they do if
-    its first operand does.
+    If it gives `flags`, its results are masks. With None, they are if its operands are, and then
+    `of_masks`, if there is one, takes its place.
     """
     who, expected = function.__name__, signature(function)
     parameters = expected.parameters.values()
@@ -148,16 +157,32 @@ def lifted(function: Callable[..., Any], *, flags: bool | None = False) -> Calla
         for name, x in kwargs.items():
             slot = slots.get(name)
             named[name] = slot.take(x, tensors) if slot else _refuse(function, args, kwargs)
-        first = next((t for t in tensors if isinstance(t, Variable)), None)
+        first = next((t for _, t in tensors if isinstance(t, Variable)), None)
         if first is None:
             _refuse(function, args, kwargs)
             raise TypeError(f"{who} needs a Tensor. Make one with `tensor.from_numpy`.")
-        node, inputs = Node(), [as_operand(who, t, first) for t in tensors]
-        vars(node).update(name=who, compute=(call := _Call(function, taken, named)))
-        results = record(node, call, *inputs)
-        if flags or (inputs[0]._is_truth and flags is None):
-            for y in results:
-                y._is_truth = flags or y._value.dtype == inputs[0]._value.dtype
+        inputs, gives_masks, chosen = (
+            [as_operand(who, t, first) for _, t in tensors],
+            flags,
+            function,
+        )
+        counts_masks = all(t._is_truth for t in inputs)
+        if not flags and any(t._is_truth for t in inputs):
+            operands = [(name, t) for (name, _), t in zip(tensors, inputs, strict=True)]
+            given = [
+                *zip(positional, args, strict=False),
+                *((slots[n], x) for n, x in kwargs.items()),
+            ]
+            gives_masks = flags is None and _are_masks(operands, given)
+            chosen = of_masks if gives_masks and of_masks else function
+            inputs = [_as_used(who, *pair, gives_masks, len(inputs) == 1) for pair in operands]
+        vars(node := Node()).update(name=who, compute=(call := _Call(chosen, taken, named)))
+        results: list[Any] = record(node, call, *inputs)
+        if gives_masks:
+            for y in results[:1] if several else results:
+                y._is_truth = True
+        elif results and (results[0]._value.dtype == INT64 or counts_masks):
+            results[0]._is_count = True
         if is_list or len(results) == 1:
             return results if is_list else results[0]
         return several(*results) if several else tuple(results)
@@ -165,6 +190,30 @@ def lifted(function: Callable[..., Any], *, flags: bool | None = False) -> Calla
     shown = [p.replace(annotation=_Shown(p.annotation)) for p in parameters]
     vars(public)["__signature__"] = Signature(shown, return_annotation=_Shown(returns))
     return update_wrapper(public, function)
+
+
+def _are_masks(operands: list[tuple[str, Any]], given: list[tuple[_Slot, Any]]) -> bool:
+    """Whether all that could end up in the result is a mask, or a number that one can hold."""
+    data = [t._is_truth for name, t in operands if name not in _SELECTORS]
+    numbers = (
+        fits_a_mask(x) if slot.name in ("value", "source") else is_mask(x)
+        for slot, x in given
+        if is_number(x) and (slot.name == "value" or (Value in slot.kinds and slot.name != "axis"))
+    )
+    return any(data) and all(data) and all(numbers)
+
+
+def _as_used(who: str, name: str, t: Any, stays_mask: bool, alone: bool) -> Any:
+    """An operand, in the type that gives it the meaning of booleans if it is a mask."""
+    if not t._is_truth:
+        return t
+    if name == "index":
+        raise TypeError(
+            f"{who} needs places for `index`, but got a mask. Use `nonzero`, or `long()`."
+        )
+    if name == "attn_mask":  # floats would be added to the scores
+        return compute("cast", lambda flags: flags.cast(UINT8), t)
+    return t if stays_mask or name in _SELECTORS else countable(t, alone=alone)
 
 
 class _Shown(NamedTuple):
@@ -177,7 +226,7 @@ class _Shown(NamedTuple):
 
 
 def moving(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`lifted`, for a function that only moves elements."""
+    """`lifted`, for a function that only moves elements or picks among them."""
     return lifted(function, flags=None)
 
 

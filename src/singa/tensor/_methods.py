@@ -32,25 +32,37 @@ def _conversion(dtype: dtypes.DType) -> Callable[[Any], Any]:
     return convert
 
 
-def _logical(function: Callable[..., Value], symbol: str) -> Callable[..., Any]:
-    call = lifted(function, flags=True)
+def _bitwise(
+    function: Callable[..., Value], of_masks: Callable[..., Value], symbol: str
+) -> Callable[..., Any]:
+    call = lifted(function, flags=None, of_masks=of_masks)
 
     def method(*operands: Any) -> Any:
-        if not all(getattr(x, "_is_truth", False) or x.dtype == bool for x in operands):
+        plain = [x._value.dtype for x in operands if isinstance(x, Operators) and not x._is_truth]
+        if any(dtype in dtypes.FLOATS for dtype in plain):
             raise TypeError(
-                f"`{symbol}` needs the results of comparisons. Compare with 0 first, or use "
-                "`functional.bitwise_and` and its like."
+                f"`{symbol}` needs masks or integers. Convert with `bool()` or `long()`."
             )
+        if symbol == "~" and plain:  # of plain 0s and 1s it would make numbers that are all true
+            raise TypeError("`~` needs a mask. Convert with `bool()`, or use `bitwise_not`.")
         return call(*operands)
 
     return method
 
 
+def _both_ways(function: Callable[..., Value]) -> tuple[Callable[[Any, Any], Any], ...]:
+    call = lifted(function)
+    return call, lambda self, other: call(other, self)
+
+
 class Methods(Operators, Protocols):
-    __and__ = __rand__ = _logical(elementwise.logical_and, "&")
-    __or__ = __ror__ = _logical(elementwise.logical_or, "|")
-    __xor__ = __rxor__ = _logical(elementwise.logical_xor, "^")
-    __invert__ = _logical(elementwise.logical_not, "~")
+    __and__ = __rand__ = _bitwise(elementwise.bitwise_and, elementwise.logical_and, "&")
+    __or__ = __ror__ = _bitwise(elementwise.bitwise_or, elementwise.logical_or, "|")
+    __xor__ = __rxor__ = _bitwise(elementwise.bitwise_xor, elementwise.logical_xor, "^")
+    __invert__ = _bitwise(elementwise.bitwise_not, elementwise.logical_not, "~")
+    __lshift__, __rlshift__ = _both_ways(elementwise.bitwise_left_shift)
+    __rshift__, __rrshift__ = _both_ways(elementwise.bitwise_right_shift)
+    __mod__, __rmod__ = _both_ways(elementwise.remainder)
 
     def item(self) -> Any:
         """The one element, as a Python number."""
@@ -75,8 +87,15 @@ class Methods(Operators, Protocols):
         else:
             leaf = self._wrap(value_of("detach", self))
             leaf.requires_grad = False
-        leaf._is_truth = self._is_truth
-        return leaf
+        return self._as_masked(leaf)
+
+    def type_as(self, other: Self) -> Any:
+        """These elements in the dtype of `other`."""
+        return cast(self, value_of("type_as", other).dtype)
+
+    def bool(self) -> Any:
+        """The mask of the elements that are not 0."""
+        return self.ne(0)
 
     abs = lifted(elementwise.abs)
     clamp = lifted(elementwise.clamp)
@@ -84,15 +103,17 @@ class Methods(Operators, Protocols):
     eq = lifted(elementwise.eq, flags=True)
     exp = lifted(elementwise.exp)
     floor = lifted(elementwise.floor)
+    fmod = lifted(elementwise.fmod)
     ge = lifted(elementwise.ge, flags=True)
     gt = lifted(elementwise.gt, flags=True)
     isnan = lifted(elementwise.isnan, flags=True)
     le = lifted(elementwise.le, flags=True)
     log = lifted(elementwise.log)
     lt = lifted(elementwise.lt, flags=True)
-    masked_fill = lifted(elementwise.masked_fill)
+    masked_fill = moving(elementwise.masked_fill)
     ne = lifted(elementwise.ne, flags=True)
     pow = lifted(elementwise.pow)
+    remainder = lifted(elementwise.remainder)
     round = lifted(elementwise.round)
     rsqrt = lifted(elementwise.rsqrt)
     sigmoid = lifted(elementwise.sigmoid)
@@ -107,15 +128,15 @@ class Methods(Operators, Protocols):
     softmax = lifted(activations.softmax)
 
     all = lifted(reductions.all, flags=True)
-    amax = lifted(reductions.amax)
-    amin = lifted(reductions.amin)
+    amax = moving(reductions.amax)
+    amin = moving(reductions.amin)
     any = lifted(reductions.any, flags=True)
     argmax = lifted(reductions.argmax)
     argmin = lifted(reductions.argmin)
     logsumexp = lifted(reductions.logsumexp)
-    max = lifted(reductions.max)
+    max = moving(reductions.max)
     mean = lifted(reductions.mean)
-    min = lifted(reductions.min)
+    min = moving(reductions.min)
     norm = lifted(reductions.norm)
     prod = lifted(reductions.prod)
     std = lifted(reductions.std)
@@ -126,8 +147,8 @@ class Methods(Operators, Protocols):
     cumprod = lifted(ordering.cumprod)
     cumsum = lifted(ordering.cumsum)
     multinomial = lifted(ordering.multinomial)
-    sort = lifted(ordering.sort)
-    topk = lifted(ordering.topk)
+    sort = moving(ordering.sort)
+    topk = moving(ordering.topk)
 
     chunk = moving(shapes.chunk)
     expand = moving(shapes.expand)
@@ -150,7 +171,7 @@ class Methods(Operators, Protocols):
     index_add = lifted(indexing.index_add)
     index_select = moving(indexing.index_select)
     nonzero = lifted(indexing.nonzero)
-    scatter = lifted(indexing.scatter)
+    scatter = moving(indexing.scatter)
     scatter_add = lifted(indexing.scatter_add)
 
     matmul = lifted(products.matmul)

@@ -11,6 +11,7 @@ from singa._functional.promotion import promote
 from singa._ops import Value, matmul
 from singa._tape import Variable
 from singa.tensor._binary import combine, combine_in_place
+from singa.tensor._masks import countable
 from singa.tensor._taping import compute
 from singa.tensor._transfer import is_number
 
@@ -41,7 +42,8 @@ def _operators(name: str) -> tuple[Callable[[Any, Any], Any], ...]:
 class Operators(Variable):
     __array_priority__ = 100  # a NumPy number on the left defers to these
     __hash__ = Variable.__hash__
-    _is_truth = False  # whether a comparison gave it
+    _is_truth = False  # whether it is a mask
+    _is_count = False  # whether `functional` made it, as int64 or from masks
 
     __add__, __radd__, __iadd__ = _operators("add")
     __sub__, __rsub__, __isub__ = _operators("sub")
@@ -52,21 +54,26 @@ class Operators(Variable):
     __lt__, __le__, __gt__, __ge__ = map(_operator, ("lt", "le", "gt", "ge"))
     __eq__, __ne__ = map(_operator, ("eq", "ne"))
 
+    def _as_masked(self, result: Self) -> Self:
+        """`result`, which has these elements, as a mask if this is one."""
+        result._is_truth = self._is_truth
+        return result
+
     def __neg__(self) -> Self:
-        return compute("negative", Value.__neg__, self)
+        return compute("negative", Value.__neg__, countable(self))
 
     def __abs__(self) -> Self:
         return compute("abs", lambda x: x.map("abs"), self)
 
     def __matmul__(self, other: Self) -> Self:
-        return compute("matmul", matrix_product, self, other)
+        return compute("matmul", matrix_product, countable(self), other)
 
     def __rmatmul__(self, other: Self) -> Self:
         return compute("matmul", matrix_product, other, self)
 
     def __bool__(self) -> bool:
-        """A comparison's value. Any other tensor is true, as in `if self.b:`."""
-        if not self._is_truth:
+        """The value of a mask or of one count. Any other tensor is true, as in `if self.b:`."""
+        if not (self._is_truth or (self._is_count and self._value.size == 1)):
             return True
         if self._value.size != 1:
             raise ShapeError(

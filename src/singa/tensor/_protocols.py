@@ -92,7 +92,7 @@ class Protocols(Variable):
 
     def _attributes(self) -> dict[str, Any]:
         public = {k: v for k, v in vars(self).items() if k != "creator" and not k.startswith("_")}
-        return public | ({"_is_settled": True} if self._is_settled else {})
+        return public | {k: True for k in ("_is_settled", "_is_truth") if getattr(self, k)}
 
     def __copy__(self) -> Self:
         twin = self._wrap(self._value)

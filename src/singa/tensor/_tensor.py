@@ -33,6 +33,7 @@ from singa.tensor import _norms, _transfer
 from singa.tensor._binary import spread
 from singa.tensor._dtypes import CODES, AnyDType, as_dtype, float32
 from singa.tensor._indexing import TEMPORARY, Region, check_named
+from singa.tensor._masks import fits_a_mask, is_mask
 from singa.tensor._methods import Methods
 from singa.tensor._picking import Picking, is_plain
 from singa.tensor._raw import RawTensor
@@ -165,8 +166,7 @@ class Tensor(Methods):
         """A view if the strides allow it, else a copy. One length may be -1."""
         lengths = as_integers("reshape", "a shape", (shape, *more) if more else shape)
         view = compute("reshape", lambda x: ranked(x.reshape(inferred(lengths, x.size))), self)
-        view._is_truth = self._is_truth
-        return view
+        return self._as_masked(view)
 
     def transpose(self, axes: Integers | None = None, other: int | None = None) -> Self:
         """A view with the axes in the order given, by default reversed; or with two swapped."""
@@ -176,8 +176,7 @@ class Tensor(Methods):
         else:
             a, b = (as_axes("transpose", (axis,), self.shape)[0] for axis in (axes, other))  # type: ignore[arg-type]
             order = tuple({a: b, b: a}.get(axis, axis) for axis in plain)
-        view = compute("transpose", lambda x: x.transpose(order), self)
-        view._is_truth = self._is_truth
+        view = self._as_masked(compute("transpose", lambda x: x.transpose(order), self))
         permutation = tuple((self._permutation or plain)[axis] for axis in order)
         view._permutation = None if permutation == plain else permutation
         return view
@@ -187,7 +186,7 @@ class Tensor(Methods):
 
     def copy(self) -> Self:
         """A leaf on the same memory. `clone` has memory of its own."""
-        view = self._wrap(self._value)
+        view = self._as_masked(self._wrap(self._value))
         view._permutation = self._permutation
         return view
 
@@ -226,15 +225,13 @@ class Tensor(Methods):
 
     def clone(self) -> Self:
         """A leaf with the same elements in memory of its own."""
-        twin = self._wrap(self._value.copy())
-        twin._is_truth = self._is_truth
-        return twin
+        return self._as_masked(self._wrap(self._value.copy()))
 
     deepcopy = clone
 
     def contiguous(self) -> Self:
         """A row-major copy."""
-        return compute("contiguous", Copy(self._value.dtype, None), self)
+        return self._as_masked(compute("contiguous", Copy(self._value.dtype, None), self))
 
     def as_type(self, dtype: AnyDType) -> Self:
         """A converted copy. Floats become integers by truncation."""
@@ -243,7 +240,9 @@ class Tensor(Methods):
 
     def repeat(self, repeats: Integers, axis: int | None) -> Self:
         counts = as_integers("repeat", "counts", repeats)
-        return compute("repeat", lambda x: repeat_interleave(x, counts, axis), self)
+        return self._as_masked(
+            compute("repeat", lambda x: repeat_interleave(x, counts, axis), self)
+        )
 
     def __getitem__(self, key: Any) -> Self:
         """A copy of part. An integer index keeps its axis, with length 1."""
@@ -264,6 +263,7 @@ class Tensor(Methods):
             convert = partial(converted, "to_type", dtype=kind)
             self._value, creator = successor("to_type", self, convert, self)
             attach(self, creator)
+        self._is_truth = False
         return self
 
     def to_device(self, device: Device) -> None:
@@ -281,7 +281,10 @@ class Tensor(Methods):
 
     def set_value(self, x: float, inplace: bool = True) -> Self:
         dtype = self._value.dtype
-        return self._fill(scalar(_transfer.storable("set_value", x, dtype), dtype), inplace)
+        stays_mask = self._is_truth and fits_a_mask(x)
+        target = self._fill(scalar(_transfer.storable("set_value", x, dtype), dtype), inplace)
+        target._is_truth = stays_mask
+        return target
 
     def uniform(self, low: float, high: float, inplace: bool = True) -> Self:
         low, high = as_number("uniform", low), as_number("uniform", high)
@@ -299,6 +302,7 @@ class Tensor(Methods):
         target = self if inplace else self.clone()
         self.device.assign(target._value, source)
         rewritten(target)
+        target._is_truth = False
         return target
 
     def copy_from_numpy(self, np_array: ArrayLike, offset: int = 0) -> None:
@@ -312,6 +316,7 @@ class Tensor(Methods):
             _transfer.copy_elements(target, source, offset)
         else:
             device_of(target).write(target, array.reshape(target.shape))
+            self._is_truth = self._is_truth or array.dtype == bool
         rewritten(self)
 
     def copy_data(self, t: Tensor) -> None:
@@ -329,6 +334,7 @@ class Tensor(Methods):
         source = value_of(name, t)
         _transfer.check_count(name, self._value, source.size, offset)
         _transfer.copy_elements(self._value, source, offset)
+        self._is_truth = self._is_truth or (is_mask(t) and source.size == self._value.size)
         spend([t] if self.stores_grad else [])
         rewritten(self)
 
@@ -344,8 +350,10 @@ class Tensor(Methods):
             source = self._wrap(full(self.device, Spec((1,), whole.dtype), number))
         else:
             source = self._wrap(uploaded(name, as_array(name, data), whole.dtype, self.device))
-        if not is_plain(key):
-            picking = Picking(key, self)
+        picking = None if is_plain(key) else Picking(key, self)
+        if self._is_truth and _transfer.is_number(data):
+            self._is_truth = fits_a_mask(as_number(name, data))
+        if picking:
             overwrite(name, self, picking.written, self, source, *picking.arrays)
             return
         region = Region.of(key, whole.shape)
