@@ -30,11 +30,12 @@ def as_torch_has_them(params):
     return [np.concatenate(parts) for parts in found.values()]
 
 
-@pytest.mark.parametrize("workload", ["resnet50", "mobilenet", "gpt", "tabular"])
+@pytest.mark.parametrize("workload", ["resnet50", "mobilenet", "gpt", "tabular", "unet3d"])
 def test_twins_with_the_same_weights_agree(script, workload):
     torch = need("torch")
     ((x, y),) = script("harness").batches(workload, 1, 2)
     x = x[..., :64, :64].copy() if x.ndim == 4 else x
+    x, y = (x[..., :8, :16, :16].copy(), y[:4096]) if x.ndim == 5 else (x, y)
     body, twin = script("product").network(workload), script("peers").torch_net(workload)
     net = script("product").Classifier(body)
     net.compile([tensor.from_numpy(x)], is_train=True)

@@ -72,6 +72,13 @@ def test_ctc_learns_to_name_the_notes(run):
     assert figures("accuracy", printed)[-1] > 0.9
 
 
+@not_on_opencl
+def test_the_3d_unet_finds_both_shapes(run):
+    printed, _ = run("unet3d.py --side 13 --widths 8 16 --steps 80")
+    balls, cubes = figures("overlap", printed)
+    assert min(balls, cubes) > 0.5  # a voxel's own brightness allows under 0.25
+
+
 def test_the_feedforward_net_classifies_and_is_saved(run):
     printed, variables = run("feedforward_net.py --epochs 1 --width 4 --save net")
     assert figures("accuracy", printed)[-1] > 0.65

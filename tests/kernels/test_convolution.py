@@ -69,14 +69,17 @@ def direct_only(monkeypatch):
         (3, 20, 50, (12, 12), 5, (0, 0)),
         (37, 64, 64, (15, 17), 3, (1, 1)),  # several rounds of tiles
         (2, 200, 333, (4, 7), 3, (1, 1)),  # several rounds of filters
+        (2, 13, 21, (5, 7, 11), 3, (1, 1)),
+        (1, 19, 13, (35, 7, 6), 3, (0, 2)),  # several rounds of slices
+        (1, 100, 150, (2, 3, 4), 3, (1, 1)),
     ],
 )
 def test_winograd_sizes_stay_within_the_documented_bound(
     dev, use_graph, batch, channels, filters, image, size, padding, monkeypatch
 ):
     monkeypatch.setattr(winograd, "TRANSFORM_COST", 0)  # so that small layers take it too
-    window = Window((size, size), padding=(padding, padding))
-    x, w = normal(1, batch, channels, *image), normal(2, filters, channels, size, size)
+    window = Window((size,) * len(image), padding=(padding,) * len(image))
+    x, w = normal(1, batch, channels, *image), normal(2, filters, channels, *window.size)
     for got, expected in convolve(dev, use_graph, window, 1, x, w, normal):
         np.testing.assert_allclose(got, expected, atol=WINOGRAD_BOUND * np.abs(expected).max())
 
@@ -107,6 +110,16 @@ def test_depthwise_convolution_and_gradients_are_exact(
 ):
     x, w = small_integers(1, batch, channels, *image), small_integers(2, channels, 1, *window.size)
     for got, expected in convolve(dev, use_graph, window, channels, x, w, small_integers):
+        np.testing.assert_allclose(got, expected, atol=0 if dev.id() < 0 else 1e-2)
+
+
+@pytest.mark.parametrize("stride", [(1, 1, 1), (2, 1, 3)])
+@pytest.mark.parametrize(("groups", "inputs", "filters"), [(1, 3, 19), (19, 1, 1)])
+def test_volumes_are_exact(dev, use_graph, stride, groups, inputs, filters):
+    window = Window((3, 2, 2), stride, ((2, 1), (0, 1), (1, 0)), (2, 1, 1))
+    x = small_integers(1, 2, groups * inputs, 5, 3, 7)
+    w = small_integers(2, groups * filters, inputs, *window.size)
+    for got, expected in convolve(dev, use_graph, window, groups, x, w, small_integers):
         np.testing.assert_allclose(got, expected, atol=0 if dev.id() < 0 else 1e-2)
 
 

@@ -7,7 +7,7 @@ from singa import layer, tensor
 from support.layers import forward_and_backward, noise, randomize
 from support.optional import need
 
-IMAGES = (5, 6, 7, 9)
+IMAGES, VOLUMES = (5, 6, 7, 9), (2, 6, 5, 7, 9)
 
 
 def block(torch, x, p):
@@ -46,6 +46,22 @@ CASES = {
         ),
         IMAGES,
         functional("conv_transpose2d", 2, 2, 1, 2, 3),
+    ),
+    "Conv3d": (
+        lambda: layer.Conv3d(4, (2, 3, 1), stride=(1, 2, 3), padding=(1, 2, 0), group=2),
+        VOLUMES,
+        functional("conv3d", (1, 2, 3), (1, 2, 0), 1, 2),
+    ),
+    "ConvTranspose3d": (
+        lambda: layer.ConvTranspose3d(5, 2, stride=2, padding=(0, 1, 0), output_padding=(1, 0, 0)),
+        VOLUMES,
+        functional("conv_transpose3d", 2, (0, 1, 0), (1, 0, 0)),
+    ),
+    "MaxPool3d": (lambda: layer.MaxPool3d((2, 1, 3)), VOLUMES, functional("max_pool3d", (2, 1, 3))),
+    "AvgPool3d": (
+        lambda: layer.AvgPool3d(3, 2, 1),
+        VOLUMES,
+        functional("avg_pool3d", 3, 2, 1, False, False),
     ),
     "AdaptiveAvgPool2d": (
         lambda: layer.AdaptiveAvgPool2d((9, 4)),

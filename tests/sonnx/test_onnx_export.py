@@ -54,7 +54,7 @@ def test_tensors_that_steer_a_function_stay_inputs(function):
     check(sonnx.to_onnx([x], [function(x)]), function, np.array([2, 1, 1], np.int32))
 
 
-IMAGES, STEPS, ROWS = (4, 7, 9), (5, 8), (6,)
+VOLUMES, IMAGES, STEPS, ROWS = (3, 4, 5, 6), (4, 7, 9), (5, 8), (6,)
 LAYERS = [
     (lambda: layer.Linear(3), ROWS),
     (lambda: layer.Linear(3, bias=False), STEPS),
@@ -74,6 +74,9 @@ LAYERS = [
     (lambda: layer.AvgPool1d(2), IMAGES),
     (lambda: layer.AdaptiveAvgPool2d((3, 2)), IMAGES),
     (lambda: layer.AdaptiveMaxPool2d(2), IMAGES),
+    (lambda: layer.Conv3d(2, (1, 2, 3), padding=(0, 1, 1, 0, 2, 1)), VOLUMES),
+    (lambda: layer.ConvTranspose3d(2, 2, stride=(1, 2, 3), output_padding=(0, 1, 2)), VOLUMES),
+    (lambda: layer.Sequential(layer.MaxPool3d(2, 1), layer.AvgPool3d(2, 2, 1)), VOLUMES),
     (layer.BatchNorm2d, IMAGES),
     (layer.BatchNorm2d, ROWS),
     (layer.LayerNorm, STEPS),

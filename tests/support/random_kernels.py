@@ -78,10 +78,13 @@ def product(rng):
 
 def _window(rng, sizes=(1, 2, 3, 5), dilations=(1, 1, 2)):
     """A window, and an image that it fits."""
-    size, stride, dilation = (tuple(rng.choices(c, k=2)) for c in (sizes, (1, 1, 2, 3), dilations))
-    padding = tuple(tuple(rng.choices((0, 0, 1, 3), k=2)) for _ in range(2))
+    rank, room = rng.choice([(2, 20), (2, 20), (3, 7)])
+    size, stride, dilation = (
+        tuple(rng.choices(c, k=rank)) for c in (sizes, (1, 1, 2, 3), dilations)
+    )
+    padding = tuple(tuple(rng.choices((0, 0, 1, 3), k=2)) for _ in range(rank))
     axes = zip(size, dilation, padding, strict=True)
-    image = [max((n - 1) * gap + 1 - sum(pads), 1) + rng.randrange(20) for n, gap, pads in axes]
+    image = [max((n - 1) * gap + 1 - sum(pads), 1) + rng.randrange(room) for n, gap, pads in axes]
     return Window(size, stride, padding, dilation), image
 
 
@@ -103,7 +106,10 @@ def winograd(rng):
     side, padding = rng.choice((3, 3, 5)), tuple((rng.randrange(3),) * 2 for _ in range(2))
     channels, filters = rng.choices((48, 67, 100), k=2)
     image = [side + rng.randint(6, 16) for _ in range(2)]
-    return _convolution(rng, Window((side, side), padding=padding), image, 1, channels, filters)
+    size = side, side
+    if rng.random() < 0.3:
+        size, padding, image = (3, *size), ((1, rng.randrange(2)), *padding), [3, 9, image[1]]
+    return _convolution(rng, Window(size, padding=padding), image, 1, channels, filters)
 
 
 def pooling(rng):

@@ -59,17 +59,18 @@ def convolution_reference(x, w, dy, window, groups):
     padded = np.pad(x, ((0, 0), (0, 0), *window.padding))
     y, d_padded, dw = np.zeros_like(dy), np.zeros_like(padded), np.zeros_like(w)
     filters, channels = len(w) // groups, w.shape[1]
-    for group, row, column in np.ndindex(groups, *dy.shape[2:]):
-        rows, columns = (
+    taps = range(1, x.ndim)
+    for group, *pixel in np.ndindex(groups, *dy.shape[2:]):
+        spans = (
             slice(at * stride, at * stride + (size - 1) * gap + 1, gap)
             for at, stride, size, gap in zip(
-                (row, column), window.stride, window.size, window.dilation, strict=True
+                pixel, window.stride, window.size, window.dilation, strict=True
             )
         )
         ks = slice(group * filters, (group + 1) * filters)
-        patch = np.s_[:, group * channels : (group + 1) * channels, rows, columns]
-        y[:, ks, row, column] = np.tensordot(padded[patch], w[ks], ((1, 2, 3), (1, 2, 3)))
-        d_padded[patch] += np.tensordot(dy[:, ks, row, column], w[ks], 1)
-        dw[ks] += np.tensordot(dy[:, ks, row, column].T, padded[patch], 1)
-    (top, _), (left, _) = window.padding
-    return y, d_padded[:, :, top : top + x.shape[2], left : left + x.shape[3]], dw
+        patch = np.s_[:, group * channels : (group + 1) * channels, *spans]
+        y[:, ks, *pixel] = np.tensordot(padded[patch], w[ks], (taps, taps))
+        d_padded[patch] += np.tensordot(dy[:, ks, *pixel], w[ks], 1)
+        dw[ks] += np.tensordot(dy[:, ks, *pixel].T, padded[patch], 1)
+    inner = (slice(a, a + n) for (a, _), n in zip(window.padding, x.shape[2:], strict=True))
+    return y, d_padded[:, :, *inner], dw

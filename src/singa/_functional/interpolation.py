@@ -40,7 +40,7 @@ def interpolate(
     require(_NAME, fits and min(x.shape[2:]), f"{needs}, with pixels, but got shape {x.shape}")
     needs = f"a linear or cubic mode for `align_corners` or `antialias`, but got {mode!r}"
     require(_NAME, mode in _AXES or (align_corners is None and not antialias), needs)
-    sizes, scales = _targets(x.shape[2:], size, scale_factor, recompute_scale_factor)
+    sizes, scales = targets(x.shape[2:], size, scale_factor, recompute_scale_factor)
     if mode == "area":
         return adaptive_pool(floating(x), size=sizes, is_max=False)
     x = floating(x) if mode in _AXES else x
@@ -60,7 +60,7 @@ def interpolate(
     return y.cast(x.dtype)
 
 
-def _targets(
+def targets(
     lengths: Shape,
     size: Ints | None,
     factor: float | Sequence[float] | None,

@@ -38,7 +38,7 @@ class _Input(Described):
         return (self.place,)
 
 
-class _Call(Described):
+class LiftedCall(Described):
     """A function with all its arguments but the tensors."""
 
     def __init__(self, function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]):
@@ -176,7 +176,7 @@ def lifted(
             gives_masks = flags is None and _are_masks(operands, given)
             chosen = of_masks if gives_masks and of_masks else function
             inputs = [_as_used(who, *pair, gives_masks, len(inputs) == 1) for pair in operands]
-        vars(node := Node()).update(name=who, compute=(call := _Call(chosen, taken, named)))
+        vars(node := Node()).update(name=who, compute=(call := LiftedCall(chosen, taken, named)))
         results: list[Any] = record(node, call, *inputs)
         if gives_masks:
             for y in results[:1] if several else results:

@@ -11,10 +11,12 @@ from singa.autograd._losses import _Loss
 from singa.autograd._operator import Builtin, Operator
 from singa.layer._v2.base import Barrier
 from singa.sonnx._exporting.primitives import translate
+from singa.sonnx._exporting.sampling import spelled
 from singa.sonnx._exporting.spellings import SPELLINGS
 from singa.sonnx._exporting.writer import Symbol, Writer
 from singa.sonnx._refusals import UnsupportedError
 from singa.tensor import Tensor
+from singa.tensor._lifting import LiftedCall
 
 
 class Transcript:
@@ -79,6 +81,9 @@ class Transcript:
                 node, name, Tensor(data=Tensor._wrap(self._value(_source(x))).data, name=x.name)
             )
         function, settings = _unwrapped(node.compute)
+        if isinstance(function, LiftedCall):
+            inner = spelled(self.writer, function.function)
+            function = LiftedCall(inner, function.args, function.kwargs)
         if "training" in settings:
             settings["training"] = False
         spelling = SPELLINGS.get(function) or SPELLINGS.get(type(node).__name__)

@@ -1,4 +1,4 @@
-"""Resizing, and sampling at computed places."""
+"""Resizing, one axis at a time."""
 
 from collections.abc import Callable
 from fractions import Fraction
