@@ -142,7 +142,7 @@ PRODUCTS = [
 VOLUME = {"volume": (2, 6, 5, 7, 9), "w3": (4, 3, 2, 3, 2), "w2": (12, 4, 3, 2), "w1": (5, 5, 4)}
 VOLUME |= {"four": (4,), "twelve": (12,), "back": (6, 2, 2, 3, 2)}
 WINDOWS = [
-    row(text, **VOLUME, everywhere="3d" in text and "adaptive" not in text)
+    row(text, **VOLUME, everywhere=text.startswith("F.max_pool3d"))
     for text in [
         "F.conv1d(a, w1, five, 2, 3), F.conv1d(m, w1, None, 1, 'same', 2)",
         "F.conv2d(image, w2, twelve, (2, 1), (0, 2), (1, 2), 3)",
