@@ -32,25 +32,16 @@ def pool_regions(
     stack = x.arranged(channels_last(4)).transpose((1, 0, 2, 3))
     stack = stack.reshape((1, *stack.shape))  # the batch is one more axis to sample along
     step = max(MOST_TERMS // max(4 * x.shape[1] * size[0] * size[1] * most[0] * most[1], 1), 1)
+    boxes = images, starts, lengths, counts
     parts = [
-        _pooled(
-            stack, *(v[i : i + step] for v in (images, starts, lengths, counts)), size, most, is_max
-        )
+        _pooled(stack, [v[i : i + step] for v in boxes], size, most, is_max)
         for i in range(0, max(images.size, 1), step)
     ]
     return concatenate(parts, 0).transpose((0, 3, 1, 2))
 
 
-def _pooled(
-    stack: Value,
-    images: Value,
-    starts: Value,
-    lengths: Value,
-    counts: Value,
-    size: Pair,
-    most: Pair,
-    is_max: bool,
-) -> Value:
+def _pooled(stack: Value, boxes: list[Value], size: Pair, most: Pair, is_max: bool) -> Value:
+    images, *measures = boxes
     shape = *most, images.size, *size, 1  # of the samples, with an axis for channels
 
     def numbers(axis: int) -> Value:
@@ -62,9 +53,7 @@ def _pooled(
     image = flat(along(images.cast(stack.dtype), 2, 6))
     taps, used, near = [Taps(image, image.filled(1))], [], []
     for axis, n in enumerate(stack.shape[3:]):
-        start, length, count = (
-            along(v[:, axis : axis + 1], 2, 6) for v in (starts, lengths, counts)
-        )
+        start, length, count = (along(v[:, axis : axis + 1], 2, 6) for v in measures)
         cell = length / size[axis]
         places = start + numbers(3 + axis) * cell + (numbers(axis) + 0.5) * cell / maximum(count, 1)
         used.append(numbers(axis) < count)

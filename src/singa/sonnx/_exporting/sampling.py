@@ -12,6 +12,7 @@ from singa._functional.interpolation import interpolate, targets
 from singa._functional.sampling import grid_sample
 from singa._ops import Value
 from singa.sonnx._exporting.writer import Writer
+from singa.tensor._lifting import LiftedCall
 
 _MODES = {"linear": "linear", "bilinear": "linear", "trilinear": "linear", "bicubic": "cubic"}
 
@@ -54,8 +55,11 @@ def _grid_sample(
 _NODES: dict[object, Callable[..., str | None]] = {interpolate: _resize, grid_sample: _grid_sample}
 
 
-def spelled(writer: Writer, function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function` of `singa.functional`, writing one node for itself if it has one."""
+def spelled(writer: Writer, call: Callable[..., Any]) -> Callable[..., Any]:
+    """What a node of the tape computes, writing one node for itself if it has one."""
+    if not isinstance(call, LiftedCall) or call.function not in _NODES:
+        return call
+    function = call.function
 
     def write(*args: Any, **kwargs: Any) -> Any:
         given = signature(function).bind(*args, **kwargs)
@@ -63,4 +67,4 @@ def spelled(writer: Writer, function: Callable[..., Any]) -> Callable[..., Any]:
         y, name = function(*given.args), _NODES[function](writer, *given.args)
         return y if name is None else writer.symbol(name, y)
 
-    return write if function in _NODES else function
+    return LiftedCall(write, call.args, call.kwargs)

@@ -16,7 +16,6 @@ from singa.sonnx._exporting.spellings import SPELLINGS
 from singa.sonnx._exporting.writer import Symbol, Writer
 from singa.sonnx._refusals import UnsupportedError
 from singa.tensor import Tensor
-from singa.tensor._lifting import LiftedCall
 
 
 class Transcript:
@@ -81,9 +80,7 @@ class Transcript:
                 node, name, Tensor(data=Tensor._wrap(self._value(_source(x))).data, name=x.name)
             )
         function, settings = _unwrapped(node.compute)
-        if isinstance(function, LiftedCall):
-            inner = spelled(self.writer, function.function)
-            function = LiftedCall(inner, function.args, function.kwargs)
+        function = spelled(self.writer, function)
         if "training" in settings:
             settings["training"] = False
         spelling = SPELLINGS.get(function) or SPELLINGS.get(type(node).__name__)
