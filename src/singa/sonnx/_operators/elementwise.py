@@ -139,7 +139,7 @@ _SHORT: dict[str, Callable[..., Value]] = {
     "BitwiseAnd": each.bitwise_and,
     "BitwiseOr": each.bitwise_or,
     "BitwiseXor": each.bitwise_xor,
-    "BitwiseNot": lambda x: -x - 1,
+    "BitwiseNot": each.bitwise_not,
     "Not": each.logical_not,
     "Xor": each.logical_xor,
     "Equal": lambda a, b: each.eq(a, b),
