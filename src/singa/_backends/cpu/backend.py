@@ -198,7 +198,8 @@ def _prefers_winograd(op: Conv | ConvWeightGrad, x: Value, other: Value) -> bool
     filters = other.shape[0 if isinstance(op, Conv) else 1]
     positions = op.window.positions("A convolution", x.shape)
     direct, transformed = _costs(op, x.shape[1], filters, positions, x)
-    return transformed < 0.8 * direct
+    # The direct method is at its slowest in a weight gradient, whose depths lie far apart.
+    return transformed < (0.8 if isinstance(op, Conv) else 0.9) * direct
 
 
 def _is_depthwise(op: Convolution, x: Value, other: Value) -> bool:
