@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from singa._core.dtypes import Array
-from singa._core.layout import Shape
+from singa._core.layout import Shape, channels_last
 from singa._functional.arguments import Ints, require
 from singa._functional.pooling import adaptive_pool
 from singa._functional.promotion import floating
@@ -19,6 +19,7 @@ from singa._ops import Value
 Mode = Literal["nearest", "nearest-exact", "linear", "bilinear", "trilinear", "bicubic", "area"]
 _AXES = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}  # of the modes that mix
 _NAME = "interpolate"
+_MANY_CHANNELS = 4  # from here on, gathering whole pixels repays a copy to channels-last
 
 
 def interpolate(
@@ -45,6 +46,8 @@ def interpolate(
         return adaptive_pool(floating(x), size=sizes, is_max=False)
     x = floating(x) if mode in _AXES else x
     y = x.widened() if mode in _AXES else x
+    if x.shape[1] >= _MANY_CHANNELS:
+        y = y.arranged(channels_last(x.ndim))
     # An axis that shrinks goes early, and one that grows late, so that there is least to move.
     for i in sorted(range(len(sizes)), key=lambda i: (scales[i], -i)):
         axis, old, new, scale = i + 2, x.shape[i + 2], sizes[i], scales[i]
