@@ -18,7 +18,7 @@ from singa._train.batches import Batch
 from singa._train.losses import Loss, forward_options
 from singa._train.run.scores import Scores
 from singa._train.tally import Tally
-from singa._train.tasks import Task
+from singa._train.tasks import Objective
 from singa.data import DataError
 from singa.dist._communicator import Communicator
 from singa.profiler import Profile
@@ -33,7 +33,7 @@ def home_of(net: Model) -> Device:
     return net._home_device()
 
 
-def upload(batch: Batch, task: Task, device: Device) -> tuple[Tensor, Tensor]:
+def upload(batch: Batch, task: Objective, device: Device) -> tuple[Tensor, Tensor]:
     """A labelled batch as tensors. Targets that are whole numbers become int32."""
     x, y = batch
     if y is None:
@@ -79,7 +79,7 @@ def predict(net: Model, batches: Iterable[Batch]) -> Any:
 
 
 def measure(
-    net: Model, batches: Iterable[Batch], task: Task, loss: Loss, ranks: Communicator | None = None
+    net: Model, batches: Iterable[Batch], task: Objective, loss: Loss, ranks: Communicator | None = None
 ) -> tuple[dict[str, float], Scores | None]:
     """The mean loss with the task's headline figure, and its scores if it can judge the targets.
 

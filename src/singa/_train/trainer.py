@@ -25,7 +25,7 @@ from singa._train.run.scores import Scores
 from singa._train.run.verdict import Review
 from singa._train.steps import Step
 from singa._train.tally import Tally
-from singa._train.tasks import Task
+from singa._train.tasks import Objective
 from singa.data import DataError, Loader
 from singa.dist._world import world
 from singa.layer._states import restore, to_save
@@ -51,7 +51,7 @@ class Trainer:
     def __init__(
         self,
         step: Step,
-        task: Task,
+        task: Objective,
         train: Batches,
         val: Batches | None,
         *,

@@ -3,7 +3,7 @@
 import copy
 import hashlib
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from numbers import Real
 from typing import NamedTuple, Self
@@ -25,6 +25,8 @@ class Dataset:
 
     `numpy.load(path, mmap_mode="r")` gives an array that may be larger than memory.
     """
+
+    _prose: Mapping[float, str] = {}  # a table's running texts, by what samples have for them
 
     def __init__(self, x: ArrayLike, y: ArrayLike | None = None) -> None:
         inputs = _numbers("x", x)
@@ -132,6 +134,10 @@ class Dataset:
     def _finish(self, samples: Array) -> Array:
         return self.recipe.apply(samples) if self.recipe else samples
 
+    def _widths(self) -> Array | None:
+        """What each sample is padded to, if they are sequences of several lengths."""
+        return None
+
     @cached_property
     def _digests(self) -> Digests:
         return digests(self._store, self._rows)
@@ -148,7 +154,7 @@ class Folded(Dataset):
         assert rows.recipe is not None
         samples = np.column_stack([rows.samples(), folds])
         folded = cls._of(samples, rows.labels, rows.recipe, rows.source)
-        folded._cells = rows.cells
+        folded._cells, folded._prose = rows.cells, rows._prose
         return folded
 
     @property
@@ -159,7 +165,7 @@ class Folded(Dataset):
         """The same rows, without their folds."""
         assert self.recipe is not None
         rows = Dataset._of(self.samples()[:, :-1], self.labels, self.recipe, self.source)
-        rows._cells = self.cells
+        rows._cells, rows._prose = self.cells, self._prose
         return rows
 
     def _finish(self, samples: Array) -> Array:

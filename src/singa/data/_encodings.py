@@ -87,7 +87,17 @@ class DateTextColumn(TextColumn):
     day_first: bool | None
 
 
-Column = NumberColumn | TextColumn
+@dataclass(frozen=True)
+class ProseColumn:
+    """Running text, which is for an encoder to read. Its one input says whether it is empty."""
+
+    name: str
+
+    def inputs(self) -> list[Input]:
+        return [Input("missing")]
+
+
+Column = NumberColumn | TextColumn | ProseColumn
 
 
 @dataclass(frozen=True)
@@ -112,6 +122,8 @@ class Tag:
 
 def column_from(fields: Mapping[str, Any]) -> Column:
     fields = {name: tuple(x) if isinstance(x, list) else x for name, x in fields.items()}
+    if fields.keys() == {"name"}:
+        return ProseColumn(**fields)
     if "values" in fields:
         return (DateTextColumn if "day_first" in fields else TextColumn)(**fields)
     return (MomentColumn if "cycles" in fields else NumberColumn)(**fields)

@@ -73,6 +73,7 @@ def load(
     group: str | None = None,
     time: str | None = None,
     folds: int = 0,
+    prose: bool = False,
     encoding: str | None = None,
     recipe: Recipe | None = None,
     progress: Progress | None = None,
@@ -88,6 +89,7 @@ def load(
     unless it is given. `ignore` names columns to drop, `types` overrides what columns hold, and
     `missing` has further texts that mean an empty cell. Rows of one `group` stay on one side, and
     the latest by `time` validate. With `folds`, both sides have all rows, each with its fold.
+    With `prose`, columns of running text are kept, for an encoder to read.
 
     A stored `recipe` is applied as it is, in place of the options that would shape a new one.
     `progress(what, done, total)` is called during slow work.
@@ -102,7 +104,13 @@ def load(
     held_out = _held_out(val)
     opening = Opening(encoding, skip_bad, progress or silently)
     labels, ignored, markers = map(_texts, (label, ignore, missing))
-    of_tables = {"label": labels, "ignore": ignored, "types": types, "missing": markers}
+    of_tables: dict[str, object] = {
+        "label": labels,
+        "ignore": ignored,
+        "types": types,
+        "missing": markers,
+    }
+    of_tables["prose"] = prose
     splitting = {"group": group, "time": time, "folds": folds}
 
     usual = recipe.task if recipe else None
@@ -142,7 +150,9 @@ def load(
         _check_split(val, held_out, group, time, folds)
         if not isinstance(recipe, TableRecipe | None):
             raise DataError(f"{name_of(source)} is a table, but the recipe is for images.")
-        reading = Reading(labels, ignored, task, types or {}, markers, group, time, folds, encoding)
+        reading = Reading(
+            labels, ignored, task, types or {}, markers, group, time, folds, encoding, prose
+        )
         return _data(source, prepare_table(source, held_out, seed, reading, recipe), held_out)
 
     found = opening.collections(source)

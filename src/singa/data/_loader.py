@@ -13,6 +13,7 @@ from singa._core.dtypes import Array
 from singa.data._background import map_ahead
 from singa.data._dataset import Dataset
 from singa.data._errors import DataError, check_count
+from singa.data._padding import grouped
 from singa.data._randomness import generators_of, seeded, shift_and_mirror
 from singa.data._recipe import MaskRecipe
 
@@ -100,9 +101,11 @@ class Loader:
         return self._batches(epoch, range(start, len(self)))
 
     def _batches(self, epoch: int, steps: range) -> Generator[Batch, None, None]:
-        order = np.arange(len(self.dataset))
+        order: Array = np.arange(len(self.dataset))
         if self._shuffle:
-            np.random.default_rng([_ORDER, epoch, self.seed]).shuffle(order)
+            (generator := np.random.default_rng([_ORDER, epoch, self.seed])).shuffle(order)
+            if (widths := self.dataset._widths()) is not None:
+                order = grouped(order, widths, self.batch_size, generator)
         transform: Callable[..., Array] = _Transforming(self._transform or np.asarray)
 
         def fetch(step: int) -> Array:

@@ -9,11 +9,12 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from singa._core.dtypes import Array
-from singa.data._encodings import WEEK, Column, Quantity, Tag, column_from, target_from
+from singa.data._encodings import WEEK, Column, ProseColumn, Quantity, Tag, column_from, target_from
 from singa.data._errors import DataError
 
 # Version 2 added dates as text. Version 3 added dates as cycles, numeric labels and deep pictures.
-_VERSION = 3
+# Version 4 added prose and documents, and only recipes with those have it.
+_VERSION = 4
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Recipe(ABC):
 
     @property
     def task(self) -> str:
-        """What a model is to do: "classify", "regress", "tags" or "segment"."""
+        """What a model is to do: "classify", "regress", "tags", "segment" or "generate"."""
         return "classify"
 
     @property
@@ -44,7 +45,7 @@ class Recipe(ABC):
     @staticmethod
     def from_dict(values: Mapping[str, Any]) -> "Recipe":
         """The recipe that `to_dict` described."""
-        kinds = {"images": ImageRecipe, "masks": MaskRecipe, "table": TableRecipe}
+        kinds = {x.kind: x for x in (ImageRecipe, MaskRecipe, TableRecipe, DocumentRecipe)}
         try:
             fields = {name: _frozen(value) for name, value in values.items()}
             if (version := fields.pop("version")) not in range(1, _VERSION + 1):
@@ -133,9 +134,9 @@ class MaskRecipe(ImageRecipe):
 class TableRecipe(Recipe):
     """Lay the inputs of a row's `columns` side by side.
 
-    A sample has one float64 per column: the number, the days since 1970, or the text's place; NaN
-    if a number or a date is missing. The column `label` holds the class, unless there are
-    `targets`, which `classes` then names.
+    A sample has one float64 per column: the number, the days since 1970, the text's place, or a
+    hash of prose; NaN if a number, a date or prose is missing. The column `label` holds the class,
+    unless there are `targets`, which `classes` then names.
     """
 
     kind: ClassVar[str] = "table"
@@ -145,7 +146,7 @@ class TableRecipe(Recipe):
     identifiers: tuple[str, ...] = ()  # columns that tell rows apart, and are no inputs
     missing: tuple[str, ...] = ()  # further texts that stand for an empty cell
     folds: int = 0  # how many parts the rows were dealt into, if they were
-    version: int = _VERSION
+    version: int = 3
 
     @property
     def task(self) -> str:
@@ -161,6 +162,11 @@ class TableRecipe(Recipe):
     @property
     def shape(self) -> tuple[int]:
         return (len(self.layout.source),)
+
+    @property
+    def prose(self) -> dict[str, int]:
+        """The place of each column of running text, by its name."""
+        return {c.name: n for n, c in enumerate(self.columns) if isinstance(c, ProseColumn)}
 
     @cached_property
     def layout(self) -> "Layout":
@@ -201,6 +207,32 @@ class TableRecipe(Recipe):
         wanted = (kinds != "equal") | (shift == 0)
         places = {kind: np.flatnonzero(wanted & (kinds == kind)) for kind in set(kinds.tolist())}
         return {kind: (p, source[p], shift[p], scale[p], usual[p]) for kind, p in places.items()}
+
+
+@dataclass(frozen=True)
+class DocumentRecipe(Recipe):
+    """Chats or texts, in pieces of at most `length` tokens.
+
+    An input has two rows: the tokens, and the successor of each, or -1 where that is not learnt.
+    """
+
+    kind: ClassVar[str] = "documents"
+    length: int
+    chats: bool  # whether training had any
+
+    @property
+    def task(self) -> str:
+        return "generate"
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return (2, self.length)
+
+    def apply(self, samples: Array) -> Array:
+        return samples
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"version": 4}
 
 
 class Layout(NamedTuple):

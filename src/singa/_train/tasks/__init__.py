@@ -1,6 +1,6 @@
 """What a model can be trained to do. Each task is one file, and a recipe says which applies."""
 
-from singa._train.tasks.base import Task
+from singa._train.tasks.base import Objective, Task
 from singa._train.tasks.classify import Classify
 from singa._train.tasks.regress import Regress
 from singa._train.tasks.segment import Segment
@@ -8,7 +8,7 @@ from singa._train.tasks.tags import Tags
 from singa.data import Recipe, TableRecipe
 from singa.data._encodings import Quantity
 
-__all__ = ["Classify", "Regress", "Segment", "Tags", "Task", "task_of"]
+__all__ = ["Classify", "Objective", "Regress", "Segment", "Tags", "Task", "task_of"]
 
 
 def task_of(recipe: Recipe) -> Task:

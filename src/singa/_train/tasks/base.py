@@ -13,11 +13,10 @@ from singa._train.run.scores import Row, Scores
 from singa.tensor import Tensor
 
 
-class Task(ABC):
-    """A model's `outputs` pass through `tail` to become *answers*, such as probabilities."""
+class Objective(ABC):
+    """What training and scoring need of a task."""
 
     name: ClassVar[str]
-    outputs: tuple[str, ...]  # what each of the head's outputs is called
 
     # Training
 
@@ -39,14 +38,21 @@ class Task(ABC):
 
     # Scoring
 
+    @abstractmethod
     def judge(self, out: Tensor, labels: Array) -> tuple[Array, ...] | None:
         """What `scores` needs of a batch: arrays with a row a sample, so that batches merge."""
-        return labels, self.answers(out)
 
     @abstractmethod
     def scores(self, *judged: Array) -> Scores: ...
 
-    # Predicting
+
+class Task(Objective):
+    """A model's `outputs` pass through `tail` to become *answers*, such as probabilities."""
+
+    outputs: tuple[str, ...]  # what each of the head's outputs is called
+
+    def judge(self, out: Tensor, labels: Array) -> tuple[Array, ...] | None:
+        return labels, self.answers(out)
 
     @abstractmethod
     def tail(self, out: Tensor) -> Tensor:

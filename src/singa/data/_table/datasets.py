@@ -8,7 +8,7 @@ import numpy as np
 from singa._core.dtypes import Array
 from singa.data._arrays import Indices, digests
 from singa.data._dataset import Dataset, Folded, Prepared
-from singa.data._encodings import TextColumn
+from singa.data._encodings import ProseColumn, TextColumn
 from singa.data._errors import DataError, check_count, option, quoted, some
 from singa.data._recipe import TableRecipe
 from singa.data._table.columns import Columns, Texts
@@ -16,7 +16,7 @@ from singa.data._table.files import TableSource, open_table
 from singa.data._table.findings import drift, leaks
 from singa.data._table.inference import TYPES, Content, Inferred, fit, infer, values_of
 from singa.data._table.labels import TASKS, Labelled, known_labels, training_labels
-from singa.data._table.samples import contents_for, samples_of
+from singa.data._table.samples import contents_for, prose_of, samples_of
 from singa.data._table.splits import Order
 from singa.data._table.table import Table
 
@@ -34,6 +34,7 @@ class Reading:
     time: str | None
     folds: int
     encoding: str | None
+    prose: bool
 
     def __post_init__(self) -> None:
         if self.task not in (None, *TASKS):
@@ -44,6 +45,11 @@ class Reading:
             if kind not in TYPES:
                 raise DataError(
                     f"The type of {quoted(name)} must be one of {some(TYPES)}, but is {kind!r}."
+                )
+            if kind == "prose" and not self.prose:
+                raise DataError(
+                    f"{quoted(name)} can be prose only where an encoder reads it, as in `singa "
+                    "train`. Give it another type."
                 )
         if self.folds:
             check_count("folds", self.folds, 2)
@@ -84,7 +90,7 @@ def prepare_table(
         notes += [*inferred.notes, *(f"Dropped columns: {reason}" for reason in inferred.reasons)]
 
     samples = samples_of(contents, recipe)
-    whole = _dataset([table], samples, labelled.values, recipe)
+    whole = _dataset([table], samples, labelled.values, recipe, prose_of(contents))
     findings = labelled.findings + leaks(samples, labelled.values, recipe)
     train: Dataset
     validation: Dataset
@@ -105,21 +111,23 @@ def labelled_table(
     columns, notes = _open_for(recipe, source, encoding)
     labelled = known_labels(columns, recipe)
     table, contents = labelled.columns.table, contents_for(recipe, labelled.columns)
-    dataset = _dataset([table], samples_of(contents, recipe), labelled.values, recipe)
+    samples = samples_of(contents, recipe)
+    dataset = _dataset([table], samples, labelled.values, recipe, prose_of(contents))
     return dataset, notes + labelled.notes, list(drift(table.origin, contents, recipe))
 
 
 def unlabelled_tables(
     sources: Sequence[TableSource], recipe: TableRecipe, encoding: str | None
 ) -> tuple[Dataset, list[str]]:
-    tables, samples, notes = [], [], []
+    tables, samples, notes, prose = [], [], [], {}
     for source in sources:
         columns, left_out = _open_for(recipe, source, encoding)
         contents = contents_for(recipe, columns)
         tables.append(columns.table)
         samples.append(samples_of(contents, recipe))
+        prose.update(prose_of(contents))
         notes += [*left_out, *drift(columns.table.origin, contents, recipe)]
-    return _dataset(tables, np.concatenate(samples), None, recipe), notes
+    return _dataset(tables, np.concatenate(samples), None, recipe, prose), notes
 
 
 def _open_for(
@@ -163,7 +171,8 @@ def _infer(columns: Columns, reading: Reading) -> tuple[Labelled, Inferred]:
         task = implied
     labelled = training_labels(columns, labels, task)
     unused = {*labels, *ignored, group}
-    inferred = infer(labelled.columns, [n for n in columns.names if n not in unused], types)
+    used = [name for name in columns.names if name not in unused]
+    inferred = infer(labelled.columns, used, types, reading.prose)
     for reason, names in ("ignored", ignored), ("the groups", [group] if group else []):
         if names:
             inferred.dropped[reason] = names
@@ -178,14 +187,16 @@ def _infer(columns: Columns, reading: Reading) -> tuple[Labelled, Inferred]:
 
 def _recipe(labelled: Labelled, inferred: Inferred, rows: Indices, reading: Reading) -> TableRecipe:
     dropped = {n for why, names in inferred.dropped.items() if why != "constant" for n in names}
+    columns = tuple(fit(name, content, rows) for name, content in inferred.contents.items())
     return TableRecipe(
         labelled.classes,
         labelled.names[0],
-        tuple(fit(name, content, rows) for name, content in inferred.contents.items()),
+        columns,
         labelled.targets(rows),
         tuple(name for name in labelled.columns.names if name in dropped),
         reading.missing,
         reading.folds,
+        4 if any(isinstance(column, ProseColumn) for column in columns) else 3,
     )
 
 
@@ -196,7 +207,11 @@ def _equal_rows(contents: Sequence[Content]) -> Array:
 
 
 def _dataset(
-    tables: list[Table], samples: Array, labels: Array | None, recipe: TableRecipe
+    tables: list[Table],
+    samples: Array,
+    labels: Array | None,
+    recipe: TableRecipe,
+    prose: dict[float, str],
 ) -> Dataset:
     """`samples` has the rows of these tables, one after another."""
     starts = np.cumsum([0, *map(len, tables)])
@@ -217,5 +232,5 @@ def _dataset(
         return found
 
     dataset = Dataset._of(samples, labels, recipe, source)
-    dataset._cells = cells
+    dataset._cells, dataset._prose = cells, prose
     return dataset

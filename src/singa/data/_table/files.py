@@ -55,7 +55,7 @@ def _read(path: Path, encoding: str | None, expected: Sequence[str]) -> Table:
     if path.is_dir() or path.suffix.lower() in SUFFIXES:
         raise DataError(f"{path} is not a table, and the model takes table rows. Give a CSV file.")
     check_kind(path)
-    check_bytes(str(path), _unpacked_size(path))
+    check_unpacked_size(path)
     name = path.name.lower().removesuffix(".gz")
     if name.endswith(SHEETS):
         return read_workbook(path, expected)
@@ -64,6 +64,10 @@ def _read(path: Path, encoding: str | None, expected: Sequence[str]) -> Table:
     if name.endswith(JSON_LINES):
         return read_json_lines(path, encoding)
     return read_delimited(path, encoding, expected)
+
+
+def check_unpacked_size(path: Path) -> None:
+    check_bytes(str(path), _unpacked_size(path))
 
 
 def _unpacked_size(path: Path) -> int:

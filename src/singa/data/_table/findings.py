@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from singa._core.dtypes import Array
-from singa.data._encodings import MomentColumn, NumberColumn, TextColumn
+from singa.data._encodings import MomentColumn, NumberColumn, ProseColumn, TextColumn
 from singa.data._errors import option, quoted, some
 from singa.data._recipe import TableRecipe
 from singa.data._table.columns import Texts, places_among
 from singa.data._table.inference import TEXT_VALUES, Content, values_of
+from singa.data._table.prose import Prose
 
 _ROWS_JUDGED = 20_000
 _FEWEST_CHANGES = 15  # of label between neighbours in a random order; with fewer, all is chance
@@ -39,6 +40,8 @@ def leaks(samples: Array, labels: Array, recipe: TableRecipe) -> list[str]:
     can_tell = np.count_nonzero(by_chance, axis=0) >= _FEWEST_CHANGES + 2 * borders
     limit = _LEAK["numbers" if is_quantity else "classes"] * by_chance.mean(0)
     for place, column in enumerate(recipe.columns):
+        if isinstance(column, ProseColumn):
+            continue
         order = np.argsort(values := samples[rows, place], kind="stable")
         left = gaps(labels[order])
         if isinstance(column, TextColumn):  # whose values have no order
@@ -61,6 +64,9 @@ def drift(origin: str, contents: Sequence[Content], recipe: TableRecipe) -> Iter
         if isinstance(content, Texts):
             assert isinstance(column, TextColumn)
             problem = _text_drift(column, content)
+        elif isinstance(content, Prose):
+            is_gone = len(content.keys) >= _FEWEST_ROWS and not any(content.texts.values)
+            problem = _EMPTY if is_gone else None
         else:
             assert isinstance(column, NumberColumn)
             problem = _number_drift(column, values_of(content))

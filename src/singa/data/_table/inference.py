@@ -10,19 +10,20 @@ import numpy as np
 
 from singa._core.dtypes import Array
 from singa.data._arrays import Indices
-from singa.data._encodings import Column, MomentColumn, NumberColumn, TextColumn
+from singa.data._encodings import Column, MomentColumn, NumberColumn, ProseColumn, TextColumn
 from singa.data._errors import option, quoted, some
 from singa.data._table.columns import Columns, Texts
 from singa.data._table.moments import Moments, cycles_in, read_moments, shares_of_moments
 from singa.data._table.numbers import NUMERIC_SHARE
+from singa.data._table.prose import Prose, is_prose
 
-TYPES = ("number", "category", "date", "text")
+TYPES = ("number", "category", "date", "text", "prose")
 TEXT_VALUES = 100
 _DISTINCT_SHARE = 0.9  # text with more different values than this is names or remarks
 _FEW_GRADES = 12  # so few values are categories if any is text, as 1, 2 and 3+ are
 _COUNTER_NAME = re.compile(r"(?i:id|index|row|no\.?|#|(column|unnamed:) \d+|.*[ _]id)|.*[a-z]I[dD]")
 
-Content: TypeAlias = Array | Moments | Texts
+Content: TypeAlias = Array | Moments | Texts | Prose
 
 
 @dataclass
@@ -38,16 +39,25 @@ class Inferred:
         return [f"{some(names)} ({reason})" for reason, names in self.dropped.items()]
 
 
-def infer(columns: Columns, names: list[str], types: Mapping[str, str]) -> Inferred:
+def infer(columns: Columns, names: list[str], types: Mapping[str, str], prose: bool) -> Inferred:
+    """Without `prose`, running text is like any other."""
     found = Inferred()
     for name in names:
         content = content_of(columns, name, types.get(name), found.notes)
         reason = _why_useless(name, content, columns.table.rows)
+        if prose and isinstance(content, Texts) and _is_prose(content, types.get(name), reason):
+            content, reason = Prose(columns.texts(name)), None
         if reason == "constant" or (reason and types.get(name, "text") == "text"):
             found.dropped[reason].append(name)
         else:
             found.contents[name] = content
     return found
+
+
+def _is_prose(texts: Texts, kind: str | None, reason: str | None) -> bool:
+    if reason == "constant" or kind == "category":
+        return False
+    return kind == "prose" or (kind == "text" and reason is not None) or is_prose(texts)
 
 
 def content_of(columns: Columns, name: str, kind: str | None, notes: list[str]) -> Content:
@@ -66,7 +76,7 @@ def content_of(columns: Columns, name: str, kind: str | None, notes: list[str]) 
     if kind is None:
         notes += _doubts(columns, name, max(dates, times))
     texts = columns.texts(name)
-    return texts.in_one_case() if kind == "text" else texts.in_one_spelling()
+    return texts.in_one_case() if kind in ("text", "prose") else texts.in_one_spelling()
 
 
 def _holds_numbers(columns: Columns, name: str) -> bool:
@@ -92,6 +102,8 @@ def values_of(content: Content) -> Array:
     """A number for each row, which equal cells share."""
     if isinstance(content, Texts):
         return content.places
+    if isinstance(content, Prose):
+        return content.keys
     return content.days if isinstance(content, Moments) else content
 
 
@@ -114,6 +126,8 @@ def _why_useless(name: str, content: Content, rows: Indices) -> str | None:
 
 def fit(name: str, content: Content, rows: Indices) -> Column:
     """The encoding of a column, from these rows alone."""
+    if isinstance(content, Prose):
+        return ProseColumn(name)
     if isinstance(content, Texts):
         counts = np.bincount(content.places[rows])
         commonest = np.argsort(-counts, kind="stable")[:TEXT_VALUES]

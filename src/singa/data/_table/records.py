@@ -6,7 +6,7 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 
@@ -42,19 +42,20 @@ def read_rows(given: Rows) -> Table:
 
 def read_json_lines(path: Path, encoding: str | None) -> Table:
     with reading_text(path, encoding) as file:
+        return _table(lambda: json_lines(file, path), str(path))
 
-        def records() -> Iterator[tuple[int, object]]:
-            for number, line in enumerate(lines_of(file, path), 1):
-                if line.strip():
-                    try:
-                        yield number, json.loads(line)
-                    except (RecursionError, ValueError) as error:
-                        raise DataError(
-                            f"{path}:{number} is not JSON ({getattr(error, 'msg', error)}). Each "
-                            "line must hold one whole object."
-                        ) from error
 
-        return _table(records, str(path))
+def json_lines(file: TextIO, path: Path) -> Iterator[tuple[int, object]]:
+    """The number and the value of each line that is not empty, from the file's start."""
+    for number, line in enumerate(lines_of(file, path), 1):
+        if line.strip():
+            try:
+                yield number, json.loads(line)
+            except (RecursionError, ValueError) as error:
+                raise DataError(
+                    f"{path}:{number} is not JSON ({getattr(error, 'msg', error)}). Each line must "
+                    "hold one whole object."
+                ) from error
 
 
 def _table(records: Callable[[], Iterable[tuple[int, Any]]], origin: str) -> Table:

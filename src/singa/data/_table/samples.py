@@ -6,11 +6,19 @@ import numpy as np
 
 from singa._core.dtypes import Array
 from singa.data._classes import Spellings
-from singa.data._encodings import Column, DateTextColumn, MomentColumn, NumberColumn, TextColumn
+from singa.data._encodings import (
+    Column,
+    DateTextColumn,
+    MomentColumn,
+    NumberColumn,
+    ProseColumn,
+    TextColumn,
+)
 from singa.data._recipe import TableRecipe
 from singa.data._table.columns import Columns, Texts, places_among
 from singa.data._table.inference import Content, values_of
 from singa.data._table.moments import in_iso, read_moments
+from singa.data._table.prose import Prose
 
 
 def contents_for(recipe: TableRecipe, columns: Columns) -> list[Content]:
@@ -26,6 +34,8 @@ def _read(columns: Columns, name: str, column: Column) -> Content:
     if isinstance(column, NumberColumn):
         return columns.numbers(name)
     texts = columns.texts(name)
+    if isinstance(column, ProseColumn):
+        return Prose(texts)
     if not isinstance(column, DateTextColumn):
         return texts
     spelt, _ = in_iso(columns, name, texts, column.day_first)
@@ -41,6 +51,11 @@ def samples_of(contents: Sequence[Content], recipe: TableRecipe) -> Array:
         else:
             samples[:, place] = values_of(content)
     return samples
+
+
+def prose_of(contents: Sequence[Content]) -> dict[float, str]:
+    """The running texts, by the numbers that samples have in their place."""
+    return {k: x for c in contents if isinstance(c, Prose) for k, x in c.by_key().items()}
 
 
 def _places(texts: Texts, column: TextColumn, version: int) -> Array:
