@@ -73,7 +73,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         numbers = dict.fromkeys(frame.select_dtypes("number"), "number")
         options |= {"types": numbers | dict(self.types or {}), "seed": seed, "task": task}
         settled = options_from(options | {"label": list(columns)})
-        job = prepare(settled, frames={"data": Rows(frame.assign(**columns), "X")})
+        job = prepare(
+            settled, frames={"data": Rows(frame.assign(**columns), "X")}, reads_prose=False
+        )
         for doubt in job.run().doubts:
             warnings.warn(doubt, stacklevel=3)
         self.model_, self.recipe_ = job.net, job.found.recipe

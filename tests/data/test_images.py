@@ -63,8 +63,8 @@ def test_the_first_recipe_format_still_reads(tmp_path):
     inputs = data.load_inputs(path, data.Recipe.from_dict(stored)).inputs()
 
     np.testing.assert_allclose(inputs[0, :, 1, 1], [2, -2, 1], atol=1e-6)
-    with pytest.raises(data.DataError, match="version 4"):
-        data.Recipe.from_dict(stored | {"version": 4})
+    with pytest.raises(data.DataError, match="version 5"):
+        data.Recipe.from_dict(stored | {"version": 5})
 
 
 @pytest.mark.parametrize(

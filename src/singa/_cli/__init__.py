@@ -14,6 +14,7 @@ from singa._cli import (
     devices,
     evaluate,
     export,
+    generate,
     inspect,
     launch,
     pack,
@@ -32,6 +33,7 @@ COMMANDS: list[Callable[..., None]] = [
     launch.launch,
     evaluate.evaluate,
     predict.predict,
+    generate.generate,
     export.export,
     serve.serve,
     zoo.zoo,
@@ -60,4 +62,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _root() -> None:
-    """Train models on tables and pictures, and use them."""
+    """Train models on tables, pictures and text, and use them."""

@@ -12,11 +12,22 @@ from singa._cli.output import remark, say
 def export(
     run: RunPath,
     file: Annotated[
-        Path | None, Argument(metavar="[FILE.onnx]", help="By default, RUN/model.onnx.")
+        Path | None,
+        Argument(metavar="[FILE.onnx|FOLDER]", help="By default, RUN/model.onnx or RUN/merged."),
     ] = None,
 ) -> None:
-    """Write a run's model as ONNX, with its input scaling and its task's last step inside."""
+    """Write a run's model as ONNX, or a language model as a folder that transformers loads."""
     from singa._job.run import load_run
+    from singa._train.run.folder import RunFolder
+
+    options = RunFolder(run).read_description()["options"]
+    if options.get("task") == "generate":
+        return _export_merged(run, file or Path(run) / "merged")
+    if options.get("encoder"):
+        raise ValueError(
+            f"{run} reads text through a tokenizer, which an ONNX file cannot hold. Use `singa "
+            "serve`, or train without the text, with --ignore."
+        )
     from singa.sonnx._exporting.models import write
     from singa.sonnx._exporting.runs import export_run
 
@@ -31,3 +42,17 @@ def export(
             "note: The file carries real values from the training data: those of each text "
             "column, and statistics of each number. Share it as you would the data."
         )
+
+
+def _export_merged(run: Path, folder: Path) -> None:
+    from singa._job.run import load_run
+    from singa.zoo import Decoder
+
+    if folder.suffix.lower() == ".onnx":
+        raise ValueError(f"A language model is exported as a folder, not as {folder}. Name one.")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise FileExistsError(f"{folder} is in use, and a model needs a new or empty folder.")
+    net = load_run(run).model
+    assert isinstance(net, Decoder)
+    net.save_pretrained(folder)
+    say(folder)

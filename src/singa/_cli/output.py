@@ -17,6 +17,11 @@ def say(*cells: object) -> None:
     _write(sys.stdout, "\t".join(map(plain, cells)))
 
 
+def say_piece(text: str) -> None:
+    """Part of a running text, which keeps its line breaks and tabs."""
+    _write(sys.stdout, text.translate(_CONTROLS | {9: "\t", 10: "\n"}), end="")
+
+
 def say_table(rows: Sequence[Sequence[object]]) -> None:
     """Results in aligned columns: the first to the left, the others to the right."""
     cells = [[plain(cell) for cell in row] for row in rows]
@@ -30,6 +35,7 @@ def remark(text: object) -> None:
     _write(sys.stderr, "\n".join(map(plain, str(text).split("\n"))))
 
 
-def _write(stream: TextIO, text: str) -> None:
+def _write(stream: TextIO, text: str, end: str = "\n") -> None:
     encoding = stream.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    spelt = text.encode(encoding, "backslashreplace").decode(encoding)
+    print(spelt, end=end, file=stream, flush=True)

@@ -27,7 +27,6 @@ def predict(
     device: DeviceName = "cpu",
 ) -> None:
     """Print what a run's model makes of each image or table row."""
-    from singa import data
     from singa._job import outputs
     from singa._job.run import load_run
 
@@ -42,7 +41,7 @@ def predict(
     if out is not None:
         _check_name(out, loaded.task)
         outputs.check_replaceable(out, loaded._folder, is_folder=loaded.task == "segment")
-    inputs = data.load_inputs(files, loaded.recipe, encoding=encoding, skip_bad=skip_bad)
+    inputs = loaded._inputs(files, encoding, skip_bad)
     if out is None:
         lines = outputs.rows(loaded, inputs, top, each_class=each_class)
     elif loaded.task == "segment":

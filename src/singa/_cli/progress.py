@@ -8,7 +8,8 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from singa._cli.output import plain
+from singa import dist
+from singa._cli.output import plain, remark
 
 
 class Bar:
@@ -43,6 +44,11 @@ class Bar:
             self._what = what
             self._progress.reset(self._task, description=plain(what), completed=done, visible=True)
         self._progress.update(self._task, completed=done, total=total)
+
+    def announce(self, text: str) -> None:
+        if not dist.rank():
+            with self.lifted():
+                remark(text)
 
     @contextmanager
     def lifted(self) -> Iterator[None]:

@@ -15,14 +15,18 @@ def train(
     context: Context,
     model: Annotated[
         str | None,
-        Argument(metavar="MODEL", show_default="by the data", help="One from `singa zoo`."),
+        Argument(
+            metavar="MODEL",
+            show_default="by the data",
+            help="One from `singa zoo`, or a language model's name or folder.",
+        ),
     ] = None,
     data: Annotated[
         str | None,
         Option(
             metavar="NAME|PATH",
             show_default="a sample of Fashion-MNIST",
-            help="A name such as fashion-mnist, a table, a folder of images, or image records.",
+            help="A name such as fashion-mnist, a table, images, image records, chats or text.",
         ),
     ] = None,
     val: Annotated[
@@ -46,7 +50,9 @@ def train(
     types: Annotated[
         list[str] | None,
         Option(
-            "--type", metavar="COLUMN=TYPE", help="number, category, date or text; may be repeated."
+            "--type",
+            metavar="COLUMN=TYPE",
+            help="number, category, date, text or prose; may be repeated.",
         ),
     ] = None,
     missing: Annotated[
@@ -86,8 +92,29 @@ def train(
     ] = False,
     weights: Weights = None,
     unfreeze: Annotated[
-        bool, Option("--unfreeze", help="Train every layer of a pretrained model.")
+        bool, Option("--unfreeze", help="Train every layer of a pretrained model or encoder.")
     ] = False,
+    encoder: Annotated[
+        str | None,
+        Option(
+            metavar="NAME|DIR",
+            show_default="intfloat/e5-small-v2",
+            help="The pretrained model that reads a table's running text.",
+        ),
+    ] = None,
+    rank: Annotated[
+        int | None,
+        Option(min=1, metavar="N", show_default="8", help="Of a language model's adapters."),
+    ] = None,
+    max_length: Annotated[
+        int | None,
+        Option(
+            min=2,
+            metavar="N",
+            show_default="the model's own; 256 for plain text",
+            help="Tokens in a language model's sample.",
+        ),
+    ] = None,
     size: Annotated[
         int | None,
         Option(
@@ -121,7 +148,7 @@ def train(
         Option(metavar="DIR", show_default="the next free runs/N", help="A new or empty folder."),
     ] = None,
 ) -> None:
-    """Train a model on a table or on pictures, into a new run folder."""
+    """Train a model on a table, pictures, chats or text, into a new run folder."""
     workers = among_workers(context, workers, 1)
     from singa._cli.watching import watch
     from singa._job.api import options_from
@@ -155,6 +182,9 @@ def train(
         "pretrained": pretrained,
         "weights": weights,
         "unfreeze": unfreeze,
+        "encoder": encoder,
+        "rank": rank,
+        "max_length": max_length,
         "tensorboard": tensorboard,
     }
     watch(partial(starting, options_from(options), out))

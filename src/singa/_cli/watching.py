@@ -54,6 +54,10 @@ def _say_start(job: Job, folder: RunFolder) -> None:
         say(f"Workers: {options.workers}, sharing each batch of {options.batch_size}")
     if options.pretrained:
         say(f"Pretrained: training {'only the new head' if options.head_only else 'every layer'}")
+    elif options.encoder:
+        say(f"Pretrained: the encoder {'is tuned too' if options.unfreeze else 'stays as it is'}")
+    elif options.rank:
+        say(f"Pretrained: those parameters are adapters (LoRA) of rank {options.rank}")
     if trainer.stops_by_itself:
         say(f"Length: until validation stops improving, at most {trainer.epochs} epochs")
     say(f"Run: {folder.path}")
@@ -95,14 +99,17 @@ def _say_outcome(job: Job, folder: RunFolder, verdict: Verdict) -> None:
         remark(f"warning: {doubt}")
     say(f"Report: {folder.report}")
     words: list[str | Path]
-    if job.found.recipe.kind == "table":
+    if job.options.task == "generate":
+        words = ["Your prompt"]
+    elif job.found.recipe.kind == "table":
         encoding = ["--encoding", job.options.encoding] if job.options.encoding else []
         words = [*encoding, Path(str(job.options.data))]
     else:
         words = [_example_image(job, folder)]
         words += ["--out", "predicted-masks"] if job.options.task == "segment" else []
     say("To use the model:")
-    say("  " + command_line("predict", folder.path, *words))
+    command = "generate" if job.options.task == "generate" else "predict"
+    say("  " + command_line(command, folder.path, *words))
 
 
 def _example_image(job: Job, folder: RunFolder) -> Path:

@@ -2,10 +2,13 @@
 
 import os
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+_KEPT_UNUSED = 30 * 24 * 3600  # seconds
 
 
 @contextmanager
@@ -35,6 +38,14 @@ def replacing(path: str | os.PathLike[str], *, durable: bool = True) -> Iterator
         if isinstance(error, OSError) and error.errno and error.filename in (None, str(draft)):
             raise OSError(error.errno, error.strerror, os.fspath(path)) from error
         raise
+
+
+def remove_unused(cache: Path) -> None:
+    """Remove the files of a cache's folder that have not been written or touched for long."""
+    for path in cache.glob("*"):
+        with suppress(OSError):
+            if path.stat().st_mtime < time.time() - _KEPT_UNUSED:
+                path.unlink()
 
 
 def write_text(path: Path, text: str) -> None:

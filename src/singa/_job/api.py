@@ -17,7 +17,7 @@ from singa.data import is_frame
 from singa.dist._launcher import run_ranks
 from singa.dist._world import launched_size
 
-_SET_BY_THE_JOB = ("mean", "std", "stops", "weight_decay", "nudge", "copied")
+_SET_BY_THE_JOB = ("mean", "std", "stops", "weight_decay", "nudge", "prefix", "copied")
 _OPTIONS = [field.name for field in fields(TrainOptions) if field.name not in _SET_BY_THE_JOB]
 
 
@@ -76,6 +76,9 @@ def options_from(given: Mapping[str, Any]) -> TrainOptions:
             plain[name] = several[0] if name == "label" and len(several) == 1 else several or None
     if isinstance(weights := plain.get("weights"), str):
         plain |= {"weights": os.path.abspath(weights), "pretrained": True}
+    if isinstance(encoder := plain.get("encoder"), str):
+        folder = os.path.abspath(os.path.expanduser(encoder))
+        plain["encoder"] = folder if os.path.exists(folder) else encoder
     return TrainOptions(**{name: value for name, value in plain.items() if value is not None})
 
 

@@ -60,8 +60,8 @@ class _Features(data.Dataset):
         return samples
 
 
-def check(options: TrainOptions) -> None:
-    if options.unfreeze and not options.pretrained:
+def check(options: TrainOptions, on_table: bool) -> None:
+    if options.unfreeze and not (options.pretrained or on_table):
         raise ValueError("--unfreeze trains every layer of a pretrained model. Add --pretrained.")
     if options.pretrained and options.model is None:
         raise ValueError("--pretrained needs a MODEL, as in `singa train resnet18 --pretrained`.")

@@ -11,16 +11,20 @@ from singa import data, dist, zoo
 from singa._core.settings import Precision
 from singa._job import fine_tuning, plans, review, table_plan
 from singa._job.options import TrainOptions, open_device
-from singa._train.checkpoint import Record
+from singa._job.text import language, prose, published
+from singa._train.checkpoint import Record, weights_in
 from singa._train.run import events
+from singa._train.run.arrays import read_arrays
 from singa._train.run.folder import RunFolder
 from singa._train.run.verdict import Review, Verdict, verdict_on
-from singa._train.tasks import task_of
+from singa._train.tasks import Objective, task_of
 from singa._train.trainer import Trainer
+from singa.data._load import is_table
 from singa.data._progress import Progress, silently
 from singa.device import Device
 from singa.model import Model
 from singa.zoo._catalogue import look_up
+from singa.zoo._table.network import TableNet
 
 _RUNS = Path("runs")
 
@@ -35,19 +39,35 @@ class Job:
         found: data.Data,
         device: Device,
         progress: Progress = silently,
+        reader: prose.Reader | None = None,
     ) -> None:
         assert found.train.labels is not None
-        self.net, self.found, task = net, found, task_of(found.recipe)
+        self.net, self.found = (
+            net,
+            reader.described(found, str(options.encoder)) if reader else found,
+        )
+        task: Objective
+        if isinstance(net, language.Adapted):
+            options = replace(
+                options, batch_size=net.batch_size_for(found.train, options.batch_size)
+            )
+            task = net.objective(found.val, options.batch_size or 1)
+        else:
+            task = task_of(found.recipe)
         if options.augment and found.recipe.kind == "table":
             raise data.DataError("--augment moves pixels, but this data is a table. Leave it out.")
         loss = task.balanced_loss(found.train.labels, device) if options.balance else task.loss
         if options.head_only:
             found = fine_tuning.as_features(found, net, device, progress)
             net = fine_tuning.HeadOnly(net)
+        elif reader and options.unfreeze:
+            net, found = prose.Tuned(reader.encoder, net, reader.recipe), reader.with_tokens(found)
+        elif reader:
+            found = reader.with_vectors(found, progress)
         plan = plans.plan(net, loss, found, options)
         size, seed, stops = plan.batch_size, options.seed, options.stops or not options.epochs
         augment: bool | Literal["nudge"] = "nudge" if options.nudge else options.augment
-        self._seen, self._review = plan.seen, Review(found.description, found.findings)
+        self._seen, self._review = plan.seen, Review(self.found.description, found.findings)
         val = data.Loader(plan.val, batch_size=plan.val_batch_size or size, shuffle=False)
         self.trainer = Trainer(
             plan.step,
@@ -87,23 +107,33 @@ class Job:
 
 
 def prepare(
-    options: TrainOptions, progress: Progress = silently, frames: Mapping[str, Any] = {}
+    options: TrainOptions,
+    progress: Progress = silently,
+    frames: Mapping[str, Any] = {},
+    *,
+    reads_prose: bool = True,
 ) -> Job:
     """A job from its beginning. `frames` stand in for the options `data` and `val`."""
-    _check(options)
-    device, published = open_device(options.device, options.threads), None
+    if options.tensorboard:
+        events.check_installed()
+    if language.is_meant(options):
+        device = open_device(options.device, options.threads)
+        return Job(*language.begin(options, device, progress), device, progress)
+    options = _checked(options, frames.get("data", options.data))
+    device, body = open_device(options.device, options.threads), None
     if options.pretrained:
-        published, options = fine_tuning.published(options)
-    found = _load(options, progress, frames)
+        body, options = fine_tuning.published(options)
+    found = _load(options, progress, frames, reads_prose=reads_prose)
     options = replace(options, model=options.model or plans.usual_model(found.recipe))
     options = plans.with_regularisers(options, found.recipe)
     _check_model_fits(str(options.model), found.recipe)
-    net = fine_tuning.with_new_head(published, found) if published else _untrained(options, found)
+    reader, options = prose.chosen(options, found.recipe, device, progress)
+    net = fine_tuning.with_new_head(body, found) if body else _untrained(options, found)
     if options.unfreeze:  # a random head's gradients would spoil the layers below it
         head = replace(options, unfreeze=False, augment=False, stops=False)
         head = replace(head, epochs=None, batch_size=None, lr=None)
-        Job(head, net, found, device, progress).trainer.run()
-    return Job(options, net, found, device, progress)
+        Job(head, net, found, device, progress, reader).trainer.run()
+    return Job(options, net, found, device, progress, reader)
 
 
 @contextmanager
@@ -118,14 +148,24 @@ def starting(
         RunFolder(out).check_unused()
     job = prepare(replace(options, copied=list(frames)), progress, frames)
     with closing(RunFolder(out or _next_run())) as folder, closing(job.trainer):
-        if frames and not dist.rank():
-            folder.claim()
-            folder.check_unused()
-            folder.describe(_description(job))  # which marks the copies as the run's own
-            for part, frame in frames.items():
-                data.save_frame(frame, folder.copies[part])
-        job.trainer.start_in(folder, _description(job))
+        _start(job, folder, frames)
         yield job, folder
+
+
+def _start(job: Job, folder: RunFolder, frames: Mapping[str, Any] = {}) -> None:
+    """With copies of what the run could not find again."""
+    options = job.options
+    transformer = options.model if options.task == "generate" else options.encoder
+    if (frames or transformer) and not dist.rank():
+        folder.claim()
+        folder.check_unused()
+        folder.describe(_description(job))  # which marks the copies as the run's own
+        for part, frame in frames.items():
+            data.save_frame(frame, folder.copies[part])
+        if transformer:
+            published.keep(transformer, folder)
+    dist.all_gather("copied")
+    job.trainer.start_in(folder, _description(job))
 
 
 @contextmanager
@@ -140,12 +180,7 @@ def resuming(
         copied = [part for part in options.copied if part not in changes]
         options = replace(options, **changes, copied=copied)
         if has_begun := folder.has_begun():
-            device = open_device(options.device, options.threads)
-            found = reload(options, folder, progress)
-            net = _untrained(options, found)
-            if options.head_only:
-                fine_tuning.recall(net, folder, found, device)
-            job = Job(options, net, found, device, progress)
+            job = _rebuilt(options, folder, progress)
         else:
             job = prepare(
                 replace(options, stops=options.stops and "epochs" not in changes), progress
@@ -154,11 +189,33 @@ def resuming(
             if has_begun:
                 job.trainer.resume_from(folder, _description(job), changes.get("epochs"))
             else:
-                job.trainer.start_in(folder, _description(job))
+                _start(job, folder)
             yield job, folder
 
 
-def reload(options: TrainOptions, folder: RunFolder, progress: Progress = silently) -> data.Data:
+def _rebuilt(options: TrainOptions, folder: RunFolder, progress: Progress) -> Job:
+    """From the run's own files, with no download."""
+    device = open_device(options.device, options.threads)
+    if options.task == "generate":
+        adapted = language.adapted(published.kept(folder, device), options)
+        found = reload(options, folder, progress, adapted.decoder)
+        return Job(options, adapted, found, device, progress)
+    found = reload(options, folder, progress)
+    net = _untrained(options, found)
+    reader = prose.Reader.kept(folder, options.prefix, found.recipe, device)
+    if options.head_only:
+        fine_tuning.recall(net, folder, found, device)
+    elif options.unfreeze and isinstance(net, TableNet):
+        net.adapt_to_saved(prose.part_of(weights_in(read_arrays(folder.checkpoint)[0]), "table"))
+    return Job(options, net, found, device, progress, reader)
+
+
+def reload(
+    options: TrainOptions,
+    folder: RunFolder,
+    progress: Progress = silently,
+    decoder: zoo.Decoder | None = None,
+) -> data.Data:
     """The run's data, read by its stored recipe, if it is still what the run began with."""
     places = [place for place in (options.data, options.val) if isinstance(place, str)]
     if gone := [place for place in places if place not in data.NAMES and not Path(place).exists()]:
@@ -168,7 +225,11 @@ def reload(options: TrainOptions, folder: RunFolder, progress: Progress = silent
         )
     description = folder.read_command_description()
     folder.check_entries(description, {"recipe": dict})
-    found = _load(options, progress, {}, data.Recipe.from_dict(description["recipe"]))
+    recipe = data.Recipe.from_dict(description["recipe"])
+    if decoder is None:
+        found = _load(options, progress, {}, recipe)
+    else:
+        found = language.load(options, decoder, progress, recipe)
     if found.fingerprint != description["fingerprint"]:
         raise data.DataError(
             f"The data in {' or '.join(places) or 'the sample'} has changed since {folder.path} "
@@ -182,12 +243,15 @@ def _load(
     progress: Progress,
     frames: Mapping[str, Any],
     recipe: data.Recipe | None = None,
+    *,
+    reads_prose: bool = True,
 ) -> data.Data:
     source, val = frames.get("data", options.data), frames.get("val", options.val)
     return data.load(
         source,
         val=val,
         folds=0 if recipe else table_plan.folds_for(options, source, val),
+        prose=reads_prose and is_table(source, options.encoding),
         seed=options.seed,
         size=options.size,
         mean=options.mean,
@@ -215,7 +279,8 @@ def _description(job: Job) -> dict[str, Any]:
     }
 
 
-def _check(options: TrainOptions) -> None:
+def _checked(options: TrainOptions, source: Any) -> TrainOptions:
+    """What is pretrained for a table is the encoder of its prose."""
     if options.model and options.model not in zoo.NAMES and Path(options.model).exists():
         raise ValueError(
             f"{options.model} is a path, where the name of a model from `singa zoo` goes. To train "
@@ -223,9 +288,14 @@ def _check(options: TrainOptions) -> None:
         )
     if options.model is not None and not look_up(options.model).classifies:
         raise ValueError(f"{options.model} is not a classifier. Train it from Python, with `fit`.")
-    if options.tensorboard:
-        events.check_installed()
-    fine_tuning.check(options)
+    on_table = (options.pretrained or options.unfreeze) and is_table(source, options.encoding)
+    if on_table and options.pretrained and options.model in (None, "table"):
+        if options.weights and options.encoder:
+            raise ValueError("--weights and --encoder both name the encoder. Leave one out.")
+        encoder = options.encoder or options.weights or prose.USUAL_ENCODER
+        options = replace(options, pretrained=False, weights=None, encoder=encoder)
+    fine_tuning.check(options, on_table)
+    return options
 
 
 def _check_model_fits(name: str, recipe: data.Recipe) -> None:

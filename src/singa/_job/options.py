@@ -9,9 +9,10 @@ if TYPE_CHECKING:
     from singa._train.run.folder import RunFolder
     from singa.device import Device
 
-TASKS = ("classify", "regress", "tags", "segment")
+TASKS = ("classify", "regress", "tags", "segment", "generate")
 
 _LEAST = {"epochs": 1, "batch_size": 1, "seed": 0, "size": 1, "workers": 1, "threads": 1}
+_LEAST |= {"max_length": 2, "rank": 1}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +48,9 @@ class TrainOptions:
     pretrained: bool = False
     weights: str | None = None
     unfreeze: bool = False
+    encoder: str | None = None
+    max_length: int | None = None
+    rank: int | None = None
     workers: int = 1
     sync_batch_norm: bool = False
     tensorboard: bool = False
@@ -57,6 +61,7 @@ class TrainOptions:
     stops: bool = False  # whether `epochs` is only the most
     weight_decay: float = 0.0
     nudge: bool = False  # whether pictures are shifted a little
+    prefix: str = ""  # what the encoder wants before each text
     copied: list[str] = field(default_factory=list)  # "data" or "val", if the folder holds it
 
     def __post_init__(self) -> None:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from singa import data
 from singa._job import table_plan
 from singa._job.options import TrainOptions
+from singa._job.text.language import Adapted
+from singa._job.text.prose import Tuned
 from singa._train.length import Stopping
 from singa._train.losses import Loss
 from singa._train.steps import RecipeStep, Step
@@ -18,6 +20,8 @@ _LEAST_NATS = 1e-3  # of cross-entropy, to count as an improvement
 # A run waits for the longer of the first two. At a high rate the validation loss is noisy: on
 # Fashion-MNIST, gaps of 4 epochs between improvements come well before the last one.
 _PATIENT_EPOCHS, _PATIENT_STEPS, _PATIENT_UNFROZEN = 6, 100, 4
+_ENCODER_RATE, _ADAPTER_RATE = 5e-5, 1e-3
+_ADAPTER_EPOCHS, _ADAPTER_STEPS = 3, 50  # a run takes at most the longer of the two
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,10 @@ def with_regularisers(options: TrainOptions, recipe: data.Recipe) -> TrainOption
 
 
 def plan(net: Model, loss: Loss, found: data.Data, options: TrainOptions) -> Plan:
+    if isinstance(net, Adapted):
+        return _plan_adapters(net, loss, found, options)
+    if isinstance(net, Tuned):
+        return _plan_encoder(net, loss, found, options)
     return _PLANNERS.get(str(options.model), _plan_with_adam)(net, loss, found, options)
 
 
@@ -69,6 +77,22 @@ def _plan_with_adam(net: Model, loss: Loss, found: data.Data, options: TrainOpti
         stopping = replace(stopping, least=_LEAST_NATS)
     step = RecipeStep(net, lr, loss, options.weight_decay)
     return Plan(step, found.train, found.val, found.train, batch_size, lr, stopping)
+
+
+def _plan_encoder(net: Tuned, loss: Loss, found: data.Data, options: TrainOptions) -> Plan:
+    lr = _ENCODER_RATE if options.lr is None else options.lr
+    usual = _plan_with_adam(net, loss, found, replace(options, lr=lr))
+    stopping = replace(usual.stopping, patience=2)
+    return replace(usual, seen=found.train._narrowest_first(), stopping=stopping)
+
+
+def _plan_adapters(net: Adapted, loss: Loss, found: data.Data, options: TrainOptions) -> Plan:
+    assert options.batch_size is not None
+    lr, steps = options.lr, math.ceil(len(found.train) / options.batch_size)
+    step = RecipeStep(net, lr := _ADAPTER_RATE if lr is None else lr, loss)
+    most = max(_ADAPTER_EPOCHS, math.ceil(_ADAPTER_STEPS / steps))
+    stopping = Stopping(max(math.ceil(most / _ADAPTER_EPOCHS), 2), least=_LEAST_NATS)
+    return Plan(step, found.train, found.val, found.train, options.batch_size, lr, stopping, most)
 
 
 def _plan_table(net: Model, loss: Loss, found: data.Data, options: TrainOptions) -> Plan:

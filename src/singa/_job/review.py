@@ -27,8 +27,8 @@ def completed(review: Review, trainer: Trainer, seen: data.Dataset) -> Review:
 
 
 def _importance(trainer: Trainer, val: data.Dataset) -> list[Bars]:
-    """By shuffling one column at a time. Too many columns would take longer than training."""
-    if not isinstance(val.recipe, data.TableRecipe):
+    """By shuffling one column at a time. Many, or an encoder's passes, would take too long."""
+    if not isinstance(val.recipe, data.TableRecipe) or val._widths is not None:
         return []
     columns = val.recipe.columns
     if (count := min(_MOST_ROWS, _SHUFFLED_CELLS // len(columns))) < _LEAST_ROWS:

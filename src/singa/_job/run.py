@@ -10,17 +10,18 @@ import numpy as np
 
 from singa import data, tensor, zoo
 from singa._core.dtypes import Array
-from singa._job import plans
 from singa._job.job import reload
 from singa._job.options import TrainOptions
+from singa._job.text import language, prose, published
 from singa._runtime import Device
 from singa._tape import mode
 from singa._train import network
 from singa._train.run.arrays import read_arrays
 from singa._train.run.folder import RunFolder
 from singa._train.run.scores import Scores
-from singa._train.tasks import Classify, Segment, Task, task_of
+from singa._train.tasks import Classify, Objective, Segment, Task, task_of
 from singa.data._progress import Progress, silently
+from singa.data._recipe import DocumentRecipe
 from singa.io._images import shown_size
 from singa.layer._states import restore
 from singa.model import Model
@@ -52,6 +53,20 @@ class Run:
         self.history = folder.read_metrics()
         weights, notes = read_arrays(folder.model)
         self.epoch: int = (notes or {}).get("epoch", len(self.history))
+        self._model: Model | None
+        self._adapted: language.Adapted | None = None
+        self._reader: prose.Reader | None = None
+        if self.options.get("task") == "generate":
+            if model is not None:
+                raise ValueError(f"{self.path} has its own language model. Leave `model` out.")
+            self._adapted = language.adapted(
+                published.kept(folder, device), TrainOptions.of(folder)
+            )
+            restore(folder.model, self._adapted, weights)
+            self._model = self._adapted.decoder
+            return
+        if self.options.get("encoder"):
+            weights = self._open_reader(weights, device)
         self._model = self._untrained() if model is None else model
         if isinstance(self._model, TableNet) and self._model.features is None:
             self._model.adapt_to_saved(weights)
@@ -102,8 +117,7 @@ class Run:
                 raise ValueError("top, encoding and skip_bad are for files. Leave them out.")
             return self.model.predict(files)
         self._check_top(top)
-        inputs = data.load_inputs(files, self.recipe, encoding=encoding, skip_bad=skip_bad)
-        return list(self._predictions(inputs, top))
+        return list(self._predictions(self._inputs(files, encoding, skip_bad), top))
 
     def evaluate(
         self, source: Any = None, *, encoding: str | None = None, skip_bad: bool = False
@@ -115,7 +129,16 @@ class Run:
     def _task(self) -> Task:
         return task_of(self.recipe)
 
+    def _inputs(self, files: Any, encoding: str | None, skip_bad: bool) -> data.Dataset:
+        inputs = data.load_inputs(files, self.recipe, encoding=encoding, skip_bad=skip_bad)
+        return self._reader.read(inputs) if self._reader else inputs
+
     def _check_top(self, top: int) -> None:
+        if self._adapted is not None:
+            raise ValueError(
+                f"{self.path} is a language model, which writes text. Use `singa generate`, or "
+                "`run.model.generate` in Python."
+            )
         if top < 1:
             raise ValueError(f"top must be 1 or more, but is {top}.")
         if top > 1 and not isinstance(self._task, Classify):
@@ -134,23 +157,52 @@ class Run:
     def _scores(
         self, source: Any, encoding: str | None, skip_bad: bool, progress: Progress = silently
     ) -> Scores:
-        if source is not None:
-            samples = data.load_labelled(
-                source, self.recipe, encoding=encoding, skip_bad=skip_bad, progress=progress
-            )
-        elif encoding or skip_bad:
-            raise ValueError("encoding and skip_bad say how to read a source. Give one too.")
+        samples = self._labelled(source, encoding, skip_bad, progress)
+        net: Model
+        task: Objective
+        if self._adapted is None:
+            net, task = self.model, self._task
+            loader = _batches(self._reader.read(samples, progress) if self._reader else samples)
         else:
-            options = TrainOptions.of(self._folder)
-            found = reload(options, self._folder, progress)
-            if not len(samples := plans.plan(self.model, self._task.loss, found, options).val):
+            size = self._adapted.batch_size_for(samples, None)
+            net, task = self._adapted, self._adapted.objective(samples, size)
+            loader = data.Loader(samples, batch_size=size, shuffle=False)
+        with closing(loader.epoch(0)) as batches:
+            _, scores = network.measure(net, batches, task, task.loss)
+        assert scores is not None
+        return scores
+
+    def _labelled(
+        self, source: Any, encoding: str | None, skip_bad: bool, progress: Progress
+    ) -> data.Dataset:
+        decoder = None if self._adapted is None else self._adapted.decoder
+        if source is None:
+            if encoding or skip_bad:
+                raise ValueError("encoding and skip_bad say how to read a source. Give one too.")
+            found = reload(TrainOptions.of(self._folder), self._folder, progress, decoder)
+            if not len(found.val):
                 raise ValueError(
                     f"{self.path} was trained without validation data. Name some with --data."
                 )
-        with closing(_batches(samples).epoch(0)) as batches:
-            _, scores = network.measure(self.model, batches, self._task, self._task.loss)
-        assert scores is not None
-        return scores
+            return found.val
+        if decoder is None:
+            return data.load_labelled(
+                source, self.recipe, encoding=encoding, skip_bad=skip_bad, progress=progress
+            )
+        if skip_bad:
+            raise ValueError("skip_bad is for pictures. Leave it out.")
+        assert isinstance(self.recipe, DocumentRecipe)
+        return language.labelled(source, encoding, decoder, self.recipe, progress)
+
+    def _open_reader(self, weights: dict[str, Array], device: Device | None) -> dict[str, Array]:
+        """Returns those of the `weights` that are not the encoder's."""
+        options = TrainOptions.of(self._folder)
+        self._reader = prose.Reader.kept(self._folder, options.prefix, self.recipe, device)
+        if not (self._reader and options.unfreeze):
+            return weights
+        self._reader.encoder._widen()
+        restore(self._folder.model, self._reader.encoder, prose.part_of(weights, "encoder"))
+        return prose.part_of(weights, "table")
 
     def _untrained(self) -> Model | None:
         """None unless it is from the zoo."""
@@ -166,7 +218,7 @@ class Run:
     def _make_states(self, net: Model, device: Device | None) -> None:
         """Early runs of `fit` do not say what their input was, and need a compiled model."""
         if self._description.get("recipe"):
-            example = tensor.Tensor((1, *self.recipe.shape), device)
+            example = tensor.Tensor((1, *(self._reader or self.recipe).shape), device)
         elif given := self._description.get("input"):
             self._folder.check_entries(given, {"shape": list, "dtype": str})
             example = tensor.Tensor((1, *given["shape"]), device, dtype=given["dtype"])

@@ -76,6 +76,7 @@ def _priced(loss: Value, openness: Value, prices: Value) -> Value:
 def folds_for(options: TrainOptions, source: object, val: object) -> int:
     """Unless the user has chosen the validation rows, all rows train and validate in turn."""
     wanted = options.model in (None, "table") and val is None and options.time is None
+    wanted &= not options.unfreeze  # an encoder that is tuned would have seen every fold
     return FOLDS if wanted and is_table(source, options.encoding) else 0
 
 

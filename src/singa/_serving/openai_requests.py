@@ -33,8 +33,8 @@ _IDLE: dict[str, tuple[object, ...]] = {
 
 class Chat(NamedTuple):
     messages: list[Message]
+    max_tokens: int | None
     sampling: dict[str, Any]  # `generate`'s options
-    stops: list[str]
     streams: bool
     streams_usage: bool
 
@@ -49,24 +49,21 @@ def read_chat(body: bytes) -> Chat:
     fields = _fields(body)
     messages = messages_in(fields.pop("messages", None), "The request")
     limits = [_number(fields, name, int, 1) for name in ("max_tokens", "max_completion_tokens")]
-    temperature = _number(fields, "temperature", float, 0, 2)
     sampling = {
-        "max_tokens": min(filter(None, limits), default=None),
-        "temperature": 1.0 if temperature is None else temperature,
+        "stop": _texts(fields.pop("stop", []), "stop", MOST_STOPS),
+        "temperature": _number(fields, "temperature", float, 0, 2),
         "top_p": _number(fields, "top_p", float, 0, 1),
         "top_k": _number(fields, "top_k", int, 1),
-        "seed": None if (seed := _number(fields, "seed", int, -math.inf)) is None else seed % 2**63,
+        "seed": _number(fields, "seed", int, -math.inf),
+        "repetition_penalty": _number(fields, "repetition_penalty", float, 0.01),
     }
-    if sampling["top_p"] == 0:  # which leaves the likeliest token alone
-        sampling |= {"top_p": None, "top_k": 1}
-    stops = _texts(fields.pop("stop", []), "stop", MOST_STOPS)
     options = fields.pop("stream_options", {})
     if not isinstance(options, dict):
         raise ValueError('"stream_options" must be an object, such as {"include_usage": true}.')
     streams, streams_usage = _flag(fields, "stream"), _flag(options, "include_usage")
     _refuse(options, {"include_obfuscation": (False,)})
     _refuse(fields, _IDLE)
-    return Chat(messages, sampling, stops, streams, streams_usage)
+    return Chat(messages, min(filter(None, limits), default=None), sampling, streams, streams_usage)
 
 
 def read_embedding(body: bytes) -> Embedding:

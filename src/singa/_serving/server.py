@@ -5,7 +5,6 @@ import ipaddress
 import json
 import socket
 import warnings
-from collections.abc import Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from importlib.resources import files
 from typing import Any
@@ -20,11 +19,14 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
+from singa._serving import openai
+from singa._serving.bodies import JSON_LIMIT, as_json, limited
 from singa._serving.service import Answer, Service
+from singa._serving.text import TextService
 
-UPLOAD_LIMIT, JSON_LIMIT = 20_000_000, 5_000_000  # bytes in a request's body
+UPLOAD_LIMIT = 20_000_000  # bytes in a request's body
 MOST_PICTURES, MOST_ROWS, MOST_CELLS = 64, 10_000, 1_000_000
 
 _ANSWER_LIMIT = 20_000_000  # bytes of masks
@@ -50,7 +52,7 @@ def url(listener: socket.socket) -> str:
     return f"http://{f'[{host}]' if ':' in host else host}:{port}/"
 
 
-def run(service: Service, listener: socket.socket) -> None:
+def run(service: Service | TextService, listener: socket.socket) -> None:
     """Serve until interrupted. Inputs take turns, so only one is ever decoded in memory."""
     is_local = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
     with ThreadPoolExecutor(max_workers=1) as worker:
@@ -63,16 +65,28 @@ def run(service: Service, listener: socket.socket) -> None:
         uvicorn.Server(config).run([listener])
 
 
-def _application(service: Service, worker: Executor) -> Starlette:
-    template = (files("singa._serving") / "page.html").read_text("utf-8")
+def _application(service: Service | TextService, worker: Executor) -> Starlette:
+    name = "text.html" if isinstance(service, TextService) else "page.html"
+    template = (files("singa._serving") / name).read_text("utf-8")
     page = jinja2.Template(template, autoescape=True).render(service.about)
 
     async def home(_: Request) -> Response:
         return HTMLResponse(page)
 
     async def health(_: Request) -> Response:
-        return _json({"status": "ok", **service.about})
+        return as_json({"status": "ok", **service.about})
 
+    routes = [Route("/", home), Route("/health", health)]
+    if isinstance(service, TextService):
+        return Starlette(
+            routes=routes + openai.routes(service, worker),
+            exception_handlers={HTTPException: openai.explain},
+        )
+    routes.append(_api(service, worker))
+    return Starlette(routes=routes, exception_handlers={HTTPException: _explain})
+
+
+def _api(service: Service, worker: Executor) -> Route:
     async def api(request: Request) -> Response:
         try:
             reply = await (of_pictures if service.prepare else of_rows)(request)
@@ -82,10 +96,10 @@ def _application(service: Service, worker: Executor) -> Starlette:
             raise HTTPException(400, str(error)) from error
         except FloatingPointError as error:
             raise HTTPException(500, str(error)) from error
-        return _json(reply)
+        return as_json(reply)
 
     async def of_pictures(request: Request) -> Answer:
-        async with _limited(request, UPLOAD_LIMIT).form(max_files=MOST_PICTURES) as form:
+        async with limited(request, UPLOAD_LIMIT).form(max_files=MOST_PICTURES) as form:
             uploads = [part for part in form.getlist("image") if isinstance(part, UploadFile)]
             if not uploads or len(uploads) < len(form.getlist("image")):
                 raise HTTPException(400, _NO_FILE)
@@ -100,7 +114,7 @@ def _application(service: Service, worker: Executor) -> Starlette:
         return service.of_picture(upload.file.read(), upload.filename or "The image")
 
     async def of_rows(request: Request) -> Answer:
-        body = await _limited(request, JSON_LIMIT).body()
+        body = await limited(request, JSON_LIMIT).body()
         return await asyncio.wrap_future(worker.submit(of_json, body))
 
     def of_json(body: bytes) -> Answer:
@@ -111,17 +125,11 @@ def _application(service: Service, worker: Executor) -> Starlette:
             results = service.of_rows(rows)
         return _reply(results) | {"warnings": [str(warning.message) for warning in heard]}
 
-    routes = [Route("/", home), Route("/health", health), Route("/api", api, methods=["POST"])]
-    return Starlette(routes=routes, exception_handlers={HTTPException: _explain})
+    return Route("/api", api, methods=["POST"])
 
 
 def _reply(results: list[Answer]) -> Answer:
     return {**(results[0] if len(results) == 1 else {}), "results": results}
-
-
-def _json(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    """In ASCII, which can spell any name."""
-    return Response(json.dumps(content), status, headers, "application/json")
 
 
 def _rows_in(body: bytes) -> list[dict[str, Any]]:
@@ -143,7 +151,7 @@ def _for_this_machine(app: ASGIApp) -> ASGIApp:
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and not _is_local(Headers(scope=scope).get("host", "localhost")):
             error = "This server answers only to localhost. To serve other names, use --host."
-            await _json({"error": error}, 400)(scope, receive, send)
+            await as_json({"error": error}, 400)(scope, receive, send)
         else:
             await app(scope, receive, send)
 
@@ -158,25 +166,6 @@ def _is_local(host: str) -> bool:
         return False
 
 
-def _limited(request: Request, most: int) -> Request:
-    """The request, which is refused as soon as it says or proves that it is too long."""
-    received = 0
-
-    def check(length: int) -> None:
-        if length > most:
-            limit = f"{most // 1_000_000} MB"
-            raise HTTPException(413, f"The upload is past the limit of {limit}. Send less.")
-
-    async def receive() -> Message:
-        nonlocal received
-        message = await request.receive()
-        check(received := received + len(message.get("body", b"")))
-        return message
-
-    check(int(request.headers.get("content-length", 0)))
-    return Request(request.scope, receive)
-
-
 async def _explain(_: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
-    return _json({"error": error.detail}, error.status_code, error.headers)
+    return as_json({"error": error.detail}, error.status_code, error.headers)

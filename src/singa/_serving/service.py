@@ -58,6 +58,7 @@ class Service:
     recipe: data.Recipe | None
     prepare: Callable[[bytes, str], Array] | None
     about: dict[str, Any]
+    run: Run | None = None
 
     @classmethod
     def of_run(cls, path: str, device: Device) -> Self:
@@ -66,7 +67,7 @@ class Service:
         about["model"] = run.options["model"]
         if isinstance(recipe := run.recipe, data.TableRecipe):
             about["columns"] = [column.name for column in recipe.columns]
-            return cls(run.model, run._task, recipe, None, about)
+            return cls(run.model, run._task, recipe, None, about, run)
         assert isinstance(recipe, data.ImageRecipe)
 
         def prepare(file: bytes, name: str) -> Array:
@@ -98,8 +99,8 @@ class Service:
         return self._as_json(self.task.prediction(name, answer, TOP))
 
     def of_rows(self, rows: Sequence[dict[str, Any]]) -> list[Answer]:
-        assert self.recipe is not None
-        inputs = data.load_inputs(data.Rows(rows, name="request"), self.recipe)
+        assert self.run is not None
+        inputs = self.run._inputs(data.Rows(rows, name="request"), None, False)
         found = enumerate(answers(self.net, self.task, inputs))
         return [self._as_json(self.task.prediction(inputs.source(n), a, TOP)) for n, a in found]
 

@@ -79,7 +79,11 @@ def predict(net: Model, batches: Iterable[Batch]) -> Any:
 
 
 def measure(
-    net: Model, batches: Iterable[Batch], task: Objective, loss: Loss, ranks: Communicator | None = None
+    net: Model,
+    batches: Iterable[Batch],
+    task: Objective,
+    loss: Loss,
+    ranks: Communicator | None = None,
 ) -> tuple[dict[str, float], Scores | None]:
     """The mean loss with the task's headline figure, and its scores if it can judge the targets.
 

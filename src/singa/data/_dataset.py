@@ -27,6 +27,7 @@ class Dataset:
     """
 
     _prose: Mapping[float, str] = {}  # a table's running texts, by what samples have for them
+    _widths: Array | None = None  # what each sample is padded to, if they are sequences
 
     def __init__(self, x: ArrayLike, y: ArrayLike | None = None) -> None:
         inputs = _numbers("x", x)
@@ -109,6 +110,7 @@ class Dataset:
         chosen, part = _selection(indices), copy.copy(self)
         part._rows = self._rows[chosen]
         part.labels = None if self.labels is None else self.labels[chosen]
+        part._widths = None if self._widths is None else self._widths[chosen]
         if "_digests" in vars(self):
             part._digests = self._digests[chosen]
         return part
@@ -134,9 +136,14 @@ class Dataset:
     def _finish(self, samples: Array) -> Array:
         return self.recipe.apply(samples) if self.recipe else samples
 
-    def _widths(self) -> Array | None:
-        """What each sample is padded to, if they are sequences of several lengths."""
-        return None
+    def _with_widths(self, widths: Array) -> Self:
+        other = copy.copy(self)
+        other._widths = widths
+        return other
+
+    def _narrowest_first(self) -> Self:
+        assert self._widths is not None
+        return self.subset(np.argsort(self._widths, kind="stable"))
 
     @cached_property
     def _digests(self) -> Digests:

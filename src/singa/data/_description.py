@@ -19,14 +19,14 @@ def describe(origin: str, train: Dataset, val: Dataset, recipe: Recipe) -> list[
         colour = "grey" if recipe.shape[0] == 1 else "RGB"
         answers = (_pixels if recipe.task == "segment" else _classes)(train, recipe)
         return [f"Data: {origin}, {sides} images", answers, f"Input: {shape} ({colour})"]
-    rows = f"{sides} rows"
+    rows, names = f"{sides} rows", some(column.name for column in recipe.columns)
     if isinstance(train, Folded):
         rows = f"{len(train):,} rows in {recipe.folds} folds, each of which validates in its turn"
     return [
         f"Data: {origin}, {rows}",
         _targets(train, recipe) if recipe.targets else _classes(train, recipe),
         f"Label: {some(recipe.labels)}",
-        f"Input: {shape} values, from {some(column.name for column in recipe.columns)}",
+        f"Input: {shape} values{' and text' * bool(recipe.prose)}, from {names}",
     ]
 
 

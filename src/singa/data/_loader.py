@@ -104,7 +104,7 @@ class Loader:
         order: Array = np.arange(len(self.dataset))
         if self._shuffle:
             (generator := np.random.default_rng([_ORDER, epoch, self.seed])).shuffle(order)
-            if (widths := self.dataset._widths()) is not None:
+            if (widths := self.dataset._widths) is not None:
                 order = grouped(order, widths, self.batch_size, generator)
         transform: Callable[..., Array] = _Transforming(self._transform or np.asarray)
 

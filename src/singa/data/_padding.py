@@ -1,7 +1,5 @@
 """Batches of sequences: little padding, and few shapes, since each shape must be planned."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from singa._core.dtypes import Array
@@ -26,14 +24,6 @@ def widths_for(lengths: Array, most: int) -> Array:
 def fitting(widths: Array, lengths: Array | int) -> Array:
     """The least of `widths` that holds each length."""
     return np.asarray(widths[np.searchsorted(widths, lengths)])
-
-
-def padded(sequences: Sequence[Array], width: int, filling: int) -> Array:
-    """They are filled up along their last axis, and stacked."""
-    batch = np.full((len(sequences), *sequences[0].shape[:-1], width), filling, np.int32)
-    for row, sequence in zip(batch, sequences, strict=True):
-        row[..., : sequence.shape[-1]] = sequence
-    return batch
 
 
 def grouped(order: Indices, widths: Array, size: int, generator: np.random.Generator) -> Indices:

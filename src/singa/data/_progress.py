@@ -9,3 +9,8 @@ Progress = Callable[
 
 def silently(what: str, done: int, total: int) -> None:
     pass
+
+
+def announce(progress: Progress, text: str) -> None:
+    """Tell the user something that should stay on the screen, if `progress` has a way to."""
+    getattr(progress, "announce", lambda _: None)(text)

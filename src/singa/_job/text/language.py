@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from contextlib import closing
 from dataclasses import fields, replace
 
@@ -20,6 +21,7 @@ from singa.data._errors import option
 from singa.data._load import is_table
 from singa.data._progress import Progress
 from singa.data._recipe import DocumentRecipe
+from singa.data._sources import Source
 from singa.device import Device
 from singa.dist._world import world
 from singa.layer._states import restore, to_save
@@ -62,8 +64,9 @@ class Adapted(Model):
     def forward(self, x: Tensor) -> Tensor:
         net = self.decoder
         table = net.tokens.W if net.head is None else F.permute(net.head.W, (1, 0))
-        states = net.forward(x[:, 0], output="states")
-        losses: Tensor = F.sum(F.linear_cross_entropy(states, table, x[:, 1], reduction="none"), 1)
+        ids, targets = (F.squeeze(row, 1) for row in F.chunk(x, 2, 1))
+        states = net.forward(ids, output="states")
+        losses: Tensor = F.sum(F.linear_cross_entropy(states, table, targets, reduction="none"), 1)
         return losses
 
     def batch_size_for(self, samples: data.Dataset, asked: int | None) -> int:
@@ -82,7 +85,9 @@ class Adapted(Model):
         own, task = to_save(self), Generate()
         restore("Zero", self, {name: np.zeros_like(x) for name, x in own.items()})
         try:
-            with closing(data.Loader(val, batch_size=batch_size, shuffle=False).epoch(0)) as batches:
+            with closing(
+                data.Loader(val, batch_size=batch_size, shuffle=False).epoch(0)
+            ) as batches:
                 return Generate(measure(self, batches, task, task.loss, world())[0]["loss"])
         finally:
             restore("The adapters", self, own)
@@ -94,13 +99,13 @@ def is_meant(options: TrainOptions) -> bool:
     chats = source is not None and holds_chats(source, options.encoding)
     if name is None or name in zoo.NAMES:
         if options.task == "generate" or (chats and not (options.label or options.task)):
-            raise ValueError(f"Chats and texts tune a published model. Name one, as in `{_EXAMPLE}`.")
+            raise ValueError(f"Chats and texts tune a published model. Name one: `{_EXAMPLE}`.")
     elif options.task == "generate" or published.is_model_folder(name):
         return True
-    elif not os.path.exists(name) and (
-        "/" in name or chats or (source and is_plain(source) and is_table(source, options.encoding))
-    ):
-        return True
+    else:
+        is_text = source is not None and is_plain(source) and is_table(source, options.encoding)
+        if not os.path.exists(name) and ("/" in name or chats or is_text):
+            return True
     for own in _OWN_OPTIONS:
         if getattr(options, own) is not None:
             raise ValueError(f"{option(own)} is for tuning a language model. Leave it out.")
@@ -159,9 +164,29 @@ def load(
     return data.Data(train, val, recipe, lines + notes, findings)
 
 
+def labelled(
+    source: Source,
+    encoding: str | None,
+    net: zoo.Decoder,
+    recipe: DocumentRecipe,
+    progress: Progress,
+) -> data.Dataset:
+    """Data to evaluate on. A warning counts what is cut or left out."""
+    if not isinstance(source, str | os.PathLike):
+        raise data.DataError(
+            "A language model is scored on a file of chats or text. Give its path."
+        )
+    examples, notes = examples_of(read_documents(source, encoding), net, recipe.length, progress)
+    if notes:
+        warnings.warn("\n".join(notes), stacklevel=2)
+    return datasets([examples], recipe, net.tokenizer)[0]
+
+
 def _check(options: TrainOptions) -> None:
     if options.data is None:
-        raise ValueError(f"{options.model} learns from a file of chats or text, as in `{_EXAMPLE}`.")
+        raise ValueError(
+            f"{options.model} learns from a file of chats or text, as in `{_EXAMPLE}`."
+        )
     if options.task not in (None, "generate"):
         raise ValueError(f"A language model's task is generate, not {options.task}. Leave it out.")
     unset = TrainOptions()

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -57,6 +57,9 @@ class Tuned(Model):
     def __init__(self, encoder: zoo.Transformer, table: Model, recipe: data.TableRecipe) -> None:
         super().__init__()
         encoder._widen()
+        # The table's network has fitted its scales to vectors that had no such noise.
+        ratios = cast("dict[str, float]", encoder.architecture.dropout)
+        ratios.update(dict.fromkeys(ratios, 0.0))
         self.encoder, self.table = encoder, table
         self._inputs, self._texts = recipe.shape[0], len(recipe.prose)
 
@@ -151,7 +154,10 @@ class Reader:
     def _extended(
         self, rows: data.Dataset, further: Callable[[Array], Array], count: int
     ) -> data.Dataset:
-        rows, own = copy.copy(rows), {x.name: getattr(self.recipe, x.name) for x in fields(self.recipe)}
+        rows, own = (
+            copy.copy(rows),
+            {x.name: getattr(self.recipe, x.name) for x in fields(self.recipe)},
+        )
         rows.recipe = _Extended(**own, plain=self.recipe, further=further, count=count)
         return rows
 

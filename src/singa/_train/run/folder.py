@@ -32,6 +32,7 @@ class RunFolder:
         self.report = self.path / "report.html"
         self.example = self.path / "example.png"
         self.events = self.path / "tensorboard"
+        self.pretrained = self.path / "pretrained"  # a published transformer's own files
         self.copies = {part: self.path / f"{part}.jsonl" for part in ("data", "val")}  # of frames
         self._lock = filelock.FileLock(self.path / ".lock", thread_local=False)
 
@@ -48,7 +49,7 @@ class RunFolder:
         if self.path.is_dir():
             spare = [Path(self._lock.lock_file)]
             if self._is_described():
-                spare += [self.description, self.events, *self.copies.values()]
+                spare += [self.description, self.events, self.pretrained, *self.copies.values()]
             if all(path in spare or path.match(_DRAFTS) for path in self.path.iterdir()):
                 return
         raise FileExistsError(

@@ -16,7 +16,7 @@ from singa._train.run.verdict import History, Review, verdict_on
 
 _FACTS = (
     *("model", "pretrained", "unfreeze", "batch_size", "lr", "seed", "augment", "balance"),
-    *("group", "time"),
+    *("group", "time", "encoder", "rank"),
 )
 
 

@@ -12,7 +12,6 @@ import math
 import os
 import shutil
 import tempfile
-import time
 import warnings
 import weakref
 from contextlib import closing, suppress
@@ -22,7 +21,7 @@ from typing import BinaryIO
 import numpy as np
 
 from singa._core.dtypes import Array
-from singa._core.files import replacing
+from singa._core.files import remove_unused, replacing
 from singa._core.settings import cache_dir
 from singa.data._arrays import Digests, Indices, digests
 from singa.data._errors import DataError, option
@@ -30,7 +29,6 @@ from singa.data._image.decoding import Form, Images, decode
 from singa.data._progress import Progress
 
 _VERSION = 1
-_KEPT_UNUSED = 30 * 24 * 3600  # seconds
 
 
 class Decoded:
@@ -118,11 +116,10 @@ def _entry_name(images: Images, origin: str, form: Form) -> str:
 
 def _remove_stale(new: Path) -> None:
     """Remove what was decoded from other states of the same images, and whatever is long unused."""
-    for path in new.parent.iterdir():
+    remove_unused(new.parent)
+    for path in set(new.parent.glob(f"{new.name.partition('-')[0]}*")) - {new}:
         with suppress(OSError):
-            replaced = path != new and path.name.startswith(new.name.partition("-")[0])
-            if replaced or path.stat().st_mtime < time.time() - _KEPT_UNUSED:
-                path.unlink()
+            path.unlink()
 
 
 def _check_room(folder: Path, needed: int) -> None:
