@@ -20,7 +20,7 @@ def save_decoder(folder, **tokenizer):
     shapes |= {"mlp.down_proj": (WIDTH, INNER)}
     shapes |= {f"{x}_layernorm": (WIDTH,) for x in ("input", "post_attention")}
     shapes = {f"model.layers.0.{name}": shape for name, shape in shapes.items()}
-    shapes |= {name: (VOCABULARY, WIDTH) for name in ("model.embed_tokens", "lm_head")}
+    shapes |= dict.fromkeys(("model.embed_tokens", "lm_head"), (VOCABULARY, WIDTH))
     config = {"model_type": "llama", "architectures": ["LlamaForCausalLM"], "eos_token_id": 2}
     weights = _drawn(shapes | {"model.norm": (WIDTH,)})
     weights["lm_head.weight"] *= 4  # which no adapter changes, and which must allow certainty

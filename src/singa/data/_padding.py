@@ -6,7 +6,7 @@ from singa._core.dtypes import Array
 from singa.data._arrays import Indices
 
 _STEP, _MOST_WIDTHS = 8, 8
-_WORTH = 256  # places of padding in an epoch that a width must save
+_WORTH = 1024  # places of padding in an epoch that a width must save
 
 
 def widths_for(lengths: Array, most: int) -> Array:
