@@ -183,6 +183,7 @@ def llama_cpp(options):
     from singa import device
 
     words = f"-p 0 -n 0 -pg {PROMPT},{NEW_TOKENS} -t {device.get_num_threads()} -o json".split()
+    words += ["-r", str(3 * options.rounds)]
     command = [options.llama_bench, "-m", options.gguf, *words]
     (result,) = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     return NEW_TOKENS / (np.median(result["samples_ns"]) / 1e9)

@@ -48,13 +48,15 @@ class LiftedCall(Described):
         return self.function, self.args, self.kwargs
 
     def __call__(self, *values: Value) -> list[Value]:
-        def filled(x: Any) -> Any:
-            if type(x) is list:
-                return list(map(filled, x))
-            return values[x.place] if type(x) is _Input else x
+        kwargs = {name: _filled(x, values) for name, x in self.kwargs.items()}
+        return list(map(ranked, listed(self.function(*_filled(self.args, values), **kwargs))))
 
-        kwargs = {name: filled(x) for name, x in self.kwargs.items()}
-        return list(map(ranked, listed(self.function(*filled(self.args), **kwargs))))
+
+def _filled(x: Any, values: Sequence[Value]) -> Any:
+    """Not a closure: one that calls itself would keep `values` until the next collection."""
+    if type(x) is list:
+        return [_filled(item, values) for item in x]
+    return values[x.place] if type(x) is _Input else x
 
 
 class _Slot:
