@@ -18,6 +18,7 @@ from support.text_models import (
     outputs,
     random_ids,
     save_random,
+    save_tokenizer,
 )
 
 
@@ -57,6 +58,15 @@ def test_an_encoder_takes_its_own_padding_and_lists_of_ids(tmp_path):
     expected = outputs(peer, [[5, 6, 7]])[0]
     assert_close(net.predict(np.array([[5, 6, 7, 1], [5, 6, 7, 8]]))[0, :3], expected)
     assert_close(net.predict([[5, 6, 7], [5, 6, 7, 8]])[0, :3], expected)
+
+
+def test_the_configs_padding_id_is_a_token_where_the_mask_or_the_tokenizer_says_so(tmp_path):
+    peer, ids = save_random("roberta", tmp_path), np.array([[1, 5, 1, 7, 1]])
+    assert_close(zoo.from_pretrained(tmp_path).predict(ids, ids > 0), outputs(peer, ids))
+    save_tokenizer(tmp_path)
+    change(tmp_path / "tokenizer_config.json", pad_token="<|pad|>")
+    found = zoo.from_pretrained(tmp_path).predict([[*ids[0], 0, 0]])
+    assert_close(found[:, :5], outputs(peer, ids))
 
 
 def test_the_older_spelling_of_rope_settings_is_read(tmp_path):

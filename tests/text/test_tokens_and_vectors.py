@@ -33,6 +33,18 @@ def test_only_the_assistants_turns_are_learnt_and_their_text_stays_text(llama):
     assert tokenizer.encode("<|end|>", special=True) == [2]
 
 
+def test_a_special_token_among_a_unigram_models_pieces_stays_text(llama):
+    tokenizers = need("tokenizers")
+    pieces = [("<unk>", 0), ("</s>", 0), *((x, -5) for x in "</s>")]
+    made = tokenizers.Tokenizer(tokenizers.models.Unigram(pieces, 0, False))
+    made.add_special_tokens(["<unk>", "</s>", "<mask>"])
+    made.add_tokens(["word"])
+    made.save(str(llama / "tokenizer.json"))
+    tokenizer = zoo.from_pretrained(llama).tokenizer
+    assert tokenizer.encode("</s>word") == [2, 3, 4, 5, 7]
+    assert tokenizer.encode("</s>word", special=True) == [1, 7]
+
+
 @pytest.mark.parametrize(
     ("template", "named"),
     [

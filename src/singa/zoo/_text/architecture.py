@@ -62,7 +62,7 @@ class Architecture:
     rotary: Rotary | None = None
     first_position: int = 0  # the row of a table of positions
     segments: int = 0
-    padding: int | None = None  # an id that is always padding
+    padding: int | None = None  # an encoder's own id for it
     is_tied: bool = True
     norms_heads: bool = False
 

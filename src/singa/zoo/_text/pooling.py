@@ -7,7 +7,6 @@ from math import inf
 from singa._functional.normalization import normalize
 from singa._functional.ordering import cumsum
 from singa._ops import Value, concatenate, maximum, where
-from singa.zoo._text.positions import tokens_among
 from singa.zoo._text.repository import Repository
 
 _MODES = {  # in the order in which their vectors are joined
@@ -59,11 +58,9 @@ def read_pooling(repository: Repository, context: int) -> Pooling:
     return Pooling(modes, "Normalize" in kinds, most, prompt, bool(limits.get("do_lower_case")))
 
 
-def pool(
-    states: Value, ids: Value, *, modes: tuple[str, ...], normalizes: bool, padding: int | None
-) -> Value:
+def pool(states: Value, ids: Value, *, modes: tuple[str, ...], normalizes: bool) -> Value:
     """(N, T, D) to (N, D) for each mode."""
-    is_token = tokens_among(ids.detached(), padding).cast(states.dtype).reshape((*ids.shape, 1))
+    is_token = (ids.detached() >= 0).cast(states.dtype).reshape((*ids.shape, 1))
     count = maximum(is_token.sum((1,)), 1)
 
     def pooled(mode: str) -> Value:

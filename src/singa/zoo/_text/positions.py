@@ -17,7 +17,7 @@ PADDING = -1
 
 def locate(shape: Architecture, ids: Tensor, past: Past | None) -> tuple[Tensor, Tensor, Sight]:
     """Ids that are all in the vocabulary, their positions, and what the blocks need."""
-    function = partial(_located, vocabulary=shape.vocabulary, padding=shape.padding)
+    function = partial(_located, vocabulary=shape.vocabulary, first=shape.first_position)
     known, is_token, positions = call("positions", function, ids, *([past.length] if past else []))
     masks = {}
     for window in dict.fromkeys(block.window for block in shape.blocks):
@@ -32,18 +32,14 @@ def locate(shape: Architecture, ids: Tensor, past: Past | None) -> tuple[Tensor,
     return known, positions, Sight(masks, angles, past)
 
 
-def tokens_among(ids: Value, padding: int | None) -> Value:
-    """1 for a token, and 0 for padding."""
-    flags = (ids >= 0).cast(INT32)
-    return flags if padding is None else where(ids.equals(padding), 0, flags)
-
-
-def _located(ids: Value, *start: Value, vocabulary: int, padding: int | None) -> list[Value]:
+def _located(ids: Value, *start: Value, vocabulary: int, first: int) -> list[Value]:
+    """RoBERTa counts from `first`. The id before that has no place in the count."""
     remedy = f"Use the model's own tokenizer, and {PADDING} for padding."
     CheckIndices(PADDING, vocabulary, "The model needs token ids", remedy).outputs(ids.detached())
     ids = ids.detached().cast(INT32)
-    is_token = tokens_among(ids, padding)
-    positions = maximum(cumsum(is_token, 1).cast(INT32) - 1, 0)
+    is_token = (ids >= 0).cast(INT32)
+    counts = where(ids.equals(first - 1), 0, is_token)
+    positions = maximum(cumsum(counts, 1).cast(INT32) * counts + (first - 1), 0)
     return [maximum(ids, 0), is_token, positions + start[0] if start else positions]
 
 

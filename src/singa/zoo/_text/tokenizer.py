@@ -1,5 +1,6 @@
 """Between text and token ids. The `tokenizers` library does the cutting."""
 
+import json
 import re
 import secrets
 from collections.abc import Iterable, Sequence
@@ -73,8 +74,13 @@ class Tokenizer:
     @property
     def end(self) -> int | None:
         """The id that ends a text, if the tokenizer names one."""
-        name = self._named.get("eos_token")
-        return None if name is None else self._marking.token_to_id(name)
+        return self.id_of("eos_token")
+
+    def id_of(self, role: str) -> int | None:
+        """The id of the token with a role such as "pad_token", if the tokenizer names one."""
+        if role not in self._named or "tokenizer.json" not in self._repository.files:
+            return None
+        return self._marking.token_to_id(self._named[role])  # type: ignore[no-any-return]
 
     # Chats
 
@@ -161,6 +167,16 @@ class Tokenizer:
     @cached_property
     def _plain(self) -> Any:
         cutter = self._load()
+        if type(cutter.model).__name__ == "Unigram":  # whose own pieces include the special ones
+            described = json.loads(cutter.to_str())
+            pieces = described["model"]["vocab"]
+            hidden = {number for number in self._specials if number < len(pieces)}
+            for number in hidden:
+                pieces[number][0] = secrets.token_hex()
+            described["added_tokens"] = [
+                x for x in described["added_tokens"] if x["id"] not in hidden
+            ]
+            cutter = type(cutter).from_str(json.dumps(described))
         cutter.encode_special_tokens = True
         return cutter
 

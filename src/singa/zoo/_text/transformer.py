@@ -14,6 +14,7 @@ from singa import functional as F
 from singa import layer, tensor
 from singa._core.dtypes import FLOAT32, Array
 from singa._core.errors import ShapeError
+from singa._train.batches import is_array
 from singa._train.network import infer
 from singa.autograd._operator import call
 from singa.layer._checks import tensor_shape
@@ -75,8 +76,7 @@ class Transformer(Model):
         states = self._states(ids)
         if output == "states":
             return states
-        how, padding = self.pooling, self.architecture.padding
-        function = partial(pool, modes=how.modes, normalizes=how.normalizes, padding=padding)
+        function = partial(pool, modes=self.pooling.modes, normalizes=self.pooling.normalizes)
         return call("pool", function, states, ids)[0]
 
     def _states(self, ids: Tensor, past: Past | None = None) -> Any:
@@ -91,7 +91,7 @@ class Transformer(Model):
         if self.segments is not None:
             x = F.add(x, _rows(self.segments, ids * 0))
         if self.positions is not None:
-            x = F.add(x, _rows(self.positions, positions + shape.first_position))
+            x = F.add(x, _rows(self.positions, positions))
         x = dropped(shape, "tokens", x if shape.is_causal else self.norm(x))
         for block in self.blocks:
             x = F.recompute(block, x, sight) if self.recompute else block(x, sight)
@@ -101,9 +101,15 @@ class Transformer(Model):
         """What `forward` gives, as an array. `x` may be lists of ids, which are padded.
 
         `mask` is 0 where `x` has padding. What is predicted in those places means nothing.
+        Without a mask, an encoder takes its own padding token at the end of a row for padding.
         """
         if isinstance(x, list | tuple) and x and all(np.ndim(row) == 1 for row in x):
             x = self.tokenizer.pad(x)
+        if mask is None and not self.architecture.is_causal and is_array(x) and len(x.shape) == 2:
+            own = self.tokenizer.id_of("pad_token")  # which some configs contradict
+            is_text = np.asarray(x) != (self.architecture.padding if own is None else own)
+            mask = np.logical_or.accumulate((is_text & (np.asarray(x) >= 0))[:, ::-1], 1)[:, ::-1]
+            mask |= np.asarray(x) < 0  # these are checked later
         if mask is not None:
             if np.shape(mask) != np.shape(x):
                 raise ShapeError(f"The mask has shape {np.shape(mask)}, but x has {np.shape(x)}.")
