@@ -16,6 +16,7 @@ from singa._backends.cpu.kernels.tasks import add_grid
 from singa._backends.cpu.kernels.thin import add_thin
 from singa._backends.cpu.kernels.transpose import add_transpose
 from singa._backends.cpu.resources import check_room
+from singa._backends.cpu.threads import ThreadPool
 from singa._backends.cpu.trigonometry import TRIGONOMETRY
 from singa._compiler.epilogues import WithEpilogue
 from singa._compiler.graph import LIGHT, Node, is_steady
@@ -46,6 +47,7 @@ class CpuBackend(GridBackend):
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
+        self.pool: ThreadPool | None = None  # in place of the process's own
         self._jit: Jit | None = None
 
     @property

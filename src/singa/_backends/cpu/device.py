@@ -88,7 +88,7 @@ class CppCPU(Device):
                 addresses = list(map(_address, map(blocks.__getitem__, table.used)))
             except AttributeError:  # a block has no memory, and `memory_of` says why
                 addresses = [memory_of(blocks[i]).address for i in table.used]
-            table.run(addresses, self.backend.threads)
+            table.run(addresses, self.backend.threads, self.backend.pool)
 
         return run
 

@@ -49,23 +49,23 @@ class ThreadPool:
 
     def __init__(self, jit: Jit) -> None:
         triple = jit.triple
-        architecture = (
-            "x86"
-            if triple.startswith("x86")
-            else "arm"
-            if triple.startswith(("aarch64", "arm64"))
-            else ""
+        self._jit, self._architecture = (
+            jit,
+            (
+                "x86"
+                if triple.startswith("x86")
+                else "arm"
+                if triple.startswith(("aarch64", "arm64"))
+                else ""
+            ),
         )
         self._state = _immortal(native.FIRST_THREAD + MOST_THREADS * native.THREAD_WORDS, INT64)
         self.address: int = self._state.ctypes.data
         self._started = 0
-
-        def compiled(function: Callable[..., None], structure: Sequence[str], *names: str) -> int:
-            return jit.address(launch(function, structure, (), dict.fromkeys(names, 0)).kernel)
-
-        self._walk = _KernelCall(compiled(native.walk, [architecture], "state", "table", "count"))
-        self._work = compiled(native.work, [architecture], "state", "me")
-        rate = self._tick_rate(_KernelCall(compiled(native.clock, [], "state")))
+        self._walk = _KernelCall(self._compiled(native.walk, "state", "table", "count"))
+        self._work = self._compiled(native.work, "state", "me")
+        clock = launch(native.clock, (), (), {"state": 0})
+        rate = self._tick_rate(_KernelCall(jit.address(clock.kernel)))
         self._state[native.SPIN_TICKS] = rate * SPIN_SECONDS
         self._state[native.SLICE_TICKS] = rate * SLICE_SECONDS
         self._state[native.ACQUIRE] = _address_of(_acquire)
@@ -78,13 +78,24 @@ class ThreadPool:
             self._add_thread()
         state[native.THREADS] = threads
         while done < count:
-            self._walk(header, done, None)
+            self._run_slice(header, done, threads)
             done = state.item(native.PROGRESS)
 
-    def _add_thread(self) -> None:
-        me = self._started
-        own = self._state[native.FIRST_THREAD + me * native.THREAD_WORDS :]
+    def _run_slice(self, header: int, first: int, threads: int) -> None:
+        self._walk(header, first, None)
+
+    def _compiled(self, function: Callable[..., None], *names: str) -> int:
+        call = launch(function, [self._architecture], (), dict.fromkeys(names, 0))
+        return self._jit.address(call.kernel)
+
+    def _new_seat(self) -> Array:
+        """The next thread's part of the state."""
+        own = self._state[native.FIRST_THREAD + self._started * native.THREAD_WORDS :]
         own[native.SCRATCH] = _immortal(2 * SCRATCH_FLOATS, FLOAT32).ctypes.data
+        return own
+
+    def _add_thread(self) -> None:
+        me, own = self._started, self._new_seat()
         if me:
             own[native.LOCK] = lock = _new_lock()
             _acquire(lock, 1)
@@ -106,6 +117,28 @@ class ThreadPool:
         while end[0] - start[0] < 1e-3:
             end = now()
         return (end[1] - start[1]) / (end[0] - start[0])
+
+
+class OpenMpTeam(ThreadPool):
+    """Starts no thread, but borrows those of an OpenMP library, given its `GOMP_parallel`."""
+
+    def __init__(self, jit: Jit, parallel: Callable[..., object]) -> None:
+        super().__init__(jit)
+        signature = ctypes.CFUNCTYPE(None, _pointer, _pointer, ctypes.c_uint, ctypes.c_uint)
+        self._parallel = signature(_address_of(parallel))
+        self._join = self._compiled(native.join, "state", "walker", "header")
+        self._arguments = (ctypes.c_int64 * 3)(self.address, _address_of(self._walk))
+
+    def _run_slice(self, header: int, first: int, threads: int) -> None:
+        if threads == 1:  # as in a forked child, where OpenMP may hang
+            return super()._run_slice(header, first, threads)
+        state, self._arguments[2] = self._state, header
+        state[native.ARRIVED], state[native.DISMISSED], state[native.PROGRESS] = 0, 0, first
+        self._parallel(self._join, self._arguments, threads, 0)
+
+    def _add_thread(self) -> None:
+        self._new_seat()
+        self._started += 1
 
 
 @cache
@@ -156,8 +189,8 @@ class LaunchTable:
         self.used: list[int] = used.tolist()  # the blocks whose addresses `run` needs
         self._bound: tuple[ThreadPool, list[int]] | None = None  # what the words point at
 
-    def run(self, addresses: list[int], threads: int) -> None:
-        pool = thread_pool()
+    def run(self, addresses: list[int], threads: int, pool: ThreadPool | None) -> None:
+        pool = pool or thread_pool()
         if self._bound != (pool, addresses):
             self._bound = None  # until the words are whole again
             self._words[0] = pool.address

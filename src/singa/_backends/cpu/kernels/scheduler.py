@@ -13,6 +13,7 @@ from singa._core.dtypes import INT32, INT64
 
 # The pool's state is an array of int64. Words that threads contend for have 128 bytes each.
 EPOCH, UNFINISHED, FUNCTION, ARGUMENTS = 0, 16, 32, 33
+ARRIVED, DISMISSED = 1, 2  # of a team that another library's threads make up
 THREADS, SPIN_TICKS, SLICE_TICKS, ACQUIRE, RELEASE, PROGRESS = range(48, 54)
 FIRST_THREAD, THREAD_WORDS = 64, 32
 RANGE, ASLEEP, LOCK, SCRATCH = 0, 16, 17, 18  # of a thread; a range is stop << 32 | next
@@ -167,6 +168,23 @@ def work(k: CpuBuilder, architecture: str, *, state: Reg, me: Reg) -> None:
             with k.when(sleeps.get()):
                 acquire, lock = k.address(state[ACQUIRE], INT64), k.address(own[LOCK], INT64)
                 k.native(Type(INT32), "call i32 {0}(ptr {1}, i32 1)", acquire, lock)
+
+
+def join(k: CpuBuilder, architecture: str, *, state: Reg, walker: Reg, header: Reg) -> None:
+    """Each thread of a team runs this. The first walks on from `PROGRESS`, and the others drain."""
+    state = k.address(state, INT64)
+    me = _update(k, "add", state + ARRIVED, 1)
+    with k.when(me.eq(0)):
+        k.call(walker, header, state[PROGRESS], state)
+        _publish(k, state + DISMISSED, 1)
+        _update(k, "add", state + EPOCH, 1)
+    with k.otherwise(), _flushing_subnormals(k, architecture), k.loop():
+        epoch = _read(k, state + EPOCH)
+        k.break_if(_read(k, state + DISMISSED).ne(0))
+        _drain(k, state, me)
+        with k.loop():
+            k.break_if(_read(k, state + EPOCH).ne(epoch))
+            _relax(k, architecture == "x86")
 
 
 def clock(k: CpuBuilder, *, state: Reg) -> None:
