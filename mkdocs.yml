@@ -66,6 +66,7 @@ nav:
   - Moving here:
       - From SINGA: migration.md
       - From PyTorch: pytorch.md
+      - torch.compile: torch-compile.md
   - Modules:
       - tensor: tensor.md
       - functional: functional.md

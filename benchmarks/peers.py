@@ -1,6 +1,6 @@
 """Time one training step of a workload in PyTorch or JAX.
 
-    python peers.py WORKLOAD {eager,channels-last,compile,jax} [SECONDS]
+    python peers.py WORKLOAD {eager,channels-last,compile,lionet,jax} [SECONDS]
 
 Prints one JSON line. product.py builds the same networks with the SINGA API.
 """
@@ -73,7 +73,7 @@ def torch_step(workload, mode, wrap=lambda net: net):
 
     net = torch_net(workload)
     last = {4: torch.channels_last, 5: torch.channels_last_3d}.get(batches(workload)[0][0].ndim)
-    layout = last if last and mode != "eager" else torch.preserve_format
+    layout = last if last and mode not in ("eager", "lionet") else torch.preserve_format
     net = wrap(net.to(memory_format=layout))
     sgd = torch.optim.SGD(net.parameters(), LR, MOMENTUM, fused=True)
 
@@ -82,6 +82,10 @@ def torch_step(workload, mode, wrap=lambda net: net):
 
     if mode == "compile":
         loss_of = torch.compile(loss_of)
+    elif mode == "lionet":
+        from singa._torch.backend import lionet
+
+        loss_of = torch.compile(loss_of, backend=lionet)
 
     def step(x, y):
         sgd.zero_grad()

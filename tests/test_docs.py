@@ -5,6 +5,8 @@ import pkgutil
 import re
 import subprocess
 import sys
+import tomllib
+from configparser import ConfigParser
 from html import unescape
 from importlib import import_module
 from pathlib import Path
@@ -17,11 +19,22 @@ from support.optional import everything_is_required, need
 ROOT = Path(__file__).parents[1]
 PAGES = [page for where in ("", "docs/", "examples/") for page in sorted(ROOT.glob(f"{where}*.md"))]
 NEEDS = {"sonnx.md": "onnx", "text.md": "tokenizers", "training.md": "sklearn"}  # optional parts
+NEEDS["torch-compile.md"] = "torch"
 DOWNLOADING = {"text.md"}
 
 
 def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def declare_entry_points(folder):
+    """For a script in `folder`, those of this clone, which may be newer than its installation."""
+    groups = ConfigParser()
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    groups.read_dict(project["entry-points"])
+    (folder / "clone-0.dist-info").mkdir()
+    with open(folder / "clone-0.dist-info/entry_points.txt", "w") as file:
+        groups.write(file)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
@@ -30,6 +43,7 @@ def test_examples_run(page, tmp_path):
         need(NEEDS[page.name])
     if page.name in DOWNLOADING and not everything_is_required():
         pytest.skip("needs a download: set SINGA_TEST_EVERYTHING")
+    declare_entry_points(tmp_path)
     script = tmp_path / "example.py"
     script.write_text("\n".join(examples(page)), "utf-8")
     done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)

@@ -41,6 +41,8 @@ def __getattr__(name: str) -> Any:
         return import_module("singa._job.run").load_run
     if name == "train":
         return import_module("singa._job.api").train
+    if name == "torch_fallbacks":
+        return import_module("singa._torch.ledger").torch_fallbacks
     if name in (
         *__all__,
         "estimators",

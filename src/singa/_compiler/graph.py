@@ -33,6 +33,12 @@ class Slot(Buffer):
         self.dtype = dtype
         self.steady = False
 
+    def saved(self) -> Slot:
+        """A slot is written once, so to a tape it is its own handle on a `block`."""
+        return self
+
+    block = property(saved)
+
     @staticmethod
     def value(owner: Executor | None, spec: Spec) -> Value:
         """A dense value on a new slot."""

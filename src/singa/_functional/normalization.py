@@ -43,7 +43,7 @@ def normalize_batch(
         mean, variance, total = statistics(x.widened(), spread)
         unbiased = variance.detached() * (total / (total - 1))
         seen = (v.reshape(scale.shape) for v in (mean.detached(), unbiased))
-        device_of(x).update(fused(_track, momentum, 1), (*running, *seen), running)
+        device_of(x).update(fused(tracked, momentum, 1), (*running, *seen), running)
         weights = scale.reshape(spread), bias.reshape(spread)
         return _normalize_by(epsilon, x, *weights, mean, variance)[0]
     normalize = Normalize((0, *range(2, x.ndim)), epsilon)
@@ -52,7 +52,7 @@ def normalize_batch(
     # The mean needs one value for each channel, and the unbiased variance two.
     if targets := running[: min(count, 2)]:
         observed = (v.detached().reshape(scale.shape) for v in batch[: len(targets)])
-        track = fused(_track, momentum, count / max(count - 1, 1))
+        track = fused(tracked, momentum, count / max(count - 1, 1))
         device_of(x).update(track, (*targets, *observed), targets)
     return y
 
@@ -66,7 +66,7 @@ def _normalize_by(
     return (((wide - mean) * (scale / (variance + epsilon).map("sqrt")) + bias).cast(x.dtype),)
 
 
-def _track(momentum: float, correction: float, *statistics: Value) -> Values:
+def tracked(momentum: float, correction: float, *statistics: Value) -> Values:
     """The running mean, and variance if given, from those and then the batch's."""
     half = len(statistics) // 2
     observed = statistics[half], *(variance * correction for variance in statistics[half + 1 :])
