@@ -55,6 +55,7 @@ nav:
       - Training from Python: training.md
       - Graph mode: graph-mode.md
       - Text: text.md
+      - Text from the command line: text-commands.md
       - Recurrent networks: recurrent.md
       - GPUs: gpu.md
       - Distributed training: distributed.md

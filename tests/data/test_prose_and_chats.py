@@ -70,6 +70,11 @@ def test_the_fourth_recipe_format_reads():
     assert new.inputs().tolist() == [[0, 0], [1, 1]]
 
 
+def test_a_new_row_that_has_only_its_text_is_no_footnote(tmp_path):
+    (path := tmp_path / "new.csv").write_text("c,x,y\nso so,1,\nNote: not for me,,\n")
+    assert len(data.load_inputs(path, load(PROSE["reviews"]).recipe)) == 2
+
+
 def test_chats_read_as_people_save_them(tmp_path):
     parts = [{"type": "text", "text": "Grüß"}, {"type": "text", "text": "dich\u2028"}]
     messages = [{"role": "developer", "content": "Be brief"}, *chat(parts, "Hi")]

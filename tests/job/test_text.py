@@ -13,6 +13,7 @@ import singa as package
 from singa import zoo
 from singa._job.text import published, vectors
 from singa._train.trainer import Trainer
+from singa.zoo._table.features import Features
 from support.optional import need
 from support.runs import metrics, outcome, read_csv
 from support.text_jobs import (
@@ -69,6 +70,13 @@ def test_text_is_learnt_beside_the_other_columns_and_the_run_needs_nothing_else(
         assert len(run.predict(package.data.Rows(rows))) == 2
     assert "ONNX file cannot hold" in singa("export", "moved", code=2).err
     assert "singa predict" in singa("generate", "moved", "Hi", code=2).err
+
+
+def test_a_text_weighs_no_more_than_a_few_columns_however_long_its_vector():
+    x = np.random.default_rng(0).normal(5, 0.01, (200, 3 + 2 * 400)).astype(np.float32)
+    alone, beside = Features.fitted(x[:, :3], 8), Features.fitted(x, 8, [400, 400])
+    assert beside.width == alone.width + 800
+    assert 1.5 < beside.energy(x) / alone.energy(x[:, :3]) < 3
 
 
 def test_vectors_are_cached_for_one_encoder_and_made_again_if_damaged(monkeypatch):

@@ -2,6 +2,7 @@
 
 import shutil
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from support import tasks
 from support.optional import need
 from support.published import needs_everything
 from support.serving import serving
+from support.text_jobs import save_encoder
 
 pytestmark = needs_everything
 
@@ -155,3 +157,26 @@ def test_a_row_is_typed_in(api, page, tmp_path):
     page.goto((run / "report.html").as_uri())
     for _ in check_each_look(page):
         api.expect(page.get_by_role("img", name="Predicted against true: price")).to_be_visible()
+
+
+def test_the_chat_page_streams_replies_and_keeps_the_users_text_as_text(api, page):
+    with serving(Path(__file__).parents[1] / "fixtures" / "language-run") as address:
+        page.goto(address)
+        page.get_by_label("Message").fill("the words and the user")
+        page.get_by_role("button").click()
+        api.expect(page.locator("#log p")).to_have_text(["the words and the user", "Aye!"])
+        page.get_by_label("Message").fill("<b>so")
+        page.get_by_role("button").click()
+        api.expect(page.locator("#log p.user").last).to_have_text("<b>so")
+        page.get_by_label("Message").fill("#" * 200)
+        page.get_by_role("button").click()
+        api.expect(page.get_by_role("status")).to_contain_text("Shorten it")
+
+
+def test_an_encoders_page_compares_two_texts(api, page, tmp_path):
+    with serving(save_encoder(tmp_path / "encoder")) as address:
+        page.goto(address)
+        for label in "One text", "Another":
+            page.get_by_label(label).fill("the same words")
+        page.get_by_role("button").click()
+        api.expect(page.get_by_role("log")).to_have_text("Cosine similarity: 1.000")

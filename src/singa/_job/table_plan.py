@@ -8,6 +8,7 @@ import numpy as np
 from singa import data, tensor
 from singa._core.dtypes import Array
 from singa._job.options import TrainOptions
+from singa._job.text.prose import vectors_in
 from singa._ops import Value
 from singa._train.length import Cycle, Stopping
 from singa._train.losses import Loss
@@ -99,7 +100,7 @@ def adapt(net: TableNet, rows: data.Dataset, balance: bool) -> None:
     count = max(_SAMPLE_ROWS, _SAMPLE_CELLS // rows.shape[0])
     sample = np.random.default_rng(0).permutation(len(rows))[:count]
     start = np.zeros(net.outputs) if balance else _usual_outputs(rows, net.outputs)
-    net.adapt(rows.inputs(sample), len(rows), start)
+    net.adapt(rows.inputs(sample), len(rows), start, vectors_in(rows.recipe))
 
 
 def _usual_outputs(rows: data.Dataset, count: int) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 from singa import zoo
 from singa._core.dtypes import Array
 from singa._job.opening import Opened
+from singa._job.text.vectors import width_of
 from singa._serving.openai_requests import Chat, Embedding
 
 # A token has some 4 characters. Text with over so many for each that would fit is not tokenized.
@@ -48,7 +49,7 @@ class TextService:
         net, most = self.net, self.net.pooling.most_tokens
         if isinstance(net, zoo.Decoder) and "modules.json" not in net._repository.files:
             raise ValueError(f"{self.about['model']} writes text. For vectors, serve an encoder.")
-        if asked.dimensions not in (None, width := net.width * len(net.pooling.modes)):
+        if asked.dimensions not in (None, width := width_of(net)):
             raise ValueError(f'The vectors have {width} numbers. Leave "dimensions" out.')
         rows = []
         for number, text in enumerate(asked.texts):

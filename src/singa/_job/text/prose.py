@@ -51,6 +51,13 @@ class _Extended(data.TableRecipe):
         return np.concatenate([self.plain.apply(samples), further], axis=1, dtype=np.float32)
 
 
+def vectors_in(recipe: data.Recipe | None) -> list[int]:
+    """The lengths of the vectors that end an input."""
+    if not isinstance(recipe, _Extended):
+        return []
+    return [recipe.count // len(recipe.prose)] * len(recipe.prose)
+
+
 class Tuned(Model):
     """The encoder and the table's network as one model."""
 

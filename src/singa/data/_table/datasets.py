@@ -134,7 +134,8 @@ def _open_for(
     recipe: TableRecipe, source: TableSource, encoding: str | None, *, is_new: bool = True
 ) -> tuple[Columns, list[str]]:
     """The training table is read as it was before it had a recipe."""
-    known = {c.name: c.values for c in recipe.columns if isinstance(c, TextColumn)}
+    known: dict[str, Sequence[str] | None] = dict.fromkeys(recipe.prose)
+    known |= {c.name: c.values for c in recipe.columns if isinstance(c, TextColumn)}
     if recipe.task == "classify":
         known[recipe.labels[0]] = recipe.classes
     names = [column.name for column in recipe.columns]

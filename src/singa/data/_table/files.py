@@ -3,7 +3,7 @@
 import gzip
 import os
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,7 +11,7 @@ from singa.data._errors import DataError
 from singa.data._sources import JSON_LINES, PARQUET, SHEETS, check_kind, existing
 from singa.data._table.delimited import read_delimited
 from singa.data._table.frames import FRAME, is_frame, read_frame, read_parquet
-from singa.data._table.margins import without_margins
+from singa.data._table.margins import Known, without_margins
 from singa.data._table.records import Rows, read_json_lines, read_rows
 from singa.data._table.sheets import read_workbook
 from singa.data._table.table import MAX_BYTES, Table, check_bytes
@@ -39,7 +39,7 @@ def open_table(
     source: TableSource,
     encoding: str | None,
     expected: Sequence[str] = (),
-    known: Mapping[str, Sequence[str]] = {},
+    known: Known | None = None,
 ) -> tuple[Table, list[str]]:
     """The rows that are samples, and notes of any others.
 
@@ -48,7 +48,7 @@ def open_table(
     if isinstance(source, Rows):
         return read_rows(source), []
     table = read_frame(source) if is_frame(source) else _read(existing(source), encoding, expected)
-    return without_margins(table, known)
+    return without_margins(table, known or {})
 
 
 def _read(path: Path, encoding: str | None, expected: Sequence[str]) -> Table:

@@ -25,9 +25,11 @@ _SUMMARY = re.compile(
 _SUBTOTALS = ("Subtotal", "subtotal", "SUBTOTAL", "Sub-total", "Sub total", "Sub Total")
 _SHOWN = 5
 
+Known = Mapping[str, Sequence[str] | None]  # by column: its categories, or None for prose
 
-def without_margins(table: Table, known: Mapping[str, Sequence[str]]) -> tuple[Table, list[str]]:
-    """The table's samples, and a note of each other row. `known` has categories by column."""
+
+def without_margins(table: Table, known: Known) -> tuple[Table, list[str]]:
+    """The table's samples, and a note of each other row."""
     rows, dropped, first, last = _Rows(table, known), {}, 0, len(table) - 1
     while first < min(_TOP, last) and rows.is_remark(first):
         dropped[first], first = "units", first + 1
@@ -54,7 +56,7 @@ def _is_value(text: str) -> bool:
 
 
 class _Rows:
-    def __init__(self, table: Table, known: Mapping[str, Sequence[str]]) -> None:
+    def __init__(self, table: Table, known: Known) -> None:
         self._table, self._names = table, list(table.places)
         spellings = Spellings(self._names)
         self._known = {spellings.place(name): values for name, values in known.items()}
@@ -77,7 +79,7 @@ class _Rows:
         return 2 * sum(map(_is_value, others)) > len(others)
 
     def _recurs(self, text: str, place: int) -> bool:
-        if places_among(self._known.get(place, ()), [text])[0] >= 0:
+        if places_among(self._known.get(place) or (), [text])[0] >= 0:
             return True
         return bool(np.count_nonzero(self._table.cells(self._names[place]) == text) > 1)
 
@@ -97,6 +99,8 @@ class _Rows:
         """Whether a row is a phrase in the first column, and nothing else."""
         filled = self._filled(row)
         if list(filled) != [0] or " " not in filled[0] or _is_value(filled[0]):
+            return False
+        if self._known.get(0, ()) is None:
             return False
         is_prose = len(self._names) > 2 or ": " in filled[0]
         return is_prose and len(self._names) > 1 and not self._recurs(filled[0], 0)

@@ -5,6 +5,8 @@ a Faber-Schauder basis over the number's quantiles: one tent spans the whole ran
 halves, and so on. Narrow ones are lower, so that training finds the coarse shape first.
 """
 
+import math
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -21,6 +23,9 @@ _HEIGHT = 2.0  # of the widest tent
 _FALL = 0.5  # the power of its width that a tent's height follows
 _FINEST = 1e-3  # interquartile ranges; a steeper side would magnify rounding errors
 _ALL_TENTS = 512
+# The variance of all of a text's vector. With each of its numbers scaled as a column is, an
+# irrelevant text drowned the other columns: an accuracy of 0.89 fell to 0.77.
+_VECTOR_ENERGY = 2.0
 
 
 class Features(layer.Layer):
@@ -41,8 +46,12 @@ class Features(layer.Layer):
         return cls(scaling, np.zeros((6, tents), np.float32))
 
     @classmethod
-    def fitted(cls, x: Array, most_pieces: int) -> Self:
-        """For inputs like `x`. `most_pieces`, a power of two, limits how finely one is cut."""
+    def fitted(cls, x: Array, most_pieces: int, vectors: Sequence[int] = ()) -> Self:
+        """For inputs like `x`. `most_pieces`, a power of two, limits how finely one is cut.
+
+        The last inputs are `vectors` of these lengths, each of which counts as one quantity.
+        """
+        x, *wholes, _ = np.split(x, x.shape[1] - sum(vectors) + np.cumsum([0, *vectors]), axis=1)
         columns = [np.unique(column, return_counts=True) for column in x.T]
         scaling = [
             _scaling(column, values) for column, (values, _) in zip(x.T, columns, strict=True)
@@ -53,6 +62,9 @@ class Features(layer.Layer):
             for place, (values, counts) in enumerate(columns)
             for tent in _tents(values, counts, pieces[place], _FINEST / scaling[place][1])
         ]
+        for whole in wholes:
+            factor = math.sqrt(_VECTOR_ENERGY / max(whole.var(0, np.float64).sum(), 1e-12))
+            scaling += [(mean, factor, _FLAG_BOUND) for mean in whole.mean(0, np.float64)]
         return cls(
             np.array(scaling, np.float32).T.copy(),
             np.array(tents, np.float32).reshape(-1, 6).T.copy(),

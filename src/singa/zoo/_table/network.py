@@ -1,6 +1,6 @@
 """The ensemble as one model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -46,14 +46,14 @@ class TableNet(Model):
         self._energy: float | None = None
         self._start = np.zeros(num_classes)
 
-    def adapt(self, x: Array, rows: int, start: Array) -> None:
+    def adapt(self, x: Array, rows: int, start: Array, vectors: Sequence[int] = ()) -> None:
         """Before the first call: suit a table of so many `rows`, of which `x` is a sample.
 
-        Every row's outputs will be `start` at first.
+        Every row's outputs will be `start` at first. A row ends in `vectors` of these lengths.
         """
         size = next(size for least, size in _SIZES.items() if rows >= least)
         self.size = size._replace(members=FOLDS) if x.shape[1] > _WIDE else size
-        self.features = Features.fitted(x, size.pieces)
+        self.features = Features.fitted(x, size.pieces, vectors)
         self._energy, self._start = self.features.energy(x[:: len(x) // 1000 + 1]), start
 
     def adapt_to_saved(self, states: Mapping[str, Array]) -> None:
