@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from onnx import ModelProto, NodeProto, helper
@@ -98,7 +98,7 @@ class SingaRep(base.BackendRep):
         given = {declared.name: as_declared(declared, item) for declared, item in pairs}
         settings = {name: given.pop(name) for name in sorted(graph.settings)}
         uploads = [Tensor._wrap(device.upload(array)) for array in given.values()]
-        weights = graph.plan(outputs)[1]
+        weights = graph.weights_for(outputs)
         compute = _Pass(graph, device, (*given, *weights), outputs, settings)
 
         def infer(uploads: list[Tensor]) -> Sequence[Value]:
@@ -125,7 +125,7 @@ class SingaRep(base.BackendRep):
             held = (x for x in vars(graph.weights).values() if isinstance(x, Tensor))
             graph.weights.device_check(inputs[0], *held)
             self._device = inputs[0].device
-        weights = graph.plan(outputs)[1]
+        weights = graph.weights_for(outputs)
         names = (*(declared.name for declared in graph.inputs), *weights)
         compute = _PassOfTensors(graph, self._device, names, outputs, {})
         return call("ONNX", compute, *inputs, *weights.values())
@@ -140,12 +140,14 @@ class _Pass(calls.Described):
     names: tuple[str, ...]
     outputs: tuple[str, ...]
     settings: Mapping[str, Array]
+    shortens: ClassVar[bool] = True
 
     def __call__(self, *xs: Value) -> list[Value]:
         given = dict(zip(self.names, xs, strict=True))
         given |= {name: HOST.constant(array) for name, array in self.settings.items()}
-        steps = self.graph.plan(self.outputs)[0]
-        return self.graph.evaluate(steps, given, self.outputs, self.device, training=mode.training)
+        return self.graph.evaluate(
+            given, self.outputs, self.device, training=mode.training, shortens=self.shortens
+        )
 
     def _settings(self) -> Any:
         return (
@@ -156,7 +158,9 @@ class _Pass(calls.Described):
 
 
 class _PassOfTensors(_Pass):
-    """The same between the values of tensors."""
+    """The same between the values of tensors. The tape gets the file's own nodes."""
+
+    shortens = False
 
     def __call__(self, *xs: Value) -> list[Value]:
         inputs, dtypes = self.graph.inputs, self.graph.dtypes

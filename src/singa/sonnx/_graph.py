@@ -13,11 +13,13 @@ from singa._core.layout import filters_last
 from singa._ops import Spec, Value
 from singa._runtime import Device, unrecorded
 from singa.layer import Layer
-from singa.sonnx._host import HOST, moved, read
+from singa.sonnx._host import HOST, is_uniform, moved, read
 from singa.sonnx._learning import Patterns, choices, weights_of
-from singa.sonnx._operators import OPERATORS, random
+from singa.sonnx._operators import OPERATORS, quantized, random
+from singa.sonnx._operators.table import Zero
 from singa.sonnx._running import Runner
 from singa.sonnx._samples import Samples
+from singa.sonnx._shortening import Shortener
 from singa.sonnx._steps import MEASURES, Contents, Step, data_flow, every_step, rewritten
 from singa.sonnx._types import stored
 from singa.tensor import Tensor
@@ -63,7 +65,7 @@ class Graph:
         self._folded = self._foldable(wanted, {*arrays, *self.settings})
         self.is_static = wanted <= self._folded  # False if a shape depends on computed data
         self.identity = uuid4().bytes  # what graph mode knows this function by
-        self._plans: dict[tuple[str, ...], tuple[list[Step], list[str]]] = {}
+        self._plans: dict[tuple[str, ...], tuple[list[Step], list[Step], list[str]]] = {}
         self.weights = Weights()
         self._attributes: dict[str, str] = {}
         self._constants: dict[str, Value] = {}
@@ -82,6 +84,8 @@ class Graph:
             if node.op_type == "BatchNormalization"
             and not all(chosen.get(originals.get(name, name), True) for name in node.inputs[3:])
         }
+        shortener = Shortener(self._computing, arrays, self.dtypes, floats)
+        self._shortened = list(map(shortener.shortened, self._computing))
         weights -= self._inputs_of(_QUANTIZERS, slice(1, 3))
         self._place(arrays, {name: chosen.get(name, name in weights) for name in floats}, device)
 
@@ -126,11 +130,18 @@ class Graph:
         statistics = self._inputs_of(["BatchNormalization"], slice(3, 5))
         filters = self._inputs_of(["Conv", "ConvTranspose"], slice(1, 2))
         quantizing = self._inputs_of(_QUANTIZERS, slice(1, 3))
+        # What follows from tensors alone is computed once, as a quantized layer's factors should be.
+        layered = {
+            name: parameter.annotation != Zero or not is_uniform(arrays[name])
+            for node, entry, _ in every_step(self._computing)
+            for i, name in enumerate(node.arguments)
+            if entry.family == quantized.__name__ and name in arrays and (parameter := entry.input(i))
+        }
         saved = []
         for name, array in arrays.items():
             is_parameter = trains.get(name, False) or (name in trains and name not in quantizing)
-            is_large = array.size > _LARGEST_SETTING and name not in self._folded
-            if not (is_parameter or is_large or name in statistics):
+            is_large = layered.get(name, array.size > _LARGEST_SETTING) and array.size > 1
+            if not (is_parameter or (is_large and name not in self._folded) or name in statistics):
                 self._constants[name] = HOST.constant(array)
                 continue
             array = array.reshape(array.shape or 1).astype(stored(array.dtype), copy=False)
@@ -148,32 +159,34 @@ class Graph:
             saved += [attribute] if name in statistics else []
         vars(self.weights)["_statistic_names"] = frozenset(saved)
 
-    def plan(self, outputs: Sequence[str]) -> tuple[list[Step], dict[str, Tensor]]:
-        """The steps that `outputs` need, and the weights."""
+    def _plan(self, outputs: Sequence[str]) -> tuple[list[Step], list[Step], list[str]]:
+        """The steps that `outputs` need, the same shortened, and the names of the weights."""
         if (key := tuple(outputs)) not in self._plans:
-            needed, steps = set(outputs), []
-            for step in reversed(self._computing):
-                if not needed.isdisjoint(step.node.outputs):
-                    needed.update(filter(None, step.node.inputs))
-                    steps.append(step)
-            self._plans[key] = steps[::-1], [name for name in self._attributes if name in needed]
-        (steps, names), held = self._plans[key], vars(self.weights)
-        return steps, {name: held[self._attributes[name]] for name in names}
+            steps, short = (_needed(x, outputs) for x in (self._computing, self._shortened))
+            needed = {*outputs, *(name for step in steps for name in step.node.inputs)}
+            self._plans[key] = steps, short, [name for name in self._attributes if name in needed]
+        return self._plans[key]
+
+    def weights_for(self, outputs: Sequence[str]) -> dict[str, Tensor]:
+        held = vars(self.weights)
+        return {name: held[self._attributes[name]] for name in self._plan(outputs)[2]}
 
     def evaluate(
         self,
-        steps: Sequence[Step],
         given: Mapping[str, Value],
         outputs: Sequence[str],
         device: Device,
         *,
         training: bool,
+        shortens: bool,
     ) -> list[Value]:
         """`outputs` on `device`, from the inputs and weights that are `given`."""
         values = {**self._constants, **given}
         values |= {name: given[name].reshape(()) for name in self._scalars & given.keys()}
         runner = Runner(self._folded, self._frozen, training)
-        results = runner.run(steps, values, outputs, device, Samples(self.inputs, values))
+        samples, (whole, short, _) = Samples(self.inputs, values), self._plan(outputs)
+        steps = short if shortens and not samples.are_followed else whole
+        results = runner.run(steps, values, outputs, device, samples)
         if others := [n for n, y in zip(outputs, results, strict=True) if not isinstance(y, Value)]:
             raise ValueError(f"Only tensors can be outputs, but {others} are not. Ask for others.")
         return [moved(y, device) for y in results if isinstance(y, Value)]
@@ -187,6 +200,15 @@ class Graph:
             for values in (self._constants, held)
         )
         return constants, weights
+
+
+def _needed(steps: Sequence[Step], outputs: Sequence[str]) -> list[Step]:
+    needed, found = set(outputs), []
+    for step in reversed(steps):
+        if not needed.isdisjoint(step.node.outputs):
+            needed.update(filter(None, step.node.inputs))
+            found.append(step)
+    return found[::-1]
 
 
 def _settings(step: Step) -> Iterator[str]:

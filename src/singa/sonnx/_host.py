@@ -60,6 +60,10 @@ def is_on_host(item: Item) -> bool:
     return item.owner is HOST if isinstance(item, Value) else not item or is_on_host(item[0])
 
 
+def is_uniform(array: Array) -> bool:
+    return bool(array.size and (array == array.flat[0]).all())
+
+
 def moved(item: T, owner: Executor) -> T:
     """`item` as one of `owner`'s, if it is the host's."""
     if item is None or owner is HOST or not is_on_host(item):

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from singa._core.errors import DTypeError, ShapeError
 from singa._ops import Executor, Spec, Value
-from singa.sonnx._host import HOST, Item, is_on_host, moved, read
+from singa.sonnx._host import HOST, Item, is_on_host, is_uniform, moved, read
 from singa.sonnx._operators.control import Body
-from singa.sonnx._operators.table import require
+from singa.sonnx._operators.table import Scale, Zero, require
 from singa.sonnx._samples import Samples
 from singa.sonnx._steps import MEASURES, Step, Subgraph
 from singa.sonnx._types import stored
@@ -57,8 +57,8 @@ class Runner(NamedTuple):
                 arguments.append(parameter.default)
             elif reader:
                 arguments.append(reader(read(values[name])))
-            elif _is_number(x := values[name]) and parameter.annotation == Value | float:
-                arguments.append(read(x).item())
+            elif _is_number(x := values[name], parameter.annotation):
+                arguments.append(read(x).item(0))
             else:
                 arguments.append(x if node.op_type in MEASURES else moved(x, owner))
         trains = self.training and owner is not HOST and node.name not in self.frozen
@@ -88,5 +88,7 @@ def _declared(graph: Subgraph, position: int) -> Spec:
     return Spec(tuple(n or 0 for n in shape or ()), stored(dtype))
 
 
-def _is_number(x: Item) -> bool:
-    return isinstance(x, Value) and x.owner is HOST and not x.shape
+def _is_number(x: Item, annotation: object) -> bool:
+    if not isinstance(x, Value) or x.owner is not HOST:
+        return False
+    return is_uniform(read(x)) if annotation == Zero else annotation == Scale and not x.shape

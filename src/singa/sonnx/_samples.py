@@ -32,6 +32,7 @@ class Samples:
             for name, (declared, count) in lengths.items()
             if other and count == self._count and declared in (None, self._declared)
         }
+        self.are_followed = bool(other)
         self._sized: set[str] = set()  # what follows from shapes, and so fits any batch
         if strays := other.keys() - self._axes.keys():
             raise self._refusal(f"input {min(strays)!r} has yet another length")

@@ -3,11 +3,15 @@
 In the comments, g is the group, n the image, p the axes of positions and t those of taps.
 """
 
+from collections.abc import Callable
+
 from singa._core.layout import Order, channels_last
 from singa._ops import Conv, ConvInputGrad, ConvWeightGrad, Value, Window
 from singa._ops.convolution import Convolution
 from singa._ops.products import Contract
 from singa._ops.windows import Fold
+
+Multiply = Callable[[Contract, Value, Value], Value]
 
 
 def _grouped(x: Value, axis: int, groups: int) -> Value:
@@ -30,7 +34,7 @@ def _by_pixel(op: Convolution, dy: Value) -> Value:
     return _grouped(dense, 1, op.groups).transpose((1, 0, *_spatial(op, 3), 2))
 
 
-def _is_depthwise(op: Convolution, channels: int, filters: int) -> bool:
+def is_depthwise(op: Convolution, channels: int, filters: int) -> bool:
     """One channel a group makes poor products, but good loops along the channels."""
     return 1 < op.groups == channels == filters
 
@@ -39,22 +43,22 @@ def _as_windows(w: Value) -> Value:
     return w.reshape((1, w.shape[0], *[1] * (w.ndim - 2), *w.shape[2:]))
 
 
-def forward(op: Conv, x: Value, w: Value) -> Value:
+def forward(op: Conv, x: Value, w: Value, multiply: Multiply = Contract.__call__) -> Value:
     windows, axes = op.window.over(x), op.window.axes
     shape = (x.shape[0], w.shape[0], *windows.shape[2 : x.ndim])
-    if _is_depthwise(op, x.shape[1], w.shape[0]):
+    if is_depthwise(op, x.shape[1], w.shape[0]):
         return (windows * _as_windows(w)).sum(op.window.tap_axes).reshape(shape)
     by_pixel = 1, 0, *_spatial(op, 3), *_spatial(op, 3 + axes), 2  # g, n p, t c
     pixels = _grouped(windows, 1, op.groups).transpose(by_pixel)
     filters = _grouped(w, 0, op.groups).transpose((0, *_spatial(op, 3), 2, 1))  # g, t c, k
-    y = Contract(1, axes + 1, _group_inside(op))(pixels, filters)
+    y = multiply(Contract(1, axes + 1, _group_inside(op)), pixels, filters)
     return y.transpose((1, 0, axes + 2, *_spatial(op, 2))).reshape(shape)
 
 
 def weight_gradient(op: ConvWeightGrad, x: Value, dy: Value) -> Value:
     windows, axes = op.window.over(x), op.window.axes
     shape = (dy.shape[1], x.shape[1] // op.groups, *op.window.size)
-    if _is_depthwise(op, x.shape[1], dy.shape[1]):
+    if is_depthwise(op, x.shape[1], dy.shape[1]):
         slopes = op.window.at_each_tap(dy.arranged(channels_last(dy.ndim)))
         return (windows * slopes).sum((0, *_spatial(op, 2))).reshape(shape)
     by_tap = 1, *_spatial(op, 3 + axes), 2, 0, *_spatial(op, 3)  # g, t c, n p
@@ -66,7 +70,7 @@ def weight_gradient(op: ConvWeightGrad, x: Value, dy: Value) -> Value:
 def input_gradient_by_folding(op: ConvInputGrad, dy: Value, w: Value) -> Value:
     """Compute each window's gradient, then add up where they overlap. Any stride will do."""
     fold, channels = Fold(op.window, op.image), w.shape[1] * op.groups
-    if _is_depthwise(op, channels, w.shape[0]):
+    if is_depthwise(op, channels, w.shape[0]):
         return fold(op.window.at_each_tap(dy.arranged(channels_last(dy.ndim))) * _as_windows(w))
     filters = _grouped(w, 0, op.groups).transpose((0, 1, *_spatial(op, 3), 2))  # g, k, t c
     flat = filters.reshape((*filters.shape[:2], filters.size // w.shape[0]))

@@ -26,6 +26,8 @@ from singa.autograd import _define
 
 F = TypeVar("F", bound=Callable[..., Any])
 Ints = list[int]
+Scale = Value | float  # a number, if the file fixes it and it has no axes
+Zero = Value | int  # a zero point: a number, if the file fixes it and it is the same throughout
 NONE: Ints = []  # a list attribute that a node leaves out
 
 _READERS: dict[Any, Callable[[Array], Any]] = {
