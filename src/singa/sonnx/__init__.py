@@ -9,6 +9,7 @@ except ModuleNotFoundError as error:
 
 from singa.sonnx._backend import SingaBackend, SingaRep, SONNXModel
 from singa.sonnx._exporting.models import export, export_model, to_onnx
+from singa.sonnx._exporting.quantizing import quantize
 from singa.sonnx._refusals import UnsupportedError
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "export_model",
     "load",
     "prepare",
+    "quantize",
     "run_node",
     "save",
     "to_onnx",

@@ -135,7 +135,9 @@ class Graph:
             name: parameter.annotation != Zero or not is_uniform(arrays[name])
             for node, entry, _ in every_step(self._computing)
             for i, name in enumerate(node.arguments)
-            if entry.family == quantized.__name__ and name in arrays and (parameter := entry.input(i))
+            if entry.family == quantized.__name__
+            and name in arrays
+            and (parameter := entry.input(i))
         }
         saved = []
         for name, array in arrays.items():

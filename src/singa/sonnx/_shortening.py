@@ -24,7 +24,11 @@ class Shortener:
     """`arrays` are the file's constants and weights, of which the `learned` may change."""
 
     def __init__(
-        self, steps: Sequence[Step], arrays: Mapping[str, Array], dtypes: Mapping[str, DType], learned: Container[str]
+        self,
+        steps: Sequence[Step],
+        arrays: Mapping[str, Array],
+        dtypes: Mapping[str, DType],
+        learned: Container[str],
     ) -> None:
         self._makers = {name: step for step in steps for name in step.node.outputs if name}
         self._arrays, self._dtypes, self._learned = arrays, dtypes, learned
@@ -72,7 +76,13 @@ class Shortener:
             function, axis = _product, 0 if keywords.get("transB") else 1
             keywords = {"transposed": not axis}
         left, right = self._dequantized(x, None), self._dequantized(w, axis)
-        return left and right and _replaced(step, function, (left[0], right[0], *left[1:], *right[1:], *bias), keywords)
+        return (
+            left
+            and right
+            and _replaced(
+                step, function, (left[0], right[0], *left[1:], *right[1:], *bias), keywords
+            )
+        )
 
     def _attending(self, step: Step) -> Step | None:
         """`Softmax(q @ k * scale + bias) @ v`, where the scale and the bias may be missing."""
@@ -94,7 +104,12 @@ class Shortener:
             divides = step.node.op_type == "Div"
             for x, factor in [step.node.inputs] if divides else permutations(step.node.inputs):
                 array = self._arrays.get(factor)
-                if array is not None and not array.ndim and factor not in self._learned and 0 < array < inf:
+                if (
+                    array is not None
+                    and not array.ndim
+                    and factor not in self._learned
+                    and 0 < array < inf
+                ):
                     return x, 1 / float(array) if divides else float(array)
         return name, 1.0
 

@@ -68,4 +68,6 @@ def convolution(op: Conv, x: Value, w: Value, x_zero: Zero, w_zero: Zero) -> Val
         return _corrected(IntegerProduct(contract)(a, b), a, b, x_zero, w_zero, contract.depth)
 
     unpadded = replace(op, window=replace(op.window, padding=()))
-    return direct.forward(unpadded, x, pad(w, ((0, 0), channels, *[(0, 0)] * (w.ndim - 2))), multiply)
+    return direct.forward(
+        unpadded, x, pad(w, ((0, 0), channels, *[(0, 0)] * (w.ndim - 2))), multiply
+    )

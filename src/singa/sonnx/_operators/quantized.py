@@ -110,9 +110,7 @@ def integer_product(a: Value, b: Value, a_zero: Zero = 0, b_zero: Zero = 0) -> V
     return bytewise.product(a, b, _by_row(a_zero), _single(b_zero))
 
 
-def _requantized(
-    total: Value, a_scale: Scale, b_scale: Scale, scale: Scale, zero: Value
-) -> Value:
+def _requantized(total: Value, a_scale: Scale, b_scale: Scale, scale: Scale, zero: Value) -> Value:
     require(_is_single(scale, zero), "one scale and one zero point for its result")
     a_scale, b_scale, scale = (_wide(_single(x)) for x in (a_scale, b_scale, scale))
     return _levels(total.cast(FLOAT32) * (a_scale * b_scale / scale), zero.reshape(()), zero.dtype)
