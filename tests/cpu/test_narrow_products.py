@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from singa import device
+from singa import device, tensor
 from singa._backends.cpu import dots
 from singa._backends.cpu.builder import Vectors
 from singa._backends.cpu.jit import module
@@ -16,6 +16,7 @@ from singa._backends.cpu.kernels.product import product
 from singa._core import settings
 from singa._core.dtypes import BFLOAT16, FLOAT32, INT32
 from singa._ops import Conv, Window, matmul
+from singa._tape.replay import Replayer
 from support.values import compute, convolution_reference, lying_in, normal, with_gradients
 
 cpu = device.get_default_device()
@@ -132,6 +133,19 @@ def test_products_of_bytes_are_exact(use, name, depth):
     use(name)
     a, b, expected = bytes_and_their_product(depth)
     assert_array_equal(compute(cpu, True, lambda a, b: matmul(a, b) + 1, a, b)[0], expected + 1)
+
+
+@pytest.mark.parametrize("name", ["vpdpbusd", "vpmaddwd", "sdot"])
+def test_products_with_packed_bytes_are_exact(use, name):
+    use(name)
+    a, b, expected = bytes_and_their_product(2212)
+    weights = cpu.upload(b)
+
+    def step(x):
+        return tensor.Tensor._wrap(matmul(x._value, weights))
+
+    y = Replayer()(cpu, step, tensor.Tensor._wrap(cpu.upload(a)))
+    assert_array_equal(tensor.to_numpy(y), expected)
 
 
 def test_products_of_bytes_are_exact_on_every_device(dev, use_graph):

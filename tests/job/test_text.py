@@ -144,6 +144,8 @@ def test_chats_teach_a_reply_that_holds_for_a_new_question_and_after_export(sing
     singa("export", "run", "merged")
     for model in "run", "merged":
         assert singa("generate", model, question)[1:] == ("Aye!\n", "")
+        assert singa("generate", model, question, "--int8")[1:] == ("Aye!\n", "")
+    assert "give it to `generate`" in singa("export", "run", "--int8", code=2).err
     assert "stops at --max-tokens" in singa("generate", "run", question, "--max-tokens", 2).err
     assert "new or empty" in singa("export", "run", "decoder", code=2).err
     assert "singa generate" in singa("predict", "run", "chats.jsonl", code=2).err

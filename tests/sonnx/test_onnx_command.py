@@ -17,7 +17,7 @@ def trained(source, run, *options):
     assert main(["train", "--data", str(source), "--out", str(run), "--epochs", "1", *options]) == 0
 
 
-def check(file, run, inputs, samples):
+def check(file, run, inputs, samples, tolerance=1e-5):
     exported = sonnx.load(file)
     notes = {note.key: json.loads(note.value) for note in exported.metadata_props}
     loaded = singa.load_run(run)
@@ -26,7 +26,7 @@ def check(file, run, inputs, samples):
     expected = [[p.top[name] for name in notes["classes"]] for p in predictions]
     for count in 1, len(samples):
         (got,) = in_runtime(exported, samples[:count])
-        np.testing.assert_allclose(got, expected[:count], atol=1e-5)
+        np.testing.assert_allclose(got, expected[:count], atol=tolerance)
 
 
 def test_images(tmp_path, capsys):
@@ -40,6 +40,12 @@ def test_images(tmp_path, capsys):
     assert main(["export", str(run)]) == 0
     assert capsys.readouterr().out.endswith("model.onnx\n")
     check(run / "model.onnx", run, files, pixels)
+
+    small = tmp_path / "small.onnx"
+    assert main(["export", str(run), str(small), "--int8"]) == 0
+    assert "On 4 validation samples, int8 moves" in capsys.readouterr().err
+    assert small.stat().st_size < 0.4 * (run / "model.onnx").stat().st_size
+    check(small, run, files, pixels, 0.02)
 
     weights = (run / "model.safetensors").read_bytes()
     assert main(["export", str(run), str(run / "model.safetensors")]) == 2

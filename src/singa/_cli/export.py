@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from singa._cli.options import RunPath, check_onnx_name
 from singa._cli.output import remark, say
@@ -15,6 +15,9 @@ def export(
         Path | None,
         Argument(metavar="[FILE.onnx|FOLDER]", help="By default, RUN/model.onnx or RUN/merged."),
     ] = None,
+    int8: Annotated[
+        bool, Option("--int8", help="Work in bytes, with ranges taken from the run's data.")
+    ] = False,
 ) -> None:
     """Write a run's model as ONNX, or a language model as a folder that transformers loads."""
     from singa._job.run import load_run
@@ -22,6 +25,8 @@ def export(
 
     options = RunFolder(run).read_description()["options"]
     if options.get("task") == "generate":
+        if int8:
+            raise ValueError("--int8 is for ONNX files. Leave it out, and give it to `generate`.")
         return _export_merged(run, file or Path(run) / "merged")
     if options.get("encoder"):
         raise ValueError(
@@ -29,11 +34,14 @@ def export(
             "serve`, or train without the text, with --ignore."
         )
     from singa.sonnx._exporting.models import write
-    from singa.sonnx._exporting.runs import export_run
+    from singa.sonnx._exporting.runs import export_run, in_int8
 
     file = file or Path(run) / "model.onnx"
     check_onnx_name("export", file)
     exported = export_run(loaded := load_run(run))
+    if int8:
+        exported, effect = in_int8(loaded, exported)
+        remark(f"note: {effect}")
     file.parent.mkdir(parents=True, exist_ok=True)
     write(exported, file)
     say(file)

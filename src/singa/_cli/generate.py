@@ -43,6 +43,9 @@ def generate(
     seed: Annotated[
         int | None, Option(min=0, metavar="N", show_default="a new one", help="Decides the draws.")
     ] = None,
+    int8: Annotated[
+        bool, Option("--int8", help="Round the weights to a byte each, for less memory and time.")
+    ] = False,
     threads: Threads = None,
     device: DeviceName = "cpu",
 ) -> None:
@@ -54,7 +57,7 @@ def generate(
     if system is not None and chat is False:
         raise ValueError("--system is a chat's first message. Leave it or --no-chat out.")
     with Bar() as bar:
-        net, chats, _ = open_transformer(model, open_device(device, threads), bar)
+        net, chats, _ = open_transformer(model, open_device(device, threads), bar, int8=int8)
     if not isinstance(net, Decoder):
         raise ValueError(f"{model} is an encoder, which writes no text. `singa serve` can use it.")
     turns = {"system": system, "user": prompt}

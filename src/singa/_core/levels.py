@@ -6,7 +6,7 @@ from singa._core.dtypes import FLOAT32, INT8, Array
 
 
 def symmetric_levels(weights: Array, axis: int, highest: int = 127) -> tuple[Array, Array]:
-    """Levels within ±`highest`, and the vector of float32 scales along `axis` that restores them."""
+    """Levels within ±`highest`, and the float32 scales along `axis` that restore them."""
     wide, others = weights.astype(FLOAT32), tuple(i for i in range(weights.ndim) if i != axis)
     scales = np.maximum(wide.max(others, keepdims=True), -wide.min(others, keepdims=True)) / highest
     if not np.isfinite(scales).all():

@@ -10,6 +10,7 @@ from singa._train.run.folder import RunFolder
 from singa.data._progress import Progress
 from singa.data._recipe import DocumentRecipe
 from singa.device import Device
+from singa.zoo._text.int8 import round_model
 from singa.zoo._text.repository import is_on_hub
 
 
@@ -28,12 +29,16 @@ def is_transformer(name: str) -> bool:
     return is_name or published.is_model_folder(name)
 
 
-def open_transformer(name: str, device: Device, progress: Progress) -> Opened:
+def open_transformer(
+    name: str, device: Device, progress: Progress, *, int8: bool = False
+) -> Opened:
     if not RunFolder(name).holds_run():
-        net = published.fetch(name, device, progress)
+        net = published.fetch(name, device, progress, int8=int8)
         return Opened(net, net.tokenizer.chat_template is not None)
     if not is_transformer(name):
         raise ValueError(f"{name} is not the run of a language model. Use `singa predict`.")
     run = Run(name, device)
     assert isinstance(run.model, zoo.Decoder) and isinstance(run.recipe, DocumentRecipe)
+    if int8:
+        round_model(run.model)
     return Opened(run.model, run.recipe.chats, run.epoch)

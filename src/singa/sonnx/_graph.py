@@ -38,7 +38,7 @@ class Graph:
     ) -> None:
         self.inputs, self.outputs = contents.inputs, contents.outputs
         self.dtypes, self.steps = contents.dtypes, contents.steps
-        arrays, learned = dict(contents.initializers), set(contents.initializers)
+        arrays, learned = contents.initializers, set(contents.initializers)
 
         def unless_fixed(step: Step) -> Step | None:
             node = step.node
@@ -125,12 +125,15 @@ class Graph:
         nodes = (node for node in self.nodes if node.op_type in kinds)
         return {name for node in nodes for name in node.inputs[part]}
 
-    def _place(self, arrays: Mapping[str, Array], trains: dict[str, bool], device: Device) -> None:
-        """The arrays named in `trains` become parameters, frozen or not."""
+    def _place(self, arrays: dict[str, Array], trains: dict[str, bool], device: Device) -> None:
+        """The arrays named in `trains` become parameters, frozen or not.
+
+        `arrays` is emptied on the way, so that each tensor can take the memory of the last array.
+        """
         statistics = self._inputs_of(["BatchNormalization"], slice(3, 5))
         filters = self._inputs_of(["Conv", "ConvTranspose"], slice(1, 2))
         quantizing = self._inputs_of(_QUANTIZERS, slice(1, 3))
-        # What follows from tensors alone is computed once, as a quantized layer's factors should be.
+        # What follows from tensors alone is computed only once, so scales are tensors too.
         layered = {
             name: parameter.annotation != Zero or not is_uniform(arrays[name])
             for node, entry, _ in every_step(self._computing)
@@ -140,7 +143,8 @@ class Graph:
             and (parameter := entry.input(i))
         }
         saved = []
-        for name, array in arrays.items():
+        for name in list(arrays):
+            array = arrays.pop(name)
             is_parameter = trains.get(name, False) or (name in trains and name not in quantizing)
             is_large = layered.get(name, array.size > _LARGEST_SETTING) and array.size > 1
             if not (is_parameter or (is_large and name not in self._folded) or name in statistics):

@@ -158,5 +158,7 @@ def _hides(array: Array) -> bool:
 
 
 def _is_binary(array: Array) -> bool:
+    if not np.isin(array.flat[:64], (0, 1)).all():  # which spares most weights a copy
+        return False
     ones = np.count_nonzero(array == 1)
     return bool(0 < ones == np.count_nonzero(array) < array.size)

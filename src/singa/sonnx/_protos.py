@@ -1,5 +1,6 @@
 """ONNX's messages as Python's things: arrays, attributes, and the types of values."""
 
+from math import prod
 from typing import Any
 
 import onnx
@@ -13,7 +14,7 @@ from singa.sonnx._types import DTYPES
 DOMAINS = "", "ai.onnx"
 
 _LISTS = OpSchema.AttrType.INTS, OpSchema.AttrType.FLOATS, OpSchema.AttrType.STRINGS
-_SMALL = 64  # elements in an initializer that type inference may want to read
+_SMALL = 256  # elements in an initializer that type inference may want to read
 
 
 def array_of(tensor: TensorProto) -> Array:
@@ -56,7 +57,7 @@ def inferred_types(model: ModelProto) -> dict[str, TypeProto]:
     """Of the values in all its graphs, by ONNX's inference on a copy without the weights."""
     graph = model.graph
     inputs = {item.name: item for item in (*graph.input, *map(described, graph.initializer))}
-    small = [x for x in graph.initializer if x.ByteSize() <= 16 * _SMALL]
+    small = [x for x in graph.initializer if prod(x.dims) <= _SMALL]
     nodes = [node for node in graph.node if node.domain in DOMAINS]
     bare = helper.make_model(
         helper.make_graph(nodes, "bare", list(inputs.values()), [], small),

@@ -17,7 +17,10 @@ _DATA = "raw_data", "float_data", "double_data", "int32_data", "int64_data", "ui
 
 
 def _without(message: M, *names: str) -> M:
-    return type(message)(**{f.name: x for f, x in message.ListFields() if f.name not in names})
+    """It never reads the fields that it leaves out, as `ListFields` would, which copies them."""
+    others = (field for field in message.DESCRIPTOR.fields if field.name not in names)
+    held = (f.name for f in others if not f.has_presence or message.HasField(f.name))
+    return type(message)(**{name: getattr(message, name) for name in held})
 
 
 def outline(model: ModelProto) -> bytes:

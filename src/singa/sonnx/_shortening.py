@@ -76,13 +76,10 @@ class Shortener:
             function, axis = _product, 0 if keywords.get("transB") else 1
             keywords = {"transposed": not axis}
         left, right = self._dequantized(x, None), self._dequantized(w, axis)
-        return (
-            left
-            and right
-            and _replaced(
-                step, function, (left[0], right[0], *left[1:], *right[1:], *bias), keywords
-            )
-        )
+        if left is None or right is None:
+            return None
+        inputs = left[0], right[0], *left[1:], *right[1:], *bias
+        return _replaced(step, function, inputs, keywords)
 
     def _attending(self, step: Step) -> Step | None:
         """`Softmax(q @ k * scale + bias) @ v`, where the scale and the bias may be missing."""

@@ -86,8 +86,16 @@ class CpuBackend(GridBackend):
                 return Contract(batch).outputs(a, b)
             case IntegerProduct(product), (a, b) if self.jit.dots.int8 and a.size and b.size:
                 return words.in_int8(product, self.jit.dots.int8, a, b)
-            case PanelProduct() | words.WordProduct() | winograd.TransformedConv(), _:
+            case PanelProduct() | winograd.TransformedConv(), _:
                 return None
+            case words.WordProduct(batch, depth, order, dot, dtype) as product, (a, b):
+                if not _is_worth_packing(b):
+                    return None
+                tile = self.cores.tile(product, b.shape[-1])
+                panels = Panels(batch, self.cores.panel(tile)).operand(b)
+                return words.WordPanelProduct(batch, depth, order, dot, dtype, tile=tile).outputs(
+                    a, panels
+                )
             case Attention() | AttentionGradient() as attending, _:
                 return attention.decompose(attending, inputs)
             case Moments() as moments, (x,) if x.dtype == FLOAT32 and x.size:

@@ -16,11 +16,13 @@ def is_model_folder(name: str | Path) -> bool:
     return os.path.isfile(os.path.join(os.path.expanduser(name), CONFIG))
 
 
-def fetch(name: str, device: Device, progress: Progress, purpose: str = "") -> zoo.Transformer:
+def fetch(
+    name: str, device: Device, progress: Progress, purpose: str = "", *, int8: bool = False
+) -> zoo.Transformer:
     """From a folder or from Hugging Face. A download is announced."""
     if is_on_hub(name) and _cached(name) is None:
         announce(progress, f"Downloading {name} from Hugging Face{purpose}")
-    net: zoo.Transformer = zoo.from_pretrained(name)
+    net: zoo.Transformer = zoo.from_pretrained(name, int8=int8)
     net.to_device(device)
     return net
 

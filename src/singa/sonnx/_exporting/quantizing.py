@@ -9,7 +9,7 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from singa._core.dtypes import FLOAT32, INT8, UINT8, Array
 from singa._core.levels import symmetric_levels
 from singa.sonnx._backend import SingaBackend
-from singa.sonnx._nesting import graphs
+from singa.sonnx._nesting import given_names, graphs
 from singa.sonnx._protos import DOMAINS, array_of, given_attributes
 from singa.sonnx._reading import normalized
 
@@ -125,9 +125,13 @@ def _with_bytes(
     read |= {y.name for part in graphs(graph) for y in part.output}
     unused = {layer.weights.name for layer in layers} - read
     for items in graph.initializer, graph.input:
-        for position in reversed([i for i, x in enumerate(items) if x.name in unused]):
-            del items[position]
+        _remove(items, unused)
     return copy, outputs
+
+
+def _remove(items: Any, names: set[str]) -> None:
+    for position in reversed([i for i, x in enumerate(items) if x.name in names]):
+        del items[position]
 
 
 class _Editor:
@@ -139,8 +143,8 @@ class _Editor:
             name
             for part in graphs(model.graph)
             for name in (
-                *(x.name for x in (*part.input, *part.initializer, *part.node)),
-                *(name for node in part.node for name in node.output),
+                *given_names(part),
+                *(name for node in part.node for name in (node.name, *node.output)),
             )
         }
 

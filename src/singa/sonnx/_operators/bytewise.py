@@ -4,13 +4,15 @@ The kernels multiply uint8 by int8 and know no zero points. But over the depth,
 Σ (a - p)(b - q) = Σ a b - p Σ b - q Σ (a - p), and the sums of weights are computed only once.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from singa._compiler.kernels import direct
 from singa._core.dtypes import INT8, INT32, UINT8, DType
 from singa._core.layout import channels_last
-from singa._ops import Conv, Value, matmul, pad
+from singa._ops import Conv, Spec, Value, matmul, pad, scalar
 from singa._ops.products import Contract, IntegerProduct
+from singa._ops.views import Paste
 from singa.sonnx._operators.table import Zero, require
 
 BYTES = INT8, UINT8
@@ -50,6 +52,21 @@ def product(a: Value, b: Value, a_zero: Zero, b_zero: Zero) -> Value:
     return _corrected(matrix, a, column, a_zero, b_zero, 1).reshape(y.shape)
 
 
+def _padded(x: Value, margins: Sequence[tuple[int, int]], level: int) -> Value:
+    """With its channels last. A few planes go one by one, so that vectors run along their rows."""
+    order, count = channels_last(x.ndim), x.shape[1]
+    if not 1 < count <= 4 or x.lies_in(order):
+        return pad(x, margins, level, order)
+    shape = tuple(before + n + after for n, (before, after) in zip(x.shape, margins, strict=True))
+    spec = Spec(shape, x.dtype, order)
+    whole = Paste.frame(spec)
+    inner = whole[
+        tuple(slice(first, first + n) for n, (first, _) in zip(x.shape, margins, strict=True))
+    ]
+    places, planes = ([y[:, c : c + 1] for c in range(count)] for y in (inner, x))
+    return Paste.of(spec, whole, *places)(scalar(level, x.dtype, shape), *planes)
+
+
 def convolution(op: Conv, x: Value, w: Value, x_zero: Zero, w_zero: Zero) -> Value:
     """`op` of `x - x_zero` and `w - w_zero`, with a zero point for each filter."""
     if direct.is_depthwise(op, x.shape[1], w.shape[0]):
@@ -58,11 +75,11 @@ def convolution(op: Conv, x: Value, w: Value, x_zero: Zero, w_zero: Zero) -> Val
     if isinstance(w_zero, Value) and w_zero.ndim:
         w_zero = w_zero.reshape((op.groups, *[1] * (w.ndim - 1), w.shape[0] // op.groups))
     channels = (0, -x.shape[1] % 4 if op.groups == 1 else 0)  # the kernels take four at a time
-    margins, order = ((0, 0), channels, *op.window.padding), channels_last(x.ndim)
+    margins = ((0, 0), channels, *op.window.padding)
     if isinstance(x_zero, Value):  # bytes wrap, there and back
-        x = pad(x - x_zero.cast(UINT8), margins, order=order) + x_zero.cast(UINT8)
+        x = _padded(x - x_zero.cast(UINT8), margins, 0) + x_zero.cast(UINT8)
     else:
-        x = pad(x, margins, x_zero, order)
+        x = _padded(x, margins, x_zero)
 
     def multiply(contract: Contract, a: Value, b: Value) -> Value:
         return _corrected(IntegerProduct(contract)(a, b), a, b, x_zero, w_zero, contract.depth)

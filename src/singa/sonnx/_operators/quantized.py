@@ -31,10 +31,12 @@ def spread(setting: Setting, x: Value, axis: int, block_size: int = 0) -> Settin
     return repeat_interleave(setting, min(block_size, length), axis).along(axis, slice(length))
 
 
-def _levels(steps: Value, zero: Value | None, dtype: DType, saturate: bool = True) -> Value:
+def _levels(steps: Value, zero: Zero, dtype: DType, saturate: bool = True) -> Value:
     """The levels of `dtype` that are nearest to `steps` from `zero`."""
     steps = steps if dtype in SMALL_FLOATS else steps.map("rint")
-    levels = steps if zero is None else steps + zero.cast(steps.dtype)
+    levels = (
+        steps + (zero.cast(steps.dtype) if isinstance(zero, Value) else zero) if zero else steps
+    )
     if dtype in SMALL_FLOATS:
         return converted(levels, dtype, saturate=saturate)
     return clamp(levels, *extremes(dtype)).cast(stored(dtype))
@@ -48,7 +50,7 @@ def _wide(setting: Scale) -> Scale:
 def quantize(
     x: Value,
     scale: Value,
-    zero: Value | None = None,
+    zero: Zero = 0,
     *,
     result: DType,
     axis: int = 1,
@@ -60,7 +62,7 @@ def quantize(
     """`result` is what `output_dtype`, or the zero point, stands for."""
     dtype = DTYPES.get(precision, FLOAT32 if scale.dtype == INT32 else scale.dtype)
     steps = x.cast(dtype) / spread(scale, x, axis, block_size).cast(dtype)
-    zero = zero and spread(zero, x, axis, block_size)
+    zero = spread(zero, x, axis, block_size)
     return _levels(steps.widened(), zero, result, bool(saturate))
 
 
@@ -85,7 +87,7 @@ def dequantize(
 def quantize_by_range(x: Value) -> list[Value]:
     low, high = minimum(x.min(), 0).reshape(()), maximum(x.max(), 0).reshape(())
     scale = where(low.equals(high), 1, (high - low) / 255)
-    zero = _levels(-low / scale, None, UINT8)
+    zero = _levels(-low / scale, 0, UINT8)
     return [_levels(x / scale, zero, UINT8), scale, zero]
 
 

@@ -67,6 +67,7 @@ class Decoder(Transformer):
 
         `batch_size` is 4 by default, and `lr` 0.001 for adapters and 0.00005 without them.
         """
+        self._refuse_int8("fit")
         has_adapters = any(isinstance(part, AdaptedLinear) for part in self._layers_within())
         if options.get("lr") is None:
             options["lr"] = _ADAPTER_RATE if has_adapters else _FULL_RATE

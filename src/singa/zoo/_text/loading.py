@@ -16,6 +16,7 @@ from singa.layer._weighted import Weighted
 from singa.tensor import Tensor, to_numpy
 from singa.zoo._text.architecture import Architecture, read_architecture
 from singa.zoo._text.decoder import Decoder
+from singa.zoo._text.int8 import Int8Layer, round_layer, round_model
 from singa.zoo._text.repository import CONFIG, Repository, download, download_config, is_on_hub
 from singa.zoo._text.saving import is_transposed
 from singa.zoo._text.transformer import Transformer
@@ -29,10 +30,13 @@ _UNUSED = re.compile(
 _TASK_HEAD = re.compile(r"(classifier|pre_classifier|qa_outputs)\..*")
 
 
-def from_pretrained(name_or_folder: str | os.PathLike[str], *, revision: str | None = None) -> Any:
+def from_pretrained(
+    name_or_folder: str | os.PathLike[str], *, revision: str | None = None, int8: bool = False
+) -> Any:
     """A `Decoder`, or a `Transformer` for an encoder, from a folder or from Hugging Face.
 
-    It is on the CPU, in evaluation mode. `revision` is a branch, tag or commit to download.
+    It is on the CPU, in evaluation mode. `revision` is a branch, tag or commit to download. With
+    `int8`, its matrices are rounded to a byte for each weight as they are read.
     """
     name = os.fspath(name_or_folder)
     if is_on_hub(name_or_folder):
@@ -44,12 +48,14 @@ def from_pretrained(name_or_folder: str | os.PathLike[str], *, revision: str | N
         raise ValueError(f"{name} is a folder, which has no revisions. Leave `revision` out.")
     repository = Repository(name, folder)
     shape = read_architecture(repository)
-    source = _Source(name, shape, stored_in(folder, repository))
+    source = _Source(name, shape, stored_in(folder, repository), int8)
     net = (Decoder if shape.is_causal else Transformer)(shape, repository, source.fill)
     if shape.is_causal and (not shape.is_tied or "lm_head.weight" in source.left):
         head = source.fill("head", Linear(shape.vocabulary, bias=False), shape.width)
-        if not (shape.is_tied and _is_copy(head.W, net.tokens.W)):
+        if not (shape.is_tied and _is_copy(head, net.tokens)):
             net.head = head
+    if int8:
+        round_model(net)
     for pooler in [x for x in source.left if x.startswith("pooler.")]:
         net._carried[pooler] = to_numpy(Tensor._wrap(source.left.pop(pooler).read()))
     source.check_all_is_used()
@@ -61,16 +67,21 @@ def from_pretrained(name_or_folder: str | os.PathLike[str], *, revision: str | N
     return net
 
 
-def _is_copy(head: Tensor, table: Tensor) -> bool:
-    ours, theirs = (head.device.read(x).view(UINT8) for x in (head._value.mT, table._value))
-    return np.array_equal(ours, theirs)
+def _is_copy(head: Any, table: Any) -> bool:
+    pairs = [(head.W._value.mT, table.W._value)]
+    if isinstance(head, Int8Layer):
+        pairs.append((head.scale._value, table.scale._value))
+    read = head.W.device.read
+    return all(np.array_equal(read(a).view(UINT8), read(b).view(UINT8)) for a, b in pairs)
 
 
 class _Source:
     """The tensors that are `left` to hand out."""
 
-    def __init__(self, name: str, shape: Architecture, stored: dict[str, Stored]) -> None:
-        self._name, self._family = name, shape.family
+    def __init__(
+        self, name: str, shape: Architecture, stored: dict[str, Stored], int8: bool
+    ) -> None:
+        self._name, self._family, self._int8 = name, shape.family, int8
         self.left = {self._plain(key): x for key, x in stored.items()}
 
     def _plain(self, name: str) -> str:
@@ -87,6 +98,8 @@ class _Source:
             )
         if layer._size_name:
             setattr(layer, layer._size_name, size)
+        if self._int8 and (isinstance(layer, Linear) or path == "tokens"):
+            round_layer(layer)
         return layer
 
     def _take(self, path: str, layer: Weighted, shape: tuple[int, ...]) -> Tensor:

@@ -24,6 +24,7 @@ from singa.tensor import Tensor
 from singa.zoo._text import saving
 from singa.zoo._text.architecture import Architecture
 from singa.zoo._text.block import Block, Fill, Past, dropped, norm_of
+from singa.zoo._text.int8 import Int8Layer
 from singa.zoo._text.pooling import Pooling, pool, read_pooling
 from singa.zoo._text.positions import PADDING, locate
 from singa.zoo._text.repository import Repository
@@ -171,7 +172,12 @@ class Transformer(Model):
 
         Adapters are merged in the file, and stay as they are in the model.
         """
+        self._refuse_int8("save_pretrained")
         saving.save(self, folder)
+
+    def _refuse_int8(self, who: str) -> None:
+        if isinstance(self.tokens, Int8Layer):
+            raise ValueError(f"{who} needs the published weights. Load the model without `int8`.")
 
     def load_states(self, fpath: str | os.PathLike[str]) -> dict[str, Tensor]:
         self._widen()

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from singa._backends.cpu.builder import CpuBuilder
+from singa._backends.cpu.kernels.panels import PanelProduct
 from singa._compiler.ir import Reg
 from singa._compiler.kernels.lanes import Lanes, bfloat16_bits
 from singa._core.dtypes import FLOAT32, INT8, INT32, DType
@@ -21,7 +22,7 @@ from singa._ops.products import Contract
 FEWEST_USES = 48  # multiply-adds for each number that has to be rounded; with fewer, nothing is won
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)  # with slots, it could not be a base beside another product
 class WordProduct(Contract):
     dot: str = "fma"
     dtype: DType = FLOAT32
@@ -32,6 +33,11 @@ class WordProduct(Contract):
 
     def infer(self, a: Value, b: Value) -> tuple[Spec]:
         return (Contract.infer(self, a, b)[0]._replace(dtype=self.dtype),)
+
+
+@dataclass(frozen=True)
+class WordPanelProduct(WordProduct, PanelProduct):
+    """The words of `b` lie in panels."""
 
 
 @dataclass(frozen=True, slots=True)
