@@ -75,6 +75,9 @@ def round_model(net: "Transformer") -> None:
         head: Any = Int8Linear()
         head.W, head.scale = _fixed(net.tokens.W._value.mT), net.tokens.scale
         net.head = head
+    device = net._home_device()
+    with device.lock:
+        device.pool.clear()  # which would keep the memory of the wider weights
 
 
 def _fixed(value: Value) -> Tensor:
