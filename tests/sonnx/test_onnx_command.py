@@ -52,7 +52,7 @@ def test_images(tmp_path, capsys):
     assert (run / "model.safetensors").read_bytes() == weights
 
 
-def test_a_table(tmp_path):
+def test_a_table(tmp_path, capsys):
     rows = [("" if i % 7 == 0 else i * 1.5, "ABC"[i % 3], "yn"[i % 2]) for i in range(60)]
     table, run, file = tmp_path / "t.csv", tmp_path / "run", tmp_path / "new" / "t.onnx"
     table.write_text("price,town,sold\n" + "".join("{},{},{}\n".format(*row) for row in rows))
@@ -61,3 +61,5 @@ def test_a_table(tmp_path):
     towns = singa.load_run(run).recipe.columns[1].values
     samples = np.array([[price or np.nan, towns.index(town)] for price, town, _ in rows])
     check(file, run, table, samples)
+    assert main(["export", str(run), "--int8"]) == 2
+    assert "No layer of the model suits int8" in capsys.readouterr().err

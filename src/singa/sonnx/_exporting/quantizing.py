@@ -48,8 +48,8 @@ def quantize(model: ModelProto, batches: Iterable[Batch]) -> ModelProto:
     errors = _errors(model, layers, ranges, batches)
     if not (kept := [x for x, error in zip(layers, errors, strict=True) if error <= MOST_ERROR]):
         raise ValueError(
-            "No layer of the model suits int8: each is too small to gain by it, or would lose "
-            "accuracy. Keep the model in float32."
+            "No layer of the model suits int8: each is too small to gain by it, is a stack of "
+            "matrices, or would lose accuracy. Keep the model in float32."
         )
     return _with_bytes(model, kept, ranges)[0]
 

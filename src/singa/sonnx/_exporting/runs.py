@@ -13,6 +13,7 @@ from singa._job.options import TrainOptions
 from singa._job.run import Run
 from singa._ops import Value
 from singa.autograd._operator import call
+from singa.data._dataset import Folded
 from singa.data._recipe import ImageRecipe, TableRecipe
 from singa.sonnx._backend import SingaBackend
 from singa.sonnx._exporting.models import export_model
@@ -64,6 +65,7 @@ def in_int8(run: Run, model: ModelProto) -> tuple[ModelProto, str]:
 
 
 def _batches(samples: data.Dataset) -> list[list[Array]]:
+    samples = samples.plain() if isinstance(samples, Folded) else samples
     chosen = np.sort(np.random.default_rng(0).permutation(len(samples))[:_SAMPLES])
     parts = np.split(chosen, range(_BATCH_SIZE, len(chosen), _BATCH_SIZE))
     return [[samples.samples(part)] for part in parts]
