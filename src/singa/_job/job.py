@@ -133,6 +133,8 @@ def prepare(
         head = replace(options, unfreeze=False, augment=False, stops=False)
         head = replace(head, epochs=None, batch_size=None, lr=None)
         Job(head, net, found, device, progress, reader).trainer.run()
+        if isinstance(net, TableNet):
+            net.start_from_averages()
     return Job(options, net, found, device, progress, reader)
 
 

@@ -64,6 +64,11 @@ class TableNet(Model):
             self.features = Features.blank(scaling.shape[1], max(features - scaling.shape[1], 0))
             self.size = self.size._replace(members=members, width=width)
 
+    def start_from_averages(self) -> None:
+        """Train on from the weights that predict, which an encoder should adapt to."""
+        for weight, average in zip(self.members.tensors(), self.averaged.tensors(), strict=True):
+            weight.copy_data(average)
+
     def initialize(self, x: Tensor) -> None:
         """A model that was not adapted takes its inputs to be standardised."""
         if x.ndim() != 2:
