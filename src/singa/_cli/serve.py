@@ -63,7 +63,8 @@ def _open(model: str, weights: Path | None, device: "Device") -> "Service | Text
             "Face, give its whole name, as OWNER/MODEL."
         )
     if weights is not None:
-        raise ValueError(f"--weights is for a zoo model, but {model} is none. Leave it out.")
+        kind = "a run" if RunFolder(model).holds_run() else "not from the zoo"
+        raise ValueError(f"--weights is for a zoo model, but {model} is {kind}. Leave it out.")
     if is_text:
         with Bar() as bar:
             return TextService.of(model, opening.open_transformer(model, device, bar))
