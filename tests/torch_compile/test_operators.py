@@ -37,7 +37,7 @@ TRACED_ONLY = {renormalized, aten.sym_size.int, aten.max_pool2d_with_indices_bac
 # The entries that call a mapped operator of another name
 OTHER_NAMES = re.compile(
     r"__getitem__|__rpow__|linalg.vector_norm|(log_)?softmax|matmul|long|bool|_unsafe_masked_index"
-    r"|nn.functional.(conv.*|(adaptive_avg|max)_pool2d|avg_pool[23]d|embedding|nll_loss"
+    r"|nn.functional.(conv.*|(adaptive_avg|max)_pool2d|avg_pool[23]d|embedding|nll_loss|pad"
     r"|(batch|group|instance|layer)_norm|(e|ge|leaky_re|re|si)lu|hardtanh|scaled_dot_product.*)"
 )
 

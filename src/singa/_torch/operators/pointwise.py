@@ -8,12 +8,20 @@ import torch
 from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
 from torch.fx.node import map_arg
 
-from singa._core.layout import broadcast_shapes
+from singa._core.layout import Shape, broadcast_shapes
 from singa._functional import activations
 from singa._functional import elementwise as each
 from singa._ops import Value, elementwise, where
 from singa._torch.nodes import example
-from singa._torch.operators.table import Site, converted, gradients, only_if, rule, unrepeated
+from singa._torch.operators.table import (
+    Site,
+    converted,
+    gradients,
+    lying_like,
+    only_if,
+    rule,
+    unrepeated,
+)
 
 Function = Callable[..., Any]
 
@@ -27,7 +35,18 @@ def _apply(function: Function, at: Site, dtype: torch.dtype, operands: Any, *set
         return x if x is None or dtype.is_floating_point else at.full((), x, dtype)
 
     shape = broadcast_shapes("An operator", [x.shape for x in operands if isinstance(x, Value)])
-    return function(*map(prepared, operands), *settings).broadcast(shape)
+    return function(*_in_one_layout(list(map(prepared, operands)), shape), *settings).broadcast(
+        shape
+    )
+
+
+def _in_one_layout(operands: list[Any], shape: Shape) -> list[Any]:
+    """Images all channels-last if one is: to transpose one is faster than to read it by strides."""
+    images = [x for x in operands if isinstance(x, Value) and x.shape == shape and x.ndim > 3]
+    like = next((x for x in images if shape[1] > 1 and x.strides[1] == 1), None)
+    return [
+        lying_like(like, x) if like and x in images and x.strides[1] != 1 else x for x in operands
+    ]
 
 
 def _enter(count: int, table: dict[str, Function]) -> None:
@@ -138,7 +157,7 @@ def _remainder(at: Site, a: Value, b: Any) -> Any:
 def _where(at: Site, condition: Value, a: Value, b: Value) -> Value:
     shape = broadcast_shapes("where", (condition.shape, a.shape, b.shape))
     choices = (converted(unrepeated(x), at.dtype) for x in (a, b))
-    return where(unrepeated(condition), *choices).broadcast(shape)
+    return where(*_in_one_layout([unrepeated(condition), *choices], shape)).broadcast(shape)
 
 
 @rule("bitwise_not")

@@ -1,6 +1,7 @@
 """Views, copies, joins and tensors made from nothing."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from singa._functional.elementwise import logical_not
 from singa._ops import Value
 from singa._ops.views import Paste
 from singa._torch.nodes import DTYPES, example
-from singa._torch.operators.table import Site, converted, only_if, rule, without_site
+from singa._torch.operators.table import Site, converted, gradients, only_if, rule, without_site
 
 
 def _sliced(x: Value, axis: int, start: int | None, end: int | None, step: int) -> Value:
@@ -72,6 +73,20 @@ def _cat(at: Site, pieces: Sequence[Value], axis: int) -> Value:
 @rule("constant_pad_nd")
 def _pad(at: Site, x: Value, widths: Sequence[int], number: float) -> Value:
     return shapes.pad(x, widths, value=bool(number) if at.dtype == torch.bool else number)
+
+
+def _pad_with_elements(mode: Any, _: Site, x: Value, widths: Sequence[int]) -> Value:
+    only_if(min(widths) >= 0)  # PyTorch crops after it pads
+    return shapes.pad(x, widths, mode)
+
+
+def _pad_backward(mode: Any, at: Site, dy: Value, x: Value, widths: Sequence[int]) -> Value | None:
+    return gradients(lambda x: _pad_with_elements(mode, at, x, widths), dy, x)[0]
+
+
+for _name, _mode in ("reflection", "reflect"), ("replication", "replicate"):
+    rule(*(f"{_name}_pad{n}d" for n in (1, 2, 3)))(partial(_pad_with_elements, _mode))
+    rule(*(f"{_name}_pad{n}d_backward" for n in (1, 2, 3)))(partial(_pad_backward, _mode))
 
 
 def _pasted(at: Site, x: Value, part: Value, view: Callable[..., Value], *where: Any) -> Value:

@@ -84,7 +84,7 @@ def unrepeated(x: Value) -> Value:
 
 
 def lying_like(like: Value, x: Value) -> Value:
-    """A gradient in its activation's layout, in which the loops that read both run fastest."""
+    """`x` in the layout of `like`, so that loops read both in order, unless one is broadcast."""
     return x.arranged(like.order) if x.stored_size == x.size == like.stored_size else x
 
 

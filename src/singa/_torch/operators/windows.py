@@ -38,9 +38,15 @@ def _convolve(at: Site, x: Value, w: Value, b: Value | None, *settings: Any) -> 
 
 @rule("convolution_backward")
 def _convolve_backward(at: Site, dy: Value, x: Value, w: Value, *rest: Any) -> Gradients:
+    """The input's gradient comes last, next to the loop that can then be its epilogue."""
     *settings, wanted = rest
-    b = at.full(dy.shape[1:2], 0)
-    return gradients(lambda *inputs: _convolve(at, *inputs, *settings), dy, x, w, b, wanted=wanted)
+    inputs = x, w, at.full(dy.shape[1:2], 0)
+
+    def pulled(*wanted: bool) -> Gradients:
+        return gradients(lambda *each: _convolve(at, *each, *settings), dy, *inputs, wanted=wanted)
+
+    _, dw, db = pulled(False, *wanted[1:])
+    return pulled(wanted[0], False, False)[0], dw, db
 
 
 def _window(x: Value, size: Sequence[int], stride: Sequence[int], *rest: Any) -> Window:
