@@ -32,6 +32,8 @@ DTYPES = (
     torch.bool,
     *(torch.int32, torch.int8, torch.uint8) * ALL_SAMPLES,
 )
+# Over one element the gradient is 0, but PyTorch's is its rounding error over the root of epsilon.
+TOLERANCES = {aten.native_layer_norm_backward.default: 1e-4}
 # These appear only in a traced graph, and test_graphs.py has them.
 TRACED_ONLY = {renormalized, aten.sym_size.int, aten.max_pool2d_with_indices_backward.default}
 # The entries that call a mapped operator of another name
@@ -135,7 +137,7 @@ class Comparison(TorchDispatchMode):
                 return False
             for a, b in zip(scheduled(module, ())(inputs), tree_leaves(expected), strict=True):
                 if a is not None or not op.overloadpacket.__name__.endswith("backward"):
-                    margin = 2e-5 * max(largest(b), 1) * b.is_floating_point()
+                    margin = TOLERANCES.get(op, 2e-5) * max(largest(b), 1) * b.is_floating_point()
                     torch.testing.assert_close(a, b, rtol=0, atol=margin, equal_nan=True)
         except Exception as error:
             shown = tree_map_only(torch.Tensor, lambda x: (x.dtype, *x.shape), (args, kwargs))
