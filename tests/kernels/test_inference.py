@@ -27,9 +27,15 @@ def inference(dev, function):
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize(
     ("left", "right"),
-    [((1, 13), (13, 5)), ((53, 701), (701, 259)), ((7, 32), (32, 48)), ((3, 5, 9), (3, 9, 37))],
+    [
+        ((1, 13), (13, 5)),
+        ((3, 701), (701, 259)),
+        ((53, 701), (701, 259)),
+        ((7, 32), (32, 48)),
+        ((3, 5, 9), (3, 9, 37)),
+    ],
 )
-def test_products_with_packed_weights_are_exact(dev, left, right, transposed):
+def test_products_with_steady_weights_are_exact(dev, left, right, transposed):
     a, b = small_integers(1, *left), small_integers(2, *right)
     weights = upload(dev, b.swapaxes(-1, -2).copy().swapaxes(-1, -2) if transposed else b)
     run = inference(dev, lambda x: matmul(x, weights))
@@ -52,7 +58,7 @@ def test_convolutions_with_kept_weights_match_float64(dev, channels, filters, si
             np.testing.assert_allclose(run(x), expected, atol=2e-5 * np.abs(expected).max())
 
 
-def test_weights_are_packed_once_for_every_batch_size(monkeypatch):
+def test_weights_are_derived_once_for_every_batch_size(monkeypatch):
     w, updates = upload(cpu, small_integers(2, 13, 21)), []
     update = cpu.update
     monkeypatch.setattr(cpu, "update", lambda *a, **k: updates.append(a[0]) or update(*a, **k))
@@ -90,7 +96,7 @@ def test_a_change_to_the_weights_is_seen(add_one):
         add_one(w)
 
 
-def test_freed_weights_are_an_error_though_a_packed_copy_remains(dev):
+def test_freed_weights_are_an_error_though_a_derived_block_remains(dev):
     x, w = small_integers(1, 3, 13), upload(dev, small_integers(2, 13, 21))
     run = inference(dev, lambda x: matmul(x, w * 2))
     run(x)
@@ -126,9 +132,18 @@ def test_a_result_that_follows_from_weights_alone_is_a_tensor_of_its_own(dev):
         y.set_value(0)
 
 
+def test_a_product_keeps_no_copy_of_its_weights():
+    w = upload(cpu, small_integers(2, 900, 900))
+    run = inference(cpu, lambda x: matmul(x, w))
+    cpu.Reset()
+    before = cpu.GetAllocatedMem()
+    run(small_integers(1, 9, 900))
+    assert cpu.GetAllocatedMem() - before < w.buffer.nbytes / 10
+
+
 def test_derived_blocks_go_with_their_graphs():
     w = upload(cpu, small_integers(2, 300, 300))
-    run = inference(cpu, lambda x: matmul(x, w))
+    run = inference(cpu, lambda x: matmul(x, w * 2))
     run(small_integers(1, 3, 300))
     before = cpu.GetAllocatedMem()
     del run

@@ -1,4 +1,4 @@
-"""Blocks that hold a function of other blocks, such as packed weights, and are never stale."""
+"""Blocks that hold a function of other blocks, such as folded statistics, and are never stale."""
 
 from __future__ import annotations
 

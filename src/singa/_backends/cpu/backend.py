@@ -15,7 +15,7 @@ from singa._backends.cpu.kernels.panels import PanelProduct, Panels
 from singa._backends.cpu.kernels.tasks import add_grid
 from singa._backends.cpu.kernels.thin import add_thin
 from singa._backends.cpu.kernels.transpose import add_transpose
-from singa._backends.cpu.resources import check_room
+from singa._backends.cpu.resources import check_room, second_cache
 from singa._backends.cpu.threads import ThreadPool
 from singa._backends.cpu.trigonometry import TRIGONOMETRY
 from singa._compiler.epilogues import WithEpilogue
@@ -42,7 +42,6 @@ FOLD_COST = 12  # of storing one element of a window and adding it back, in mult
 
 
 class CpuBackend(GridBackend):
-    recurrent_block = 32  # products read such blocks in place, and each thread keeps to its own
     has_epilogues = True
 
     def __init__(self, threads: int) -> None:
@@ -77,8 +76,13 @@ class CpuBackend(GridBackend):
         return self.jit.dots.bfloat16 is not None
 
     @property
+    def recurrent_block(self) -> int:
+        """Products read such blocks in place, and each thread keeps to its own."""
+        return max(4 * self.jit.vectors.lanes, 32)
+
+    @property
     def cores(self) -> Cores:
-        return Cores(self.jit.vectors, self.threads)
+        return Cores(self.jit.vectors, self.threads, second_cache())
 
     def decompose(self, op: Op, inputs: Values) -> Values | None:
         match op, inputs:
@@ -104,10 +108,6 @@ class CpuBackend(GridBackend):
                 return ((a * b.cast(FLOAT32).mT).sum((-1,)),)  # a tile would be all but empty
             case Contract() as product, (a, b) if self.switches and a.dtype == FLOAT32:
                 return words.in_bfloat16(product, self.switches, a, b)
-            case Contract(batch, depth, order) as product, (a, b) if _is_worth_packing(b):
-                tile = self.cores.tile(product, b.shape[-1])
-                panels = Panels(batch, self.cores.panel(tile)).operand(b)
-                return PanelProduct(batch, depth, order, tile=tile).outputs(a, panels)
             case SumPool(window), (x,) if (
                 x.dtype == FLOAT32 and x.size and x.shape[1] > 1 and Taps.suit(window)
             ):
@@ -188,8 +188,11 @@ class CpuBackend(GridBackend):
                 super().lower(plan, node)
 
     def _add_product(self, plan: Plan, node: Node, loop: Node | None) -> None:
-        _, (a, b), (c,) = node
-        if b.dtype == FLOAT32 or not add_thin(plan, self.threads, a, b, c):
+        op, (a, b), (c,) = node
+        is_of_weights = (
+            type(op) is Contract and op.depth == 1 and (is_steady(b) or b.dtype != FLOAT32)
+        )
+        if not (is_of_weights and add_thin(plan, self.threads, a, b, c)):
             add_product(plan, self.cores, node, epilogue=loop)
         elif loop:
             plan.lower(loop)

@@ -30,6 +30,13 @@ def usable_memory(root: Path = Path("/")) -> float:
     return min(limits)
 
 
+@cache
+def second_cache(root: Path = Path("/")) -> int:
+    """The bytes in a core's L2 cache; 512 KiB where the system does not say."""
+    size = _text(root / "sys/devices/system/cpu/cpu0/cache/index2/size").strip().removesuffix("K")
+    return 1024 * (int(size) if size.isdecimal() else 512)
+
+
 def check_room(nbytes: int, used: int = 0) -> None:
     """Raise `MemoryError` now, where the system would promise the memory and kill us later."""
     if nbytes + used > usable_memory():

@@ -29,10 +29,12 @@ from singa._ops.windows import Fold
 class GridBackend(Backend):
     """Serves every op but `Loop` and `Contract`, by rewriting it or with a grid kernel."""
 
-    # Into blocks of how many columns a recurrent sweep copies its weights first, if it does.
-    recurrent_block: int | None = None
-
     widened = HALVES  # the dtypes whose products are made from float32 copies
+
+    @property
+    def recurrent_block(self) -> int | None:
+        """The columns in each block that a recurrent sweep copies its weights to, if it does."""
+        return None
 
     @abstractmethod
     def grid(

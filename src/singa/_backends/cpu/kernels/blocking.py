@@ -43,6 +43,12 @@ class Cores(NamedTuple):
 
     vectors: Vectors
     threads: int
+    cache: int  # bytes of L2
+
+    @property
+    def most_columns(self) -> int:
+        """Of a packed block of `b`, which is to fill a third of the cache at most."""
+        return MOST_COLUMNS if self.cache >= 12 * MOST_DEPTH * MOST_COLUMNS else FEWEST_COLUMNS
 
     def tile(self, op: Contract, columns: int) -> Tile:
         if isinstance(op, PanelProduct):
@@ -80,7 +86,7 @@ def add_product(
     totals = batch, depth, rows, columns
     in_place = isinstance(op, PanelProduct) or _reads_in_place(job, tile, panel)
     packs_b = b.dtype != FLOAT32 or not in_place
-    shares = _shares(job, splits, strip, panel, cores.threads)
+    shares = _shares(job, splits, strip, panel, cores)
     counts = list(map(ceil_div, totals, shares))
     target = plan.temporary(Spec((counts[1], c.size), c.dtype)) if counts[1] > 1 else c
     addressed = job.a_rows, job.c_rows, job.a_depth, job.b_depth
@@ -170,7 +176,7 @@ def _splits(job: Contraction) -> int:
 
 
 def _shares(
-    job: Contraction, splits: int, strip: int, panel: int, threads: int
+    job: Contraction, splits: int, strip: int, panel: int, cores: Cores
 ) -> tuple[int, int, int, int]:
     """One task's batch, depth, rows and columns.
 
@@ -180,14 +186,14 @@ def _shares(
     depth_each = ceil_div(depth, splits)
     flops = 2 * batch * rows * columns * depth
     worth = ceil_div(flops, TASK_FLOPS) if flops > THREAD_FLOPS else 1
-    wanted = min(TASKS_A_THREAD * threads if threads > 1 else 1, worth)
+    wanted = min(TASKS_A_THREAD * cores.threads if cores.threads > 1 else 1, worth)
     wanted = ceil_div(wanted, batch * ceil_div(depth, depth_each))
     across = ceil_div(wanted, ceil_div(rows, MOST_ROWS))
     is_scarce = (
         ceil_div(rows, strip) * ceil_div(columns, FEWEST_COLUMNS) * TASKS_A_THREAD < 2 * wanted
     )
     widest = min(
-        max(ceil_div(columns, across), panel if is_scarce else FEWEST_COLUMNS), MOST_COLUMNS
+        max(ceil_div(columns, across), panel if is_scarce else FEWEST_COLUMNS), cores.most_columns
     )
     columns_each = even_share(columns, widest, panel)
     down = ceil_div(wanted, ceil_div(columns, columns_each))

@@ -16,7 +16,7 @@ from singa._compiler.kernels.lanes import Lanes, load
 from singa._core.dtypes import FLOAT32
 from singa._core.layout import ceil_div, round_up
 
-MOST_DEPTH, MOST_COLUMNS, MOST_ROWS = 320, 128, 384  # of a block; its `b` fills a third of L2
+MOST_DEPTH, MOST_COLUMNS, MOST_ROWS = 320, 128, 384  # of a block
 SHORT_TILE = 4  # rows; with fewer, the latency of an FMA is the limit, so nothing is gained
 BAND, BAND_RUN = 48, 8  # rows of `a` that are packed together, and that one load takes
 RUN_FLOATS = (MOST_DEPTH + 10) * BAND_RUN  # an odd number of cache lines, for one packed run
