@@ -123,3 +123,13 @@ def test_batches_of_sequences_have_few_widths_and_little_padding():
     assert np.dot(padded, [len(x) for x in first]) < 1.25 * lengths.sum()
     assert sorted(np.concatenate(first)) == [*range(2001)]
     assert len({*map(frozenset, first)} & {*map(frozenset, second)}) < 5
+
+
+def test_a_system_message_beside_the_messages_comes_first(tmp_path):
+    path, system = tmp_path / "chats.jsonl", {"role": "system", "content": "Be brief"}
+    turns = [{"role": role, "content": "Hello"} for role in ("user", "assistant")]
+    path.write_text(json.dumps({"system": "Be brief", "messages": turns}))
+    assert read_documents(path, None)[0].content == [system, *turns]
+    path.write_text(json.dumps({"system": "Be long", "messages": [system, *turns]}))
+    with pytest.raises(data.DataError, match="Keep one"):
+        read_documents(path, None)

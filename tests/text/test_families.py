@@ -146,3 +146,20 @@ def test_smollm2_matches_in_tokens_logits_and_text():
     assert_close(logits[0], expected, 1e-3)
     assert_close(logits[1, :9], expected[:9], 1e-3)
     assert net.generate(chat, 8) == tokenizer.decode(greedy(peer, ids, 8), skip_special_tokens=True)
+
+
+def test_adapters_beside_the_weights_are_refused(llama):
+    change(llama / "adapter_config.json", peft_type="LORA")
+    with pytest.raises(ValueError, match="adapters are not read"):
+        zoo.from_pretrained(llama)
+
+
+def test_a_model_that_is_cached_shows_no_bar(llama, monkeypatch, capsys):
+    def download(*_, tqdm_class, **__):
+        assert list(tqdm_class(range(2), desc="Fetching", disable=False)) == [0, 1]
+        return llama
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: llama / "config.json")
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    assert zoo.from_pretrained("owner/model").context == 80
+    assert "Fetching" not in capsys.readouterr().err

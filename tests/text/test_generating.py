@@ -1,5 +1,6 @@
 """The cache, the choice of tokens, and the text that they make."""
 
+import json
 from unittest import mock
 
 import numpy as np
@@ -10,7 +11,16 @@ from singa.zoo._text.block import Block
 from singa.zoo._text.reading import Reading
 from singa.zoo._text.sampling import Sampler
 from support.modes import planning
-from support.text_models import assert_close, change, greedy, outputs, random_ids, save_random
+from support.optional import need
+from support.text_models import (
+    TEMPLATE,
+    assert_close,
+    change,
+    greedy,
+    outputs,
+    random_ids,
+    save_random,
+)
 
 
 @pytest.mark.parametrize("window", [None, 150])
@@ -110,3 +120,27 @@ def test_pieces_hold_whole_characters_and_end_before_a_stop(llama, stop, text):
 def test_bad_requests_are_refused_before_the_first_piece(llama, prompt, options, named):
     with pytest.raises((ValueError, TypeError), match=named):
         zoo.from_pretrained(llama).stream(prompt, **options)
+
+
+def test_bytes_after_a_prompt_that_ends_in_bytes_are_whole_characters(llama):
+    tokenizers = need("tokenizers")
+    vocabulary = {f"<0x{n:02X}>": n for n in range(256)}
+    made = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, [], byte_fallback=True))
+    made.decoder = tokenizers.decoders.ByteFallback()
+    made.save(str(llama / "tokenizer.json"))
+    tokenizer = zoo.from_pretrained(llama).tokenizer
+    prompt, tokens = tokenizer.encode("猫猫猫"), iter(tokenizer.encode("犬\n"))
+    reply = zoo.Reply(tokenizer, prompt, tokens, ends=[], stop=[], continues=True)
+    assert list(reply) == ["犬", "\n"]
+
+
+def test_a_base_models_reply_stops_at_the_token_that_chats_teach_also_once_saved(llama, tmp_path):
+    template = TEMPLATE.replace("{{ eos_token }}", "<|pad|>")
+    change(llama / "tokenizer_config.json", chat_template=template)
+    net = zoo.from_pretrained(llama)
+    with mock.patch.object(Sampler, "__call__", side_effect=[9, 0, 9]):
+        assert list(net.generate_ids([{"role": "user", "content": "the"}], 3)) == [9, 0]
+    net.generation["repetition_penalty"] = 1.5
+    net.save_pretrained(tmp_path / "saved")
+    saved = json.loads((tmp_path / "saved" / "generation_config.json").read_text())
+    assert (saved["eos_token_id"], saved["repetition_penalty"]) == ([2, 0], 1.5)

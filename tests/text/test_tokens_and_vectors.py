@@ -1,13 +1,15 @@
 """Chats as ids, and texts as vectors."""
 
 import json
+from datetime import datetime
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from singa import zoo
 from support.optional import need
-from support.text_models import assert_close, change, outputs, save_random, save_tokenizer
+from support.text_models import TEMPLATE, assert_close, change, outputs, save_random, save_tokenizer
 
 CHAT = [
     {"role": "user", "content": "yes"},
@@ -59,6 +61,47 @@ def test_a_template_that_cannot_serve_says_why(llama, template, named):
     change(llama / "tokenizer_config.json", chat_template=template)
     with pytest.raises(ValueError, match=named):
         zoo.from_pretrained(llama).tokenizer.chat_example(CHAT)
+
+
+def test_an_example_is_the_same_on_another_day(llama):
+    change(llama / "tokenizer_config.json", chat_template="{{ strftime_now('%Y') }}" + TEMPLATE)
+    tokenizer = zoo.from_pretrained(llama).tokenizer
+    first = tokenizer.chat_example(CHAT)
+    with mock.patch("singa.zoo._text.tokenizer.datetime", now=lambda: datetime(2099, 1, 1)):
+        assert tokenizer.render(CHAT).startswith("2099")
+        assert tokenizer.chat_example(CHAT) == first
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("Bert", {"do_lower_case": False}),
+        ("Bert", {"strip_accents": False}),
+        ("Bert", {"tokenize_chinese_chars": False}),
+        ("GPT2", {"add_prefix_space": True}),
+        ("GPT2", {"pad_token": "<a>"}),
+        ("GPT2", {"additional_special_tokens": ["<a>"]}),
+        ("GPT2", {"added_tokens_decoder": {"15": {"content": "<a>", "special": False}}}),
+    ],
+)
+def test_the_tokenizers_config_overrides_its_file(llama, kind, settings):
+    transformers, text = need("transformers"), "A é 猫猫 <a>"
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "<|endoftext|>", "猫猫", *"aAée猫Ġ<>"]
+    vocabulary = {word: number for number, word in enumerate(words)}
+    merges = {"merges": []} if kind == "GPT2" else {}
+    getattr(transformers, f"{kind}Tokenizer")(vocab=vocabulary, **merges).save_pretrained(llama)
+    before = zoo.from_pretrained(llama).tokenizer.encode(text, special=True)
+    change(llama / "tokenizer_config.json", **settings)
+    expected = transformers.AutoTokenizer.from_pretrained(llama)(text)["input_ids"]
+    assert zoo.from_pretrained(llama).tokenizer.encode(text, special=True) == expected != before
+
+
+def test_an_end_that_only_the_config_calls_special_is_learnt(llama):
+    expected = zoo.from_pretrained(llama).tokenizer.chat_example(CHAT)
+    described = json.loads((llama / "tokenizer.json").read_text("utf-8"))
+    described["added_tokens"][2]["special"] = False
+    (llama / "tokenizer.json").write_text(json.dumps(described))
+    assert zoo.from_pretrained(llama).tokenizer.chat_example(CHAT) == expected
 
 
 def save_encoder(folder, *modules, **pooling):

@@ -107,6 +107,12 @@ def _document(where: str, record: object) -> Document:
     messages = messages_in(record["messages"], where)
     if not any(message["role"] == "assistant" for message in messages[1:]):
         raise DataError(f'{where} has no reply by the "assistant" to learn. Add one, or remove it.')
+    if record.get("system"):  # where some files keep it
+        first = _message({"role": "system", "content": record["system"]}, f'{where}: "system"')
+        if messages[0]["role"] != "system":
+            messages.insert(0, first)
+        elif messages[0] != first:
+            raise DataError(f'{where} has both "system" and a system message. Keep one.')
     return Document(where, messages)
 
 

@@ -9,7 +9,7 @@ from singa._core.files import replacing
 from singa._train.run.folder import RunFolder
 from singa.data._progress import Progress, announce
 from singa.device import Device
-from singa.zoo._text.repository import CONFIG, INDEX, SMALL_FILES, is_on_hub
+from singa.zoo._text.repository import CONFIG, INDEX, SMALL_FILES, has_weights, is_on_hub
 
 
 def is_model_folder(name: str | Path) -> bool:
@@ -29,7 +29,7 @@ def fetch(
 
 def keep(name: str, folder: RunFolder) -> None:
     """Copy the files of a model that was fetched, so that the run needs nothing else."""
-    source = (is_on_hub(name) and _cached(name)) or Path(name)
+    source = (is_on_hub(name) and _cached(name)) or Path(name).expanduser()
     weights = [path.name for path in source.glob("*.safetensors")]
     for file in *weights, INDEX, *SMALL_FILES:
         if (source / file).is_file():
@@ -57,4 +57,5 @@ def _cached(name: str) -> Path | None:
         found = try_to_load_from_cache(name, CONFIG)
     except ValueError:  # for what is no name there, which the download will say
         return None
-    return Path(found).parent if isinstance(found, str) else None
+    folder = Path(found).parent if isinstance(found, str) else None
+    return folder if folder and has_weights(folder) else None

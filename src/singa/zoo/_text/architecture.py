@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from singa.zoo._text.families import FAMILIES, Family
-from singa.zoo._text.repository import CONFIG, Repository
+from singa.zoo._text.repository import ADAPTER, CONFIG, Repository
 from singa.zoo._text.rotary import Rotary, read_rotary
 
 _ACTIVATIONS = {
@@ -24,6 +24,7 @@ _FIXED = {
     "position_embedding_type": "absolute",
     "pruned_heads": {},
     "quantization_config": None,
+    "transformers_weights": "model.safetensors",
 }
 # What the families of Llama's kind mean by leaving a setting out, where they differ
 _USUAL: dict[str, dict[str, Any]] = {
@@ -72,6 +73,11 @@ class Architecture:
 
 
 def read_architecture(repository: Repository) -> Architecture:
+    if ADAPTER in repository.files:
+        raise ValueError(
+            f"{repository.name} has an {ADAPTER}, but peft's adapters are not read. Use a copy "
+            "with them merged, or a folder without that file to go without them."
+        )
     if CONFIG not in repository.files:
         raise FileNotFoundError(
             f"{repository.name} is not a folder with a {CONFIG}. Name a folder that "

@@ -25,7 +25,8 @@ def checked(messages: Messages) -> list[dict[str, Any]]:
     return list(map(dict, messages))
 
 
-def render(template: str, name: str, /, **variables: Any) -> str:
+def render(template: str, name: str, now: datetime, /, **variables: Any) -> str:
+    variables["strftime_now"] = lambda form: now.strftime(form)
     try:
         return _compiled(template).render(tools=None, documents=None, **variables)
     except Exception as error:  # a template can fail in any way that an expression can
@@ -52,5 +53,4 @@ def _compiled(template: str) -> Template:
     )
     environment.filters["tojson"] = lambda x, **how: json.dumps(x, **{"ensure_ascii": False} | how)
     environment.globals["raise_exception"] = raise_exception
-    environment.globals["strftime_now"] = lambda form: datetime.now().strftime(form)
     return environment.from_string(template)

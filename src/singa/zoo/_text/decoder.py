@@ -1,6 +1,8 @@
 """A model that predicts each token's successor: its logits, its loss, and the text it writes."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from numbers import Integral
 from typing import Any, ClassVar, TypeAlias
 
@@ -30,6 +32,7 @@ Prompt: TypeAlias = str | Messages | Sequence[int]
 
 MOST_TOKENS = 256  # of a reply, unless the caller says
 _BATCH_SIZE, _ADAPTER_RATE, _FULL_RATE = 4, 1e-3, 5e-5
+_GENERATION = "generation_config.json"
 
 
 class Decoder(Transformer):
@@ -43,8 +46,7 @@ class Decoder(Transformer):
 
     def __init__(self, shape: Architecture, repository: Repository, fill: Fill) -> None:
         super().__init__(shape, repository, fill)
-        self.generation = {"eos_token_id": repository.settings(CONFIG).get("eos_token_id")}
-        self.generation |= repository.settings("generation_config.json")
+        self.generation = _generation_of(repository)
         self._readings = Replayer()
 
     def forward(self, ids: Tensor, *, output: str = "logits") -> Any:
@@ -158,9 +160,18 @@ class Decoder(Transformer):
         """The ids that end a text. The first is the one to teach."""
         named = self.generation.get("eos_token_id")
         ends = [] if named is None else [named] if isinstance(named, int) else list(named)
-        if self.tokenizer.chat_template and (own := self.tokenizer.end) not in (None, *ends):
-            ends.append(own)  # which ends a turn, though some configs name only their base's
-        return ends
+        if self.tokenizer.chat_template:  # some configs name only the end of their base's texts
+            ends += [self.tokenizer.end, self.tokenizer.turn_end]
+        return [x for x in dict.fromkeys(ends) if x is not None]
+
+    def _files(self) -> dict[str, bytes]:
+        files, settings = super()._files(), dict(self.generation)
+        with suppress(ImportError):  # without `tokenizers`, no chat can have been taught
+            if (ends := self.ends) != np.ravel(settings.get("eos_token_id", [])).tolist():
+                settings["eos_token_id"] = ends or None
+        if settings != _generation_of(self._repository):
+            files[_GENERATION] = json.dumps(settings, indent=2).encode()
+        return files
 
     def _ids_of(self, prompt: Any) -> tuple[list[int], bool]:
         """And whether the prompt is a chat."""
@@ -177,6 +188,11 @@ class Decoder(Transformer):
         for extreme in (ids.min(), ids.max()) if ids.size else ():
             checked("A token id", int(extreme), Integral, 0, self.architecture.vocabulary - 1)
         return ids.tolist(), False
+
+
+def _generation_of(repository: Repository) -> dict[str, Any]:
+    ends = repository.settings(CONFIG).get("eos_token_id")
+    return {"eos_token_id": ends} | repository.settings(_GENERATION)
 
 
 class NextTokenLoss:

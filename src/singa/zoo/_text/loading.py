@@ -17,7 +17,14 @@ from singa.tensor import Tensor, to_numpy
 from singa.zoo._text.architecture import Architecture, read_architecture
 from singa.zoo._text.decoder import Decoder
 from singa.zoo._text.int8 import Int8Layer, round_layer, round_model
-from singa.zoo._text.repository import CONFIG, Repository, download, download_config, is_on_hub
+from singa.zoo._text.repository import (
+    CONFIG,
+    Repository,
+    download,
+    download_config,
+    has_weights,
+    is_on_hub,
+)
 from singa.zoo._text.saving import is_transposed
 from singa.zoo._text.transformer import Transformer
 from singa.zoo._text.weights import Stored, stored_in
@@ -40,8 +47,9 @@ def from_pretrained(
     """
     name = os.fspath(name_or_folder)
     if is_on_hub(name_or_folder):
-        read_architecture(Repository(name, download_config(name, revision)))  # before the weights
-        folder = download(name, revision)
+        folder = download_config(name, revision)
+        read_architecture(Repository(name, folder))  # before the weights
+        folder = download(name, revision, quietly=has_weights(folder))
     elif revision is None:
         folder = Path(name).expanduser()
     else:

@@ -5,6 +5,8 @@ from typing import Literal, Self
 
 from singa.zoo._text.tokenizer import Tokenizer
 
+_DAMAGED = "\N{REPLACEMENT CHARACTER}"
+
 
 class Reply:
     """An iterator of the pieces of a new text. A piece never holds part of a character."""
@@ -28,6 +30,9 @@ class Reply:
         self.prompt_ids, self.ids, self.finish_reason = prompt_ids, [], None
         # Whether a token begins with a space may depend on there being one before it.
         before = prompt_ids[-8:] if continues else []
+        # A run of byte tokens that starts within a character would all be decoded as damaged.
+        while before and tokenizer.decode(before).startswith(_DAMAGED):
+            del before[0]
         self._pieces = self._until(stop, self._decoded(tokenizer, before, tokens, ends))
 
     def __iter__(self) -> Self:
@@ -48,7 +53,7 @@ class Reply:
             self.ids.append(token)
             if token not in ends:
                 waiting.append(token)
-                if (text := piece()) and not text.endswith("\N{REPLACEMENT CHARACTER}"):
+                if (text := piece()) and not text.endswith(_DAMAGED):
                     yield text
                     told, waiting = waiting, []
         yield piece()

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 CONFIG, WEIGHTS, INDEX = "config.json", "model.safetensors", "model.safetensors.index.json"
+ADAPTER = "adapter_config.json"
 # What travels with a model. None of it is code.
 SMALL_FILES = (
     CONFIG,
+    ADAPTER,
     "generation_config.json",
     "tokenizer.json",
     "tokenizer_config.json",
@@ -68,12 +70,24 @@ def download_config(name: str, revision: str | None) -> Path:
         return Path(hf_hub_download(name, CONFIG, revision=revision)).parent
 
 
-def download(name: str, revision: str | None) -> Path:
+def has_weights(folder: Path) -> bool:
+    return any(folder.glob("model*.safetensors"))
+
+
+def download(name: str, revision: str | None, *, quietly: bool) -> Path:
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class Unseen(tqdm):
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"disable": True})  # type: ignore[no-untyped-call]
 
     wanted = [*SMALL_FILES, WEIGHTS, INDEX, "model*-of-*.safetensors"]
     with _downloading(name):
-        return Path(snapshot_download(name, revision=revision, allow_patterns=wanted))
+        bar = Unseen if quietly else None
+        return Path(
+            snapshot_download(name, revision=revision, allow_patterns=wanted, tqdm_class=bar)
+        )
 
 
 @contextmanager

@@ -13,8 +13,16 @@ from singa._core.dtypes import Array
 _UNSUPPORTED = {
     "bad_words_ids": None,
     "begin_suppress_tokens": None,
+    "dola_layers": None,
+    "encoder_no_repeat_ngram_size": 0,
+    "encoder_repetition_penalty": 1,
+    "epsilon_cutoff": 0,
+    "eta_cutoff": 0,
+    "exponential_decay_length_penalty": None,
+    "force_words_ids": None,
     "forced_bos_token_id": None,
     "forced_eos_token_id": None,
+    "guidance_scale": 1,
     "min_length": 0,
     "min_new_tokens": 0,
     "min_p": 0,
@@ -24,7 +32,10 @@ _UNSUPPORTED = {
     "sequence_bias": None,
     "stop_strings": None,
     "suppress_tokens": None,
+    "token_healing": False,
+    "top_h": None,
     "typical_p": 1,
+    "watermarking_config": None,
 }
 
 

@@ -27,10 +27,8 @@ def is_transposed(family: Family, path: str, holder: object) -> bool:
 
 
 def save(net: Transformer, where: str | os.PathLike[str]) -> None:
-    folder, files, family = Path(where), dict(net._repository.files), net.architecture.family
-    if (template := net.tokenizer.chat_template) is not None:
-        files["chat_template.jinja"] = template.encode()
-    for name in *SMALL_FILES, INDEX, "adapter_config.json":
+    folder, files, family = Path(where), net._files(), net.architecture.family
+    for name in *SMALL_FILES, INDEX:
         if name not in files and (folder / name).exists():
             raise FileExistsError(
                 f"{folder} has a {name}, which would be taken for this model's. Use a new folder."

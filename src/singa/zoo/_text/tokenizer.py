@@ -4,6 +4,8 @@ import json
 import re
 import secrets
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +20,17 @@ from singa.zoo._text.repository import Repository
 
 IGNORED = -100
 
+# For templates that tell the date, so that a chat is the same example on the day of a resume
+_TRAINING_DAY = datetime(2025, 1, 1)
+_EXCHANGE = {"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hello"}
+# What `tokenizer_config.json` calls the settings of BERT's normalizer
+_NORMALIZING = {
+    "do_lower_case": "lowercase",
+    "strip_accents": "strip_accents",
+    "tokenize_chinese_chars": "handle_chinese_chars",
+}
+_MATCHING = "single_word", "lstrip", "rstrip", "normalized", "special"  # of an added token
+
 
 class Tokenizer:
     """A model's own way of cutting text into ids, with its chat template."""
@@ -28,6 +41,7 @@ class Tokenizer:
         self._repository = repository
         settings = repository.settings("special_tokens_map.json")
         settings |= repository.settings("tokenizer_config.json")
+        self._settings, self._turn_ends = settings, dict[str | None, int | None]()
         with repository.reading("tokenizer_config.json"):
             named = {key: x for key, x in settings.items() if key.endswith("_token")}
             named = {key: x["content"] if isinstance(x, dict) else x for key, x in named.items()}
@@ -76,6 +90,17 @@ class Tokenizer:
         """The id that ends a text, if the tokenizer names one."""
         return self.id_of("eos_token")
 
+    @property
+    def turn_end(self) -> int | None:
+        """The id with which the chat template ends the assistant's turn, if it has one."""
+        if self.chat_template not in self._turn_ends:
+            last = None
+            with suppress(ValueError, FileNotFoundError):  # then it can teach no chat either
+                learnt = [x for x in self.chat_example(_EXCHANGE)[1] if x != IGNORED]
+                last = learnt[-1] if learnt and learnt[-1] in self._specials else None
+            self._turn_ends[self.chat_template] = last
+        return self._turn_ends[self.chat_template]
+
     def id_of(self, role: str) -> int | None:
         """The id of the token with a role such as "pad_token", if the tokenizer names one."""
         if role not in self._named or "tokenizer.json" not in self._repository.files:
@@ -86,13 +111,17 @@ class Tokenizer:
 
     def render(self, messages: Messages, *, reply: bool = True) -> str:
         """The chat as the model reads it. With `reply`, it ends where the assistant begins."""
+        return self._render(messages, reply, datetime.now())
+
+    def _render(self, messages: Messages, reply: bool, now: datetime = _TRAINING_DAY) -> str:
         if self.chat_template is None:
             raise ValueError(
                 f"{self._repository.name} has no chat template, so it cannot take messages. Give "
                 "it plain text, or use a model that was tuned for chat."
             )
         variables = {"messages": chat.checked(messages), "add_generation_prompt": reply}
-        return chat.render(self.chat_template, self._repository.name, **self._named, **variables)
+        name = self._repository.name
+        return chat.render(self.chat_template, name, now, **self._named, **variables)
 
     def encode_chat(self, messages: Messages, *, reply: bool = True) -> list[int]:
         """The ids of `render`. A special token's spelling in a message is plain text."""
@@ -102,10 +131,10 @@ class Tokenizer:
     def chat_example(self, messages: Messages) -> tuple[list[int], list[int]]:
         """Ids and their successors, to train on. Those outside the assistant's turns are -100.
 
-        A turn includes the token that ends it.
+        A turn includes the token that ends it. A template that tells the date gets a fixed one.
         """
         messages, mark = self._guarded(messages)
-        text = self.render(messages, reply=False)
+        text = self._render(messages, reply=False)
         ids, spans = self._cut(text, mark)
         starts, stops = np.array(spans).reshape(-1, 2).T
         targets = np.full(len(ids), IGNORED)
@@ -122,8 +151,8 @@ class Tokenizer:
         """Where a message lies in `text`: in the place that other content would take."""
         other, mark = list(messages), secrets.token_hex()
         other[number] = messages[number] | {"content": mark}
-        before, found, after = self.render(other, reply=False).partition(mark)
-        prompt = self.render(messages[:number]) if number else before
+        before, found, after = self._render(other, reply=False).partition(mark)
+        prompt = self._render(messages[:number], reply=True) if number else before
         starts = [len(x) for x in (prompt, before) if text.startswith(x)]
         if not (found and starts and text.endswith(after)):
             raise ValueError(
@@ -198,7 +227,30 @@ class Tokenizer:
             cutter = tokenizers.Tokenizer.from_buffer(repository.files["tokenizer.json"])
         cutter.no_padding()
         cutter.no_truncation()
+        with repository.reading("tokenizer_config.json"):
+            self._configure(cutter)
         return cutter
+
+    def _configure(self, cutter: Any) -> None:
+        """Where `tokenizer_config.json` and `tokenizer.json` differ, the first holds."""
+        from tokenizers import AddedToken, normalizers, pre_tokenizers
+
+        settings = self._settings
+        if isinstance(cutter.normalizer, normalizers.BertNormalizer):
+            for name in _NORMALIZING.keys() & settings.keys():
+                setattr(cutter.normalizer, _NORMALIZING[name], settings[name])
+        spaces = settings.get("add_prefix_space")
+        if isinstance(cutter.pre_tokenizer, pre_tokenizers.ByteLevel) and spaces is not None:
+            cutter.pre_tokenizer.add_prefix_space = spaces
+        listed = settings.get("added_tokens_decoder") or {}
+        for token in (listed[number] for number in sorted(listed, key=int)):
+            how = {name: token[name] for name in _MATCHING if name in token}
+            cutter.add_tokens([AddedToken(token["content"], **how)])
+        more = settings.get("extra_special_tokens") or settings.get("additional_special_tokens")
+        more = more.values() if isinstance(more, dict) else more or ()
+        named = [*self._named.values(), *(x["content"] if isinstance(x, dict) else x for x in more)]
+        added = {x.content: x for x in cutter.get_added_tokens_decoder().values()}
+        cutter.add_special_tokens([added.get(content, content) for content in named])
 
 
 def _text(text: object) -> str:

@@ -175,6 +175,12 @@ class Transformer(Model):
         self._refuse_int8("save_pretrained")
         saving.save(self, folder)
 
+    def _files(self) -> dict[str, bytes]:
+        """The repository's small files, with what has been changed since."""
+        template = self.tokenizer.chat_template
+        own = {} if template is None else {"chat_template.jinja": template.encode()}
+        return self._repository.files | own
+
     def _refuse_int8(self, who: str) -> None:
         if isinstance(self.tokens, Int8Layer):
             raise ValueError(f"{who} needs the published weights. Load the model without `int8`.")
