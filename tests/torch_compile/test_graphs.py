@@ -177,6 +177,21 @@ def test_an_index_out_of_range_raises():
         compiled(F.embedding)(torch.tensor([1, 5]), torch.randn(5, 3))
 
 
+@pytest.mark.parametrize("function", [torch.index_add, torch.index_copy])
+def test_a_negative_index_of_a_slice_raises_as_in_eager_mode(function):
+    x, source = learned(5, 3), learned(2, 3)
+    check(lambda x, index, source: function(x, 0, index, source), x, torch.tensor([4, 1]), source)
+    with pytest.raises(IndexError, match="from 0 to 4, but got -1"):
+        compiled(function)(x, 0, torch.tensor([1, -1]), source)
+
+
+def test_a_build_without_openmp_runs_on_threads_of_our_own(monkeypatch):
+    monkeypatch.setattr("singa._torch.threads._team", lambda: None)
+    for threads in 3, 2:
+        torch.set_num_threads(threads)
+        check(lambda x, w: (x @ w / 16).tanh(), learned(257, 201), learned(201, 301))
+
+
 def test_settings_are_refused():
     with pytest.raises(Exception, match="has no settings"):
         compiled(torch.exp, mode="max-autotune")(torch.ones(2))

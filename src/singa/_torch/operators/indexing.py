@@ -13,6 +13,7 @@ from singa._ops import Gather, Scatter, Value
 from singa._torch.operators.table import Site, gradients, only_if, rule, without_site
 
 rule("index_select")(without_site(indexing.index_select))
+rule("index_copy")(without_site(indexing.index_copy))
 
 
 @rule("gather")
@@ -32,6 +33,12 @@ def _scatter_add(at: Site, x: Value, axis: int, index: Value, source: Value) -> 
     only_if(at.dtype != torch.bool)
     places = indexing.checked("scatter_add", index, x.shape, axis)
     return indexing.scatter_add(x, axis, places, source)
+
+
+@rule("index_add")
+def _index_add(at: Site, x: Value, axis: int, index: Value, source: Value, alpha: float) -> Value:
+    only_if(at.dtype != torch.bool)
+    return indexing.index_add(x, axis, index, source, alpha=alpha)
 
 
 @rule("embedding")
