@@ -20,7 +20,7 @@ def run(source):
 def test_kernels_keep_within_their_buffers():
     status, lines, err = run("from support.random_kernels import main; main(0, 5)")
     assert status == 0, f"In the case {lines[-1:]}:\n{err}"
-    assert lines[-1] == "60 cases passed"
+    assert lines[-1] == "85 cases passed"
 
 
 @pytest.mark.parametrize(("at_end", "buffer"), [(True, "matmul(x, x)"), (False, "x")])

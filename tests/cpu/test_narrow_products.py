@@ -64,9 +64,8 @@ def use(monkeypatch):
 def mixed(use, monkeypatch):
     use("vdpbf16ps")
     monkeypatch.setattr(words, "FEWEST_USES", 0)
-    token = settings.mixed.set(True)
-    yield
-    settings.mixed.reset(token)
+    with settings.mixing(True):
+        yield
 
 
 def rounded(x):
@@ -150,7 +149,8 @@ def test_products_with_packed_bytes_are_exact(use, name):
 
 def test_products_of_bytes_are_exact_on_every_device(dev, use_graph):
     a, b, expected = bytes_and_their_product(1100)
-    assert_array_equal(compute(dev, use_graph, matmul, a, b)[0], expected)
+    with settings.mixing(True):
+        assert_array_equal(compute(dev, use_graph, matmul, a, b)[0], expected)
 
 
 X86, ARM = "x86_64-linux-gnu", "aarch64-linux-gnu"

@@ -6,6 +6,7 @@ import pytest
 from singa import device, layer, model, opt, tensor
 from singa import functional as F
 from singa._backends.cpu.dots import Dots
+from singa._backends.cpu.kernels import words
 from support.values import normal
 
 cpu = device.get_default_device()
@@ -51,6 +52,22 @@ def test_fit_learns_the_same_in_both():
         losses.append(history[-1]["loss"])
     assert losses[1] == pytest.approx(losses[0], rel=1e-3)
     assert (losses[1] != losses[0]) == cpu.backend.gains_by_mixing
+
+
+@pytest.mark.filterwarnings("ignore:Training in float32")
+def test_transforms_and_grids_are_not_rounded(monkeypatch, use_graph):
+    monkeypatch.setattr(words, "FEWEST_USES", 0)
+
+    class Exact(Plain):
+        def train_one_batch(self, x, theta):
+            return F.rfft(x), F.affine_grid(theta, (2, 1, 3, 5, 7), align_corners=True)
+
+    net, theta = Exact(), normal(2, 2, 3, 4)
+    net.compile([tensor.from_numpy(X)], use_graph=use_graph, precision="mixed")
+    spectrum, grid = map(np.asarray, net(tensor.from_numpy(X), tensor.from_numpy(theta)))
+    assert np.abs(spectrum @ [1, 1j] - np.fft.rfft(X.astype(float))).max() < 1e-4
+    z, y, x = np.meshgrid(*(np.linspace(-1, 1, n) for n in (3, 5, 7)), indexing="ij")
+    assert np.abs(grid - np.einsum("nij,jdhw->ndhwi", theta, [x, y, z, x * 0 + 1])).max() < 1e-5
 
 
 def test_a_host_that_would_gain_nothing_says_so(monkeypatch):

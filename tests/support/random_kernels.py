@@ -7,11 +7,14 @@ family. Each case is printed before it runs, so after a fault the last line name
 import faulthandler
 import random
 import sys
+from functools import partial
 
 import numpy as np
 
 from singa import device
-from singa._core.dtypes import BFLOAT16
+from singa._backends.cpu.kernels import words
+from singa._core.dtypes import BFLOAT16, FLOAT16, FLOAT32, INT8, UINT8
+from singa._core.settings import mixing
 from singa._functional.attention import multi_head
 from singa._functional.ctc import ctc_loss
 from singa._functional.ordering import cumprod, cumsum, topk
@@ -32,6 +35,7 @@ from singa._ops import (
     take,
 )
 from singa._tape import Node, Variable, mode, record
+from singa.sonnx._operators import bytewise
 from support.guard_pages import GuardPages
 from support.recurrent import GATES
 from support.values import compute, lying_in
@@ -74,6 +78,39 @@ def product(rng):
         rows, depth, columns = rows % 20, rng.choice((2049, 5000)), columns % 40
     batch = rng.choices((1, 2, 3), k=rng.randrange(3))
     return matmul, [(*batch, rows, depth), (*batch[rng.randrange(3) :], depth, columns)], ()
+
+
+def narrow(rng):
+    """16-bit weights, read in place by a few rows and packed for more."""
+    rows, dtype = rng.choice((0, 1, 1, 2, 3, 4, 5, 23)), rng.choice((BFLOAT16, FLOAT16))
+    depth, columns = rng.choices((0, *LENGTHS, 129, 321), k=2)
+    columns = 4133 if rng.random() < 0.1 else columns
+
+    def function(a, b):
+        return matmul(a.cast(FLOAT32), b.cast(dtype))
+
+    return function, [(rows, depth), (depth, columns)], (dtype,)
+
+
+def mixed(rng):
+    """Products and convolutions in bfloat16, where the host has an instruction for that."""
+    return rng.choice((product, direct))(rng)
+
+
+def integers(rng):
+    """Products and convolutions of bytes, where the host has an instruction for that."""
+    op, shapes, options = rng.choice((product, direct))(rng)
+    if op is matmul:
+        (*batch, _), (*others, depth, columns) = shapes
+        depth += -depth % rng.choice((1, 4, 4))
+        shapes = (*batch, depth), (*others, depth, columns)
+    multiply = bytewise.product if op is matmul else partial(bytewise.convolution, op)
+
+    def function(a, b):
+        levels = (a.detached() * 4 + 3).cast(UINT8), (b.detached() * 4).cast(INT8)
+        return multiply(*levels, 3, 0).cast(FLOAT32)
+
+    return function, shapes, options
 
 
 def _window(rng, sizes=(1, 2, 3, 5), dilations=(1, 1, 2)):
@@ -188,6 +225,7 @@ def attending(rng):
 FAMILIES = (
     *(loop, reduction, copies, product, direct, depthwise, winograd),
     *(pooling, batch_norm, indexing, ordering, recurrent, attending, aligning),
+    *(narrow, mixed, integers),
 )
 
 
@@ -230,10 +268,11 @@ def check(guards, family, seed):
 
 def main(first, count):
     faulthandler.enable()
-    guards = GuardPages()
+    guards, words.FEWEST_USES = GuardPages(), 0
     for seed in range(first, first + count):
         for family in FAMILIES:
-            check(guards, family, seed)
+            with mixing(family is mixed):
+                check(guards, family, seed)
     print(f"{count * len(FAMILIES)} cases passed")
 
 

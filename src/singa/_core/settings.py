@@ -2,12 +2,24 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Literal
 
 Precision = Literal["float32", "mixed"]
 mixed = ContextVar("mixed", default=False)
+
+
+@contextmanager
+def mixing(is_on: bool) -> Iterator[None]:
+    """Whether the products that are applied meanwhile may be rounded to bfloat16."""
+    before = mixed.set(is_on)
+    try:
+        yield
+    finally:
+        mixed.reset(before)
 
 
 def cache_dir() -> Path:

@@ -14,7 +14,7 @@ from singa._functional.arguments import along, as_shape, require
 from singa._functional.indexing import flat_places
 from singa._functional.promotion import floating, promote
 from singa._functional.resampling import CUBIC, cubic_weights
-from singa._ops import Gather, Value, matmul, where
+from singa._ops import Gather, Value, where
 
 Mode = Literal["bilinear", "nearest", "bicubic"]
 Outside = Literal["zeros", "border", "reflection"]
@@ -124,5 +124,7 @@ def affine_grid(theta: Value, size: Sequence[int], align_corners: bool | None = 
     columns = [*np.meshgrid(*steps, indexing="ij")[::-1], np.ones(lengths)]
     theta = floating(theta)
     base = np.stack(columns, -1).reshape(-1, len(columns)).astype(computed_as(theta.dtype))
-    moved = matmul(theta.owner.constant(base), theta.widened().mT)
+    # Not a product, which mixed precision would round by whole pixels
+    rows = theta.widened().reshape((batch, 1, *expected[1:]))
+    moved = (theta.owner.constant(base[:, None]) * rows).sum((3,))
     return moved.reshape((batch, *lengths, len(lengths))).cast(theta.dtype)

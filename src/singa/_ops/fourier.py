@@ -9,6 +9,7 @@ from math import isqrt
 import numpy as np
 
 from singa._core.dtypes import Array
+from singa._core.settings import mixing
 from singa._ops.base import Call, Composite, Gradients, Values
 from singa._ops.indexing import pad
 from singa._ops.products import matmul
@@ -26,7 +27,8 @@ class Fourier(Composite):
     sign: int
 
     def expand(self, x: Value) -> Values:
-        return (_transform(x, self.sign).arranged(),)
+        with mixing(False):
+            return (_transform(x, self.sign).arranged(),)
 
     def gradient(self, call: Call, dy: Value) -> Gradients:
         return (Fourier(-self.sign)(dy),)

@@ -10,6 +10,7 @@ import numpy as np
 from singa._core.dtypes import FLOAT32, HALVES, INT8, INT32, UINT8, Array, computed_as
 from singa._core.errors import DTypeError, ShapeError
 from singa._core.layout import Order, broadcast_shapes, ceil_div
+from singa._core.settings import mixing
 from singa._ops.base import Call, Composite, Gradients, Op, Spec, Values
 from singa._ops.value import Value
 
@@ -90,7 +91,8 @@ class IntegerProduct(Composite):
         contract = Contract(batch, 1, self.product.order)
         factors = ((a.along(len(outer), part), b.along(batch, part)) for part in parts)
         sums = (contract(x.cast(FLOAT32), y.cast(FLOAT32)).cast(INT32) for x, y in factors)
-        return (reduce(add, sums),)
+        with mixing(False):
+            return (reduce(add, sums),)
 
 
 def is_narrow(a: Value, b: Value) -> bool:

@@ -90,11 +90,8 @@ class Model(Fitting, Layer):
     def _at_precision(self, function: Callable[..., Any], *args: Any) -> Any:
         if not self.__mixes:
             return function(*args)
-        before = settings.mixed.set(True)
-        try:
+        with settings.mixing(True):
             return function(*args)
-        finally:
-            settings.mixed.reset(before)
 
     def _set_precision(self, precision: Precision | None, device: Device) -> None:
         if precision not in (None, *get_args(Precision)):
