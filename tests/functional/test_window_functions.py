@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from singa import autograd, tensor
 from singa import functional as F
@@ -47,6 +48,14 @@ def test_nearest_resizing_keeps_whole_numbers_exact():
     labels = np.arange(6).reshape(1, 1, 2, 3) + 2**60
     y = F.interpolate(tensor.from_numpy(labels, dtype=np.int64), (4, 2))
     np.testing.assert_array_equal(y.numpy(), labels.repeat(2, 2)[..., :2], strict=True)
+
+
+@pytest.mark.parametrize("name", ["bilinear", "bicubic"])
+def test_antialiasing_to_a_width_of_one_is_pillows(name):
+    image = normal(0, 7, 5)
+    y = F.interpolate(tensor.from_numpy(image[None, None]), (3, 1), mode=name, antialias=True)
+    expected = Image.fromarray(image).resize((1, 3), Image.Resampling[name.upper()])
+    np.testing.assert_allclose(y.numpy()[0, 0], np.asarray(expected), atol=1e-6)
 
 
 @pytest.mark.parametrize("batch", [0, 2])
