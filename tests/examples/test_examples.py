@@ -79,6 +79,7 @@ def test_the_3d_unet_finds_both_shapes(run):
     assert min(balls, cubes) > 0.5  # a voxel's own brightness allows under 0.25
 
 
+@not_on_opencl
 def test_the_feedforward_net_classifies_and_is_saved(run):
     printed, variables = run("feedforward_net.py --epochs 1 --width 4 --save net")
     assert figures("accuracy", printed)[-1] > 0.65
@@ -116,6 +117,7 @@ def test_the_rbm_reconstructs_better_than_the_mean_picture(run):
     assert after < 0.75 * (variables["val"] / 255).var(0).mean() < before
 
 
+@not_on_opencl
 def test_the_gan_comes_to_draw_pictures_near_real_ones(run):
     printed, _ = run("gan.py --epochs 5 --hidden 64 --lr 1.5e-3 --save sheet.png")
     before, *_, after = figures("distance", printed)

@@ -112,7 +112,8 @@ def test_rounding_up_counts_positions_as_pytorch_does(kernel, stride, pad):
         window = Window((kernel, kernel), (stride, stride), ((pad, pad), (pad, pad)))
         x = torch.zeros(1, 1, side, side + 1)
         expected = torch.nn.functional.max_pool2d(x, kernel, stride, pad, ceil_mode=True)
-        assert rounded_up(window, x.shape[2:]).positions("", x.shape) == expected.shape[2:]
+        window = rounded_up(window, x.shape[2:], drops_empty=True)
+        assert window.positions("", x.shape) == expected.shape[2:]
 
 
 def test_googlenet_rounds_its_pooling_up():
