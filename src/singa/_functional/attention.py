@@ -37,7 +37,7 @@ def attention(
     remedy = "Use 1 where attention may go, and pass numbers that are to be added as `bias`."
     if mask is not None:
         CheckIndices(0, 2, "attention needs mask entries", remedy).outputs(mask.detached())
-    masks, ratio = [mask] if mask else [], dropout_p if mode.training else 0 * dropout_p
+    masks, ratio = [mask] if mask else [], dropout_p if mode.training else 0
     return attend("attention", query, key, value, masks, bias, causal, scale, ratio)
 
 

@@ -68,8 +68,13 @@ def permute(x: Value, *axes: Ints) -> Value:
 
 def transpose(x: Value, axis0: int, axis1: int) -> Value:
     """`x` with two axes swapped."""
-    a, b = (as_axis("transpose", axis, x.shape) for axis in (axis0, axis1))
-    return x.transpose([{a: b, b: a}.get(axis, axis) for axis in range(x.ndim)])
+    return x.transpose(swapped(x.shape, axis0, axis1))
+
+
+def swapped(shape: Shape, axis0: Any, axis1: Any) -> tuple[int, ...]:
+    """The axes of `shape` in order, but for these two."""
+    a, b = (as_axis("transpose", axis, shape) for axis in (axis0, axis1))
+    return tuple({a: b, b: a}.get(axis, axis) for axis in range(len(shape)))
 
 
 def movedim(x: Value, source: Ints, destination: Ints) -> Value:

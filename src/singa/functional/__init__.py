@@ -14,7 +14,6 @@ from singa._functional import indexing as _indexing
 from singa._functional import interpolation as _interpolation
 from singa._functional import losses as _losses
 from singa._functional import normalization as _normalization
-from singa._functional import ordering as _ordering
 from singa._functional import pooling as _pooling
 from singa._functional import products as _products
 from singa._functional import random as _random
@@ -37,8 +36,9 @@ from singa.functional._creation import zeros_like as zeros_like
 from singa.functional._recompute import recompute as recompute
 from singa.tensor._lifting import lifted as _lifted
 from singa.tensor._lifting import moving as _moving
+from singa.tensor._methods import Methods as _Methods
 
-abs = _lifted(_elementwise.abs)
+abs = _Methods.abs
 acos = _lifted(_elementwise.acos)
 acosh = _lifted(_elementwise.acosh)
 add = _lifted(_elementwise.add, flags=None)
@@ -55,25 +55,25 @@ bitwise_or = _lifted(_elementwise.bitwise_or, flags=None, of_masks=_elementwise.
 bitwise_xor = _lifted(_elementwise.bitwise_xor, flags=None, of_masks=_elementwise.logical_xor)
 cast = _lifted(_elementwise.cast)
 ceil = _lifted(_elementwise.ceil)
-clamp = _lifted(_elementwise.clamp)
-cos = _lifted(_elementwise.cos)
+clamp = _Methods.clamp
+cos = _Methods.cos
 cosh = _lifted(_elementwise.cosh)
 div = _lifted(_elementwise.div)
-eq = _lifted(_elementwise.eq, flags=True)
+eq = _Methods.eq
 erf = _lifted(_elementwise.erf)
-exp = _lifted(_elementwise.exp)
+exp = _Methods.exp
 expm1 = _lifted(_elementwise.expm1)
-floor = _lifted(_elementwise.floor)
+floor = _Methods.floor
 floor_divide = _lifted(_elementwise.floor_divide)
-fmod = _lifted(_elementwise.fmod)
-ge = _lifted(_elementwise.ge, flags=True)
-gt = _lifted(_elementwise.gt, flags=True)
+fmod = _Methods.fmod
+ge = _Methods.ge
+gt = _Methods.gt
 isfinite = _lifted(_elementwise.isfinite, flags=True)
 isinf = _lifted(_elementwise.isinf, flags=True)
-isnan = _lifted(_elementwise.isnan, flags=True)
-le = _lifted(_elementwise.le, flags=True)
+isnan = _Methods.isnan
+le = _Methods.le
 lerp = _lifted(_elementwise.lerp)
-log = _lifted(_elementwise.log)
+log = _Methods.log
 log10 = _lifted(_elementwise.log10)
 log1p = _lifted(_elementwise.log1p)
 log2 = _lifted(_elementwise.log2)
@@ -83,28 +83,28 @@ logical_not = _lifted(_elementwise.logical_not, flags=True)
 logical_or = _lifted(_elementwise.logical_or, flags=True)
 logical_xor = _lifted(_elementwise.logical_xor, flags=True)
 logit = _lifted(_elementwise.logit)
-lt = _lifted(_elementwise.lt, flags=True)
-masked_fill = _moving(_elementwise.masked_fill)
+lt = _Methods.lt
+masked_fill = _Methods.masked_fill
 maximum = _moving(_elementwise.maximum)
 minimum = _moving(_elementwise.minimum)
 mul = _lifted(_elementwise.mul, flags=None)
 nan_to_num = _lifted(_elementwise.nan_to_num)
-ne = _lifted(_elementwise.ne, flags=True)
+ne = _Methods.ne
 neg = _lifted(_elementwise.neg)
-pow = _lifted(_elementwise.pow)
+pow = _Methods.pow
 reciprocal = _lifted(_elementwise.reciprocal)
-remainder = _lifted(_elementwise.remainder)
-round = _lifted(_elementwise.round)
-rsqrt = _lifted(_elementwise.rsqrt)
-sigmoid = _lifted(_elementwise.sigmoid)
-sign = _lifted(_elementwise.sign)
-sin = _lifted(_elementwise.sin)
+remainder = _Methods.remainder
+round = _Methods.round
+rsqrt = _Methods.rsqrt
+sigmoid = _Methods.sigmoid
+sign = _Methods.sign
+sin = _Methods.sin
 sinh = _lifted(_elementwise.sinh)
-sqrt = _lifted(_elementwise.sqrt)
-square = _lifted(_elementwise.square)
+sqrt = _Methods.sqrt
+square = _Methods.square
 sub = _lifted(_elementwise.sub)
 tan = _lifted(_elementwise.tan)
-tanh = _lifted(_elementwise.tanh)
+tanh = _Methods.tanh
 trunc = _lifted(_elementwise.trunc)
 where = _moving(_elementwise.where)
 
@@ -118,81 +118,81 @@ hardsigmoid = _lifted(_activations.hardsigmoid)
 hardswish = _lifted(_activations.hardswish)
 hardtanh = _lifted(_activations.hardtanh)
 leaky_relu = _lifted(_activations.leaky_relu)
-log_softmax = _lifted(_activations.log_softmax)
+log_softmax = _Methods.log_softmax
 logsigmoid = _lifted(_activations.logsigmoid)
 mish = _lifted(_activations.mish)
 prelu = _lifted(_activations.prelu)
-relu = _lifted(_activations.relu)
+relu = _Methods.relu
 relu6 = _lifted(_activations.relu6)
 selu = _lifted(_activations.selu)
 silu = _lifted(_activations.silu)
-softmax = _lifted(_activations.softmax)
+softmax = _Methods.softmax
 softplus = _lifted(_activations.softplus)
 softsign = _lifted(_activations.softsign)
 
-all = _lifted(_reductions.all, flags=True)
-amax = _moving(_reductions.amax)
-amin = _moving(_reductions.amin)
-any = _lifted(_reductions.any, flags=True)
-argmax = _lifted(_reductions.argmax)
-argmin = _lifted(_reductions.argmin)
+all = _Methods.all
+amax = _Methods.amax
+amin = _Methods.amin
+any = _Methods.any
+argmax = _Methods.argmax
+argmin = _Methods.argmin
 count_nonzero = _lifted(_reductions.count_nonzero)
-logsumexp = _lifted(_reductions.logsumexp)
-max = _moving(_reductions.max)
-mean = _lifted(_reductions.mean)
-min = _moving(_reductions.min)
-norm = _lifted(_reductions.norm)
-prod = _lifted(_reductions.prod)
-std = _lifted(_reductions.std)
-sum = _lifted(_reductions.sum)
-var = _lifted(_reductions.var)
+logsumexp = _Methods.logsumexp
+max = _Methods.max
+mean = _Methods.mean
+min = _Methods.min
+norm = _Methods.norm
+prod = _Methods.prod
+std = _Methods.std
+sum = _Methods.sum
+var = _Methods.var
 
-argsort = _lifted(_ordering.argsort)
-cumprod = _lifted(_ordering.cumprod)
-cumsum = _lifted(_ordering.cumsum)
-multinomial = _lifted(_ordering.multinomial)
-sort = _moving(_ordering.sort)
-topk = _moving(_ordering.topk)
+argsort = _Methods.argsort
+cumprod = _Methods.cumprod
+cumsum = _Methods.cumsum
+multinomial = _Methods.multinomial
+sort = _Methods.sort
+topk = _Methods.topk
 
 cat = _moving(_shapes.cat)
-chunk = _moving(_shapes.chunk)
+chunk = _Methods.chunk
 diag = _moving(_shapes.diag)
 diagonal = _moving(_shapes.diagonal)
-expand = _moving(_shapes.expand)
-flatten = _moving(_shapes.flatten)
-flip = _moving(_shapes.flip)
+expand = _Methods.expand
+flatten = _Methods.flatten
+flip = _Methods.flip
 meshgrid = _moving(_shapes.meshgrid)
 movedim = _moving(_shapes.movedim)
-narrow = _moving(_shapes.narrow)
+narrow = _Methods.narrow
 pad = _moving(_shapes.pad)
-permute = _moving(_shapes.permute)
+permute = _Methods.permute
 pixel_shuffle = _moving(_shapes.pixel_shuffle)
 pixel_unshuffle = _moving(_shapes.pixel_unshuffle)
-repeat_interleave = _moving(_shapes.repeat_interleave)
+repeat_interleave = _Methods.repeat_interleave
 reshape = _moving(_shapes.reshape)
-roll = _moving(_shapes.roll)
+roll = _Methods.roll
 select = _moving(_shapes.select)
-split = _moving(_shapes.split)
-squeeze = _moving(_shapes.squeeze)
+split = _Methods.split
+squeeze = _Methods.squeeze
 stack = _moving(_shapes.stack)
-tile = _moving(_shapes.tile)
+tile = _Methods.tile
 transpose = _moving(_shapes.transpose)
-tril = _moving(_shapes.tril)
-triu = _moving(_shapes.triu)
-unbind = _moving(_shapes.unbind)
-unflatten = _moving(_shapes.unflatten)
-unsqueeze = _moving(_shapes.unsqueeze)
+tril = _Methods.tril
+triu = _Methods.triu
+unbind = _Methods.unbind
+unflatten = _Methods.unflatten
+unsqueeze = _Methods.unsqueeze
 
 embedding = _lifted(_indexing.embedding)
-gather = _moving(_indexing.gather)
-index_add = _lifted(_indexing.index_add)
+gather = _Methods.gather
+index_add = _Methods.index_add
 index_copy = _moving(_indexing.index_copy)
-index_select = _moving(_indexing.index_select)
+index_select = _Methods.index_select
 masked_select = _moving(_indexing.masked_select)
-nonzero = _lifted(_indexing.nonzero)
+nonzero = _Methods.nonzero
 one_hot = _lifted(_indexing.one_hot)
-scatter = _moving(_indexing.scatter)
-scatter_add = _lifted(_indexing.scatter_add)
+scatter = _Methods.scatter
+scatter_add = _Methods.scatter_add
 scatter_reduce = _lifted(_indexing.scatter_reduce)
 take_along_axis = _moving(_indexing.take_along_axis)
 
@@ -200,7 +200,7 @@ bmm = _lifted(_products.bmm)
 cosine_similarity = _lifted(_products.cosine_similarity)
 dot = _lifted(_products.dot)
 linear = _lifted(_products.linear)
-matmul = _lifted(_products.matmul)
+matmul = _Methods.matmul
 outer = _lifted(_products.outer)
 tensordot = _lifted(_products.tensordot)
 

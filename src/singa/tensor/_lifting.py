@@ -163,11 +163,8 @@ def lifted(
         if first is None:
             _refuse(function, args, kwargs)
             raise TypeError(f"{who} needs a Tensor. Make one with `tensor.from_numpy`.")
-        inputs, gives_masks, chosen = (
-            [as_operand(who, t, first) for _, t in tensors],
-            flags,
-            function,
-        )
+        inputs = [as_operand(who, t, first) for _, t in tensors]
+        gives_masks, chosen = flags, function
         counts_masks = all(t._is_truth for t in inputs)
         if not flags and any(t._is_truth for t in inputs):
             operands = [(name, t) for (name, _), t in zip(tensors, inputs, strict=True)]

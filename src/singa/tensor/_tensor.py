@@ -24,7 +24,7 @@ from singa._functional.arguments import (
 )
 from singa._functional.arithmetic import combined
 from singa._functional.promotion import converted
-from singa._functional.shapes import repeat_interleave
+from singa._functional.shapes import repeat_interleave, swapped
 from singa._ops import Copy, Spec, Value, full, scalar
 from singa._runtime import Device
 from singa._runtime.block import block_of, device_of
@@ -174,8 +174,7 @@ class Tensor(Methods):
         if other is None:
             order = plain[::-1] if axes is None else as_axes("transpose", axes, self.shape)
         else:
-            a, b = (as_axes("transpose", (axis,), self.shape)[0] for axis in (axes, other))  # type: ignore[arg-type]
-            order = tuple({a: b, b: a}.get(axis, axis) for axis in plain)
+            order = swapped(self.shape, axes, other)
         view = self._as_masked(compute("transpose", lambda x: x.transpose(order), self))
         permutation = tuple((self._permutation or plain)[axis] for axis in order)
         view._permutation = None if permutation == plain else permutation

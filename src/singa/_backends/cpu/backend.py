@@ -230,7 +230,7 @@ def _is_depthwise(op: Convolution, x: Value, other: Value) -> bool:
 
 def _is_worth_packing(b: Value) -> bool:
     """Whether `b` is weights that stay as they are, and not merely repeated over a batch."""
-    return is_steady(b) and b.dtype == FLOAT32 and b.stored_size == b.size and b.shape[-1] > 1
+    return is_steady(b) and b.stored_size == b.size and b.shape[-1] > 1
 
 
 def _with(op: Op, inputs: Values, *ready: Value) -> Values | None:

@@ -69,18 +69,14 @@ def add_thin(plan: Plan, threads: int, a: Value, b: Value, c: Value) -> bool:
         return False
     rows, (depth, columns) = a.shape[-2], b.shape[-2:]
     if b.strides[-2] == 1:
-        kernel, share = (
-            along_depth,
-            even_share(columns, TASK_BYTES // (depth * b.dtype.itemsize), 16),
-        )
+        kernel, gap = along_depth, b.strides[-1]
+        share = even_share(columns, TASK_BYTES // (depth * b.dtype.itemsize), 16)
     else:
-        kernel, share = (
-            along_columns,
-            even_share(columns, min(ceil_div(columns, threads), WIDEST), 32),
-        )
+        kernel, gap = along_columns, b.strides[-2]
+        share = even_share(columns, min(ceil_div(columns, threads), WIDEST), 32)
     add_launch(
         plan, kernel, (), ceil_div(columns, share) * (rows <= MOST_ROWS),
-        a=a, b=b, c=c, strides=(a.strides[-2], b.strides[-1 if kernel is along_depth else -2]),
+        a=a, b=b, c=c, strides=(a.strides[-2], gap),
         sizes=(rows, depth, columns), share=share,
     )  # fmt: skip
     return rows <= MOST_ROWS
