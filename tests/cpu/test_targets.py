@@ -11,11 +11,14 @@ from singa import autograd, device, model, opt, tensor, zoo
 from singa._backends.cpu.builder import Vectors
 from singa._backends.cpu.jit import Jit, module
 from singa._backends.cpu.kernels.product import TILES, product
+from singa._backends.cpu.kernels.winograd_product import products
 from singa._compiler.launch import Launch
 from singa._ops import Conv, Softmax, Window, matmul, max_pool
 from singa._runtime.work import flops
 from support.values import normal, with_gradients
 
+PRODUCTS = product, products
+VECTOR_SPILL = r"mm\d.*%rsp|%rsp.*mm\d|\bq\d.*\[sp"  # Winograd's prefetches keep counters there
 cpu = device.get_default_device()
 AVX512, AVX2, NEON = Vectors(16, 32), Vectors(8, 16), Vectors(4, 32)
 SHAPES = (5, 11), (5, 37, 19, 23), (45, 37, 3, 3), (45, 1, 3, 3), (13, 45, 3, 3), (13 * 8 * 10, 11)
@@ -79,16 +82,17 @@ def test_kernels_compile_for_each_target_and_products_spill_nothing(
     monkeypatch.setattr(cpu.backend, "jit", Jit(vectors))
     launches = planned(monkeypatch, lambda: with_gradients(cpu, True, network, *arrays()))
 
-    kernels = {x.kernel for x, _ in launches}
+    kernels = {each.kernel for x, _ in launches for each in (x, *x.callees)}
     any_product = next(kernel for kernel in kernels if kernel.function is product)
     kernels |= {any_product._replace(structure=(tile, "fma")) for tile in TILES[vectors.registers]}
     for kernel in kernels:
         assembly = machine.emit_assembly(module(kernel, "kernel", vectors, machine))
         assert not re.search(r"^\s*(callq?|bl)\s+\w", assembly, re.MULTILINE)  # no symbol
-        if kernel.function is product:
+        if kernel.function in PRODUCTS:
             loops = [x for x in innermost_loops(assembly) if re.search(multiply_add, x)]
             assert loops, kernel.structure
-            assert not any(re.search(stack, loop) for loop in loops)
+            spill = stack if kernel.function is product else VECTOR_SPILL
+            assert not any(re.search(spill, loop) for loop in loops)
 
 
 def test_the_polynomials_call_no_library(monkeypatch):
@@ -128,7 +132,7 @@ def test_a_step_has_tasks_enough_for_64_cores(monkeypatch, name, batch, training
     work, used = 0, 0
     for _, pairs in groupby(launches, key=lambda pair: id(pair[1])):
         own, nodes = zip(*pairs, strict=True)
-        tasks = np.array([x.size[0] for x in own if x.kernel.function is product] or own[0].size)
+        tasks = np.array([x.size[0] for x in own if x.kernel.function in PRODUCTS] or own[0].size)
         work += flops(nodes[0])
         used += flops(nodes[0]) * np.mean(np.ceil(tasks / 64) * 64 / tasks)
     assert work / used > 0.8

@@ -3,9 +3,11 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from singa import device
+from singa._backends.cpu import convolutions
 from singa._backends.cpu.kernels import winograd
 from singa._core.layout import CHANNELS_LAST, FILTERS_LAST
-from singa._ops import Conv, Window
+from singa._ops import Conv, ConvWeightGrad, Window
 from support.values import convolution_reference, lying_in, normal, small_integers, with_gradients
 
 WINOGRAD_BOUND = 2e-5  # of the largest true value; docs/architecture.md states it
@@ -67,10 +69,11 @@ def direct_only(monkeypatch):
         (1, 37, 13, (19, 23), 3, (0, 3)),
         (5, 37, 37, (19, 23), 5, (2, 2)),
         (3, 20, 50, (12, 12), 5, (0, 0)),
-        (37, 64, 64, (15, 17), 3, (1, 1)),  # several rounds of tiles
-        (2, 200, 333, (4, 7), 3, (1, 1)),  # several rounds of filters
+        (37, 64, 64, (15, 17), 3, (1, 1)),  # several partial gradients
+        (2, 200, 333, (4, 7), 3, (1, 1)),  # each task transforms its own weights
+        (3, 45, 70, (9, 11), 4, (2, 1)),
         (2, 13, 21, (5, 7, 11), 3, (1, 1)),
-        (1, 19, 13, (35, 7, 6), 3, (0, 2)),  # several rounds of slices
+        (1, 19, 13, (35, 7, 6), 3, (0, 2)),
         (1, 100, 150, (2, 3, 4), 3, (1, 1)),
     ],
 )
@@ -82,6 +85,32 @@ def test_winograd_sizes_stay_within_the_documented_bound(
     x, w = normal(1, batch, channels, *image), normal(2, filters, channels, *window.size)
     for got, expected in convolve(dev, use_graph, window, 1, x, w, normal):
         np.testing.assert_allclose(got, expected, atol=WINOGRAD_BOUND * np.abs(expected).max())
+
+
+@pytest.mark.parametrize(
+    "window",
+    [
+        Window((3, 3), padding=((2, 2), (3, 0)), dilation=(2, 3)),
+        Window((5, 5), (2, 2), ((2, 2), (1, 0))),
+        Window((7, 7), (2, 2), ((3, 3), (3, 3))),
+        Window((7, 7), padding=((3, 3), (0, 1))),
+        Window((8, 6), (3, 2)),
+        Window((9, 9), padding=((4, 4), (4, 4))),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("order", [None, CHANNELS_LAST, FILTERS_LAST], ids=str)
+def test_winograd_serves_dilated_strided_and_large_windows(use_graph, window, order, monkeypatch):
+    added, add = [], winograd.add
+    monkeypatch.setattr(winograd, "add", lambda *call: added.append(call[2].op) or add(*call))
+    monkeypatch.setattr(convolutions, "MARGIN", 100)
+    cpu = device.get_default_device()
+    cpu.release_memory()  # and with it the programs of eager mode
+    x, w = normal(1, 3, 19, 21, 26), normal(2, 37, 19, *window.size)
+    w = lying_in(order, w) if order else w
+    for got, expected in convolve(cpu, use_graph, window, 1, x, w, normal):
+        np.testing.assert_allclose(got, expected, atol=WINOGRAD_BOUND * np.abs(expected).max())
+    assert {Conv, ConvWeightGrad} <= set(map(type, added))
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-12), (np.float16, 2e-3)])

@@ -95,6 +95,6 @@ def test_the_loop_takes_no_launch_of_its_own_and_threads_change_no_bit(monkeypat
         monkeypatch.setattr(cpu.backend, "threads", threads)
         results.append(compute(cpu, True, layer, *arrays))
 
-    assert any(isinstance(step, Launch) and step.epilogue for step in steps)
+    assert any(isinstance(step, Launch) and step.callees for step in steps)
     for one, five in zip(*results, strict=True):
         np.testing.assert_array_equal(one, five)

@@ -47,12 +47,13 @@ class Launch(NamedTuple):
     kernel: Kernel
     size: tuple[int, ...]
     arguments: tuple[Value | np.generic, ...]
-    epilogue: Launch | None = None  # whose tasks the kernel runs itself, as their inputs are ready
+    # Whose tasks the kernel runs itself. Linking puts two words for each in the last arguments.
+    callees: tuple[Launch, ...] = ()
 
     @property
     def values(self) -> Iterator[Value]:
         yield from (x for x in self.arguments if isinstance(x, Value))
-        yield from self.epilogue.values if self.epilogue else ()
+        yield from (x for callee in self.callees for x in callee.values)
 
 
 def launch(

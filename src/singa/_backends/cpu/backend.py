@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from math import prod
-from operator import is_
 from typing import Any
 
+from singa._backends.cpu import convolutions
 from singa._backends.cpu.jit import Jit, host_jit
 from singa._backends.cpu.kernels import attention, depthwise, winograd, words
 from singa._backends.cpu.kernels.blocking import Cores, add_product
@@ -21,14 +20,13 @@ from singa._backends.cpu.trigonometry import TRIGONOMETRY
 from singa._compiler.epilogues import WithEpilogue
 from singa._compiler.graph import LIGHT, Node, is_steady
 from singa._compiler.kernels.backend import GridBackend
-from singa._compiler.kernels.direct import reversed_window
 from singa._compiler.kernels.taps import Taps
 from singa._compiler.loop import Loop
 from singa._compiler.plan import HostStep, Plan
 from singa._core import settings
-from singa._core.dtypes import FLOAT32, FLOAT64, HALVES
-from singa._core.layout import channels_last, filters_last, round_up
-from singa._ops import CheckIndices, Conv, ConvInputGrad, ConvWeightGrad, Op, Spec, Value, full
+from singa._core.dtypes import FLOAT32, FLOAT64
+from singa._core.layout import filters_last
+from singa._ops import CheckIndices, Conv, ConvInputGrad, Op, Spec, Value, full
 from singa._ops.attention import Attention, AttentionGradient
 from singa._ops.base import Values
 from singa._ops.convolution import Convolution
@@ -38,7 +36,6 @@ from singa._ops.pooling import SumPool
 from singa._ops.products import Contract, IntegerProduct, NarrowProduct
 
 _NOT_IN_FLOAT64 = {"erf", "power", "fmod", *TRIGONOMETRY}
-FOLD_COST = 12  # of storing one element of a window and adding it back, in multiply-adds
 
 
 class CpuBackend(GridBackend):
@@ -113,27 +110,12 @@ class CpuBackend(GridBackend):
             ):
                 ones = Spec((x.shape[1], 1, *window.size), x.dtype, filters_last(x.ndim))
                 return Conv(window, x.shape[1]).outputs(x, full(x.owner, ones, 1))
-            case Convolution() as conv, (x, other) if _is_depthwise(conv, x, other):
-                images = channels_last(x.ndim)
-                order = images if isinstance(op, ConvWeightGrad) else filters_last(x.ndim)
-                return _with(op, inputs, x.arranged(images), other.arranged(order))
-            case Conv() as conv, (x, w) if _prefers_winograd(conv, x, w):
-                if is_steady(w):
-                    return winograd.with_kept_weights(self.cores, conv, _by_channel(x), w)
-                return _with(op, inputs, _by_channel(x), w)
-            case ConvWeightGrad() as conv, (x, dy) if _prefers_winograd(conv, x, dy):
-                return _with(op, inputs, _by_channel(x), _by_channel(dy))
+            case Convolution() as conv, (x, other):
+                return convolutions.decompose(self.cores, conv, x, other, super().decompose)
         return super().decompose(op, inputs)
 
     def convolves_back(self, op: ConvInputGrad, dy: Value, w: Value) -> bool:
-        """Convolving back also works on the padding, which is a loss on small unpadded images."""
-        if not super().convolves_back(op, dy, w):
-            return False
-        filters, channels = w.shape[0] // op.groups, w.shape[1]
-        back = Conv(reversed_window(op.window), op.groups)
-        convolving = min(_costs(back, filters, channels, op.image, dy))
-        folding = prod(dy.shape[2:]) * prod(w.shape[1:]) * (filters + FOLD_COST)
-        return convolving <= folding or op.groups > 1
+        return op.window.has_unit_stride and convolutions.convolves_back(self.cores, op, dy, w)
 
     def grid(
         self,
@@ -198,46 +180,6 @@ class CpuBackend(GridBackend):
             plan.lower(loop)
 
 
-def _costs(
-    op: Convolution, channels: int, filters: int, positions: tuple[int, ...], x: Value
-) -> tuple[float, float]:
-    """For one image, directly and by Winograd. The batch size must not choose a kernel."""
-    direct = prod(positions) * prod(op.window.size) * channels * round_up(filters, 8)
-    allowed = x.dtype == FLOAT32 and settings.winograd()
-    return direct, winograd.cost(op, channels, filters, positions) if allowed else float("inf")
-
-
-def _prefers_winograd(op: Conv | ConvWeightGrad, x: Value, other: Value) -> bool:
-    filters = other.shape[0 if isinstance(op, Conv) else 1]
-    positions = op.window.positions("A convolution", x.shape)
-    direct, transformed = _costs(op, x.shape[1], filters, positions, x)
-    # The direct method is at its slowest in a weight gradient, whose depths lie far apart.
-    return transformed < (0.8 if isinstance(op, Conv) else 0.9) * direct
-
-
-def _is_depthwise(op: Convolution, x: Value, other: Value) -> bool:
-    """Whether each group has one channel and one filter, and the kernels for that will do."""
-    is_gradient = isinstance(op, ConvWeightGrad)
-    counts = (
-        {x.shape[1], other.shape[1]}
-        if is_gradient
-        else {other.shape[0], other.shape[1] * op.groups}
-    )
-    return (
-        counts == {op.groups} and x.dtype not in HALVES and op.groups > 1 and Taps.suit(op.window)
-    )
-
-
 def _is_worth_packing(b: Value) -> bool:
     """Whether `b` is weights that stay as they are, and not merely repeated over a batch."""
     return is_steady(b) and b.stored_size == b.size and b.shape[-1] > 1
-
-
-def _with(op: Op, inputs: Values, *ready: Value) -> Values | None:
-    """`op` on copies of its inputs that lie as its kernel needs, or None if they already do."""
-    return None if all(map(is_, inputs, ready)) else op.outputs(*ready)
-
-
-def _by_channel(x: Value) -> Value:
-    """`x`, with its channels as neighbours."""
-    return x if x.strides[1] == 1 else x.arranged(channels_last(x.ndim))

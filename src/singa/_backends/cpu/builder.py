@@ -10,7 +10,9 @@ from singa._compiler.kernels.lanes import Lanes
 from singa._compiler.launch import Kernel
 from singa._core.dtypes import FLOAT32, INT32, INT64, DType
 
-SCRATCH_FLOATS = 1 << 17  # what a task has to itself; its epilogue has as much again
+LINE = 16  # floats in a cache line
+SCRATCH_FLOATS = 1 << 17  # what most tasks keep to; an epilogue has as much again
+MOST_SCRATCH = 1 << 21  # floats that each thread has; only what is used takes memory
 
 
 class Vectors(NamedTuple):
@@ -49,10 +51,12 @@ class CpuBuilder(Builder):
     def address(self, number: Reg, dtype: DType) -> Reg:
         return self.native(Type(dtype, pointer=True), "inttoptr i64 {0} to ptr", number)
 
+    def number(self, pointer: Reg) -> Reg:
+        return self.native(Type(INT64), "ptrtoint ptr {0} to i64", pointer)
+
     def distance(self, start: Reg, end: Reg) -> Reg:
         """The elements from one pointer to another."""
-        first, last = (self.native(Type(INT64), "ptrtoint ptr {0} to i64", x) for x in (start, end))
-        return (last - first) // start.dtype.itemsize
+        return (self.number(end) - self.number(start)) // start.dtype.itemsize
 
     def prefetch(self, pointer: Reg, *, to_write: bool = False) -> None:
         """A line that is fetched `to_write` is taken from the other cores' caches as well."""

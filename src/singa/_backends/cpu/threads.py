@@ -11,7 +11,7 @@ from time import perf_counter
 
 import numpy as np
 
-from singa._backends.cpu.builder import SCRATCH_FLOATS
+from singa._backends.cpu.builder import MOST_SCRATCH
 from singa._backends.cpu.jit import Jit, host_jit
 from singa._backends.cpu.kernels import scheduler as native
 from singa._compiler.launch import Launch, launch
@@ -91,7 +91,7 @@ class ThreadPool:
     def _new_seat(self) -> Array:
         """The next thread's part of the state."""
         own = self._state[native.FIRST_THREAD + self._started * native.THREAD_WORDS :]
-        own[native.SCRATCH] = _immortal(2 * SCRATCH_FLOATS, FLOAT32).ctypes.data
+        own[native.SCRATCH] = _immortal(MOST_SCRATCH, FLOAT32).ctypes.data
         return own
 
     def _add_thread(self) -> None:
@@ -163,21 +163,20 @@ class LaunchTable:
         launches = [x for x in launches if any(x.size)]
         self._count = len(launches)
         table, slots = 3, 3 + native.LAUNCH_WORDS * len(launches)
-        everything = launches + [x.epilogue for x in launches if x.epilogue]
+        everything = launches + [callee for x in launches for callee in x.callees]
         words = self._words = np.zeros(slots + sum(len(x.arguments) for x in everything), INT64)
         self._address = base = words.ctypes.data
         head, body, pointers = [0, base + 8 * table, len(launches)], list[int](), []
 
         def add(launch: Launch) -> tuple[int, int]:
             """Lay out the arguments. Returns the kernel's address and theirs."""
-            epilogue = add(launch.epilogue) if launch.epilogue else None
+            callees = [word for callee in launch.callees for word in add(callee)]
             start = slots + len(body)
             for slot, x in enumerate(launch.arguments, start):
                 if isinstance(x, Value):
                     pointers.append((slot, *plan.place(x)))
                 body.append(0 if isinstance(x, Value) else _word(x))
-            if epilogue:
-                body[-2:] = epilogue
+            body[len(body) - len(callees) :] = callees
             return jit.address(launch.kernel), base + 8 * start
 
         for x in launches:

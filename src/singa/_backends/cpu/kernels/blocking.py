@@ -58,6 +58,9 @@ class Cores(NamedTuple):
         # The columns of a plain product may be a batch size, which must not choose a kernel.
         return Tile.choose(self.vectors, None if op.order is None else columns)
 
+    def row_cost(self, columns: int) -> float:
+        return Tile.choose(self.vectors, columns).cost(self.vectors.lanes, columns)
+
     def panel(self, tile: Tile) -> int:
         return tile.vectors * self.vectors.lanes
 
@@ -123,7 +126,7 @@ def add_product(
         first = len(plan.steps)
         add_loop_in_tasks(plan, epilogue, nest, (strip, strip, shares[3]))
         loop = cast("Launch", plan.steps.pop(first))
-        plan.steps[position] = cast("Launch", plan.steps[position])._replace(epilogue=loop)
+        plan.steps[position] = cast("Launch", plan.steps[position])._replace(callees=(loop,))
     elif epilogue:
         plan.lower(epilogue)
 

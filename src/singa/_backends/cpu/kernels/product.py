@@ -6,22 +6,23 @@ read in place through tables of offsets, so windows over an image cost nothing t
 packed, a block at a time, into panels one tile wide that stay in the L2 cache.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
-from singa._backends.cpu.builder import SCRATCH_FLOATS, CpuBuilder, Vectors
+from singa._backends.cpu.builder import LINE, SCRATCH_FLOATS, CpuBuilder, Vectors
 from singa._backends.cpu.dots import DOTS
-from singa._compiler.ir import Reg
+from singa._compiler.ir import Index, Reg
 from singa._compiler.kernels.lanes import Lanes, load
 from singa._core.dtypes import FLOAT32
-from singa._core.layout import ceil_div, round_up
+from singa._core.layout import round_up
 
 MOST_DEPTH, MOST_COLUMNS, MOST_ROWS = 320, 128, 384  # of a block
 SHORT_TILE = 4  # rows; with fewer, the latency of an FMA is the limit, so nothing is gained
 BAND, BAND_RUN = 48, 8  # rows of `a` that are packed together, and that one load takes
 RUN_FLOATS = (MOST_DEPTH + 10) * BAND_RUN  # an odd number of cache lines, for one packed run
 UNROLLED = 4  # steps in depth
-LINE = 16  # floats in a cache line
+FETCH_GAP = 16  # steps in depth between the rows of `c` that are asked for
 AHEAD = 16  # steps in depth that packing prefetches
 BAND_HOME = 2 * MOST_DEPTH * MOST_COLUMNS  # in scratch, after the panels of `b`
 
@@ -36,19 +37,17 @@ class Tile(NamedTuple):
         tiles = TILES[vectors.registers]
         if columns is None:
             return tiles[0]
-        # One vector a row needs a load for each FMA, and runs about a quarter slower.
-        return min(
-            tiles,
-            key=lambda t: (
-                round_up(columns, t.vectors * vectors.lanes) * (1.3 if t.vectors == 1 else 1)
-            ),
-        )
+        return min(tiles, key=lambda tile: tile.cost(vectors.lanes, columns))
+
+    def cost(self, lanes: int, columns: int) -> float:
+        """Of one row at one depth, in multiply-adds. Fewer vectors need more loads for each."""
+        return round_up(columns, self.vectors * lanes) * {1: 1.5, 2: 1.05}.get(self.vectors, 1)
 
 
 # By the number of vector registers. x86 has too few general ones for more rows of two vectors.
 TILES = {
     16: [Tile(6, 2), Tile(4, 3), Tile(8, 1)],
-    32: [Tile(6, 4), Tile(6, 2), Tile(8, 1)],
+    32: [Tile(6, 4), Tile(6, 3), Tile(6, 2), Tile(8, 1)],
 }
 
 
@@ -132,7 +131,8 @@ def product(
                 with k.when(packs_a):
                     _pack_a(k, a_block, a_lines + top, a_steps, depth, band, run)
                 steps = k.select(packs_a, band_table, a_steps)
-                for lines in _strips(k, tile, band):
+                for strip in strips(k, tile, band):
+                    lines = [k.min(i, band - 1) for i in strip]  # which store the last row again
                     sources = [
                         k.select(packs_a, _packed_row(k, i, run), a_block + a_lines[top + i])
                         for i in lines
@@ -149,8 +149,8 @@ def product(
                     finished.set(finished.get() + epilogue_rows)
 
 
-def _strips(k: CpuBuilder, tile: Tile, height: Reg) -> Iterator[list[Reg]]:
-    """Loop over each tile's rows. Those past the end repeat the last, and store its sums again."""
+def strips(k: CpuBuilder, tile: Tile, height: Reg) -> Iterator[list[Reg]]:
+    """Loop over each tile's rows, of which the last few may be past the end."""
     row = k.variable(0)
     with k.loop():
         top = row.get()
@@ -160,7 +160,7 @@ def _strips(k: CpuBuilder, tile: Tile, height: Reg) -> Iterator[list[Reg]]:
         short = (left <= SHORT_TILE) | ((left > tile.rows) & (left <= 2 * SHORT_TILE))
         for is_short in k.branches(short) if tile.rows > SHORT_TILE else [False]:
             count = SHORT_TILE if is_short else tile.rows
-            yield [k.min(top + i, height - 1) for i in range(count)]
+            yield [top + i for i in range(count)]
             row.set(top + count)
 
 
@@ -174,15 +174,21 @@ def multiply(
     c: list[Reg],
     width: Reg,
     adds: Reg,
-    gaps: list[Reg],
+    gaps: Sequence[Reg] | None = None,
     dot: str = "fma",
+    meanwhile: Callable[[], None] | None = None,
 ) -> None:
-    """One strip of rows times every panel. What lies `gaps` from `c` is prefetched with it."""
+    """One strip of rows times every panel.
+
+    Given `gaps`, `c` is prefetched, with what lies that far from it. `meanwhile` is built into each
+    turn of `UNROLLED` depths, to prefetch more.
+    """
     for column, starts in _panels(k, tile, width):
         sums = [[k.variable(k.constant(0, c[0].dtype, k.lanes)) for _ in starts] for _ in a]
         panel = k.variable(panels.first + column * panels.column_stride)
         times = UNROLLED if len(starts) == tile.vectors else 1
-        for step in _depths(k, depth, times, c, column, ceil_div(starts.stop, LINE), gaps):
+        fetch = partial(_fetch, k, column, starts.stop, gaps or ())
+        for step in _depths(k, depth, times, [] if gaps is None else c, fetch, meanwhile):
             offset, line = a_depth[step], panel.get()
             vectors = [(line + start).load(k.lanes) for start in starts]
             for row, totals in zip(a, sums, strict=True):
@@ -201,46 +207,57 @@ def multiply(
                     lanes.store(row, totals[i].get())
 
 
+def _fetch(k: CpuBuilder, column: Reg, floats: int, gaps: Sequence[Reg], row: Reg) -> None:
+    lines = [row + (column + start) for start in range(0, floats, LINE)]
+    for line in lines:
+        k.prefetch(line, to_write=True)
+    for gap in gaps:
+        with k.when(gap.ne(0)):
+            for line in lines:
+                k.prefetch(line + gap, to_write=True)
+
+
 def _depths(
-    k: CpuBuilder, depth: Reg, times: int, c: list[Reg], column: Reg, lines: int, gaps: list[Reg]
+    k: CpuBuilder,
+    depth: Reg,
+    times: int,
+    c: list[Reg],
+    fetch: Callable[[Reg], None],
+    meanwhile: Callable[[], None] | None,
 ) -> Iterator[Reg]:
-    """Loop over the depths, with the body built `times` over, and fetch the tile of `c` meanwhile.
+    """Loop over the depths, with the body built `times` over, and `fetch` the rows of `c`.
 
-    One of each row's `lines` is asked for in a turn: all at once, they would stall the core.
+    They are asked for between runs of turns: all at once, they would stall the core. A turn has no
+    branch, since LLVM keeps the sums in registers only within one block.
     """
-    corner, stride, whole = c[0] + column, k.distance(c[0], c[1]), depth - depth % times
+    whole = depth - depth % times
 
-    def fetch(turn: Reg) -> None:
-        row, line = divmod(turn, lines)
-        place = corner + (row * stride + line * LINE)
-        k.prefetch(place, to_write=True)
-        if gaps:
-            with k.when(gaps[0].ne(0)):
-                for gap in gaps:
-                    k.prefetch(place + gap, to_write=True)
+    def turns(start: Index, stop: Reg) -> Iterator[Reg]:
+        for first in k.range(start, stop, times):
+            if meanwhile and times > 1:
+                meanwhile()
+            yield from (first + i for i in range(times))
 
-    for turn in k.range(whole // times, lines * len(c)):  # a shallow product has too few turns
-        fetch(turn)
-    for first in k.range(0, whole, times):
-        with k.when(first < times * lines * len(c)):
-            fetch(first // times)
-        yield from (first + i for i in range(times))
+    if c:
+        stride, run = k.distance(c[0], c[1]), k.min(whole // (times * len(c)) * times, FETCH_GAP)
+        for row in k.range(len(c)):
+            fetch(c[0] + row * stride)
+            yield from turns(row * run, k.select(row < len(c) - 1, row * run + run, whole))
+    else:
+        yield from turns(0, whole)
     if times > 1:
         yield from k.range(whole, depth)
 
 
 def _panels(k: CpuBuilder, tile: Tile, width: Reg) -> Iterator[tuple[Reg, range]]:
-    """Loop over each panel's first column and its vectors. The last may need only one."""
-    panel = tile.vectors * k.lanes
-    if tile.vectors == 1:
-        for column in k.range(0, width, panel):
-            yield column, range(0, panel, k.lanes)
-        return
-    for column in k.range(0, width - k.lanes, panel):
+    """Loop over each panel's first column and its vectors. The last may need half or fewer."""
+    panel, half = tile.vectors * k.lanes, tile.vectors // 2 * k.lanes
+    for column in k.range(0, width - half, panel):
         yield column, range(0, panel, k.lanes)
     last = (width - 1) // panel * panel
-    with k.when(width - last <= k.lanes):
-        yield last, range(1)
+    for narrow in range(0, half, k.lanes):
+        with k.when((width - last > narrow) & (width - last <= narrow + k.lanes)):
+            yield last, range(0, narrow + k.lanes, k.lanes)
 
 
 def _pack_a(

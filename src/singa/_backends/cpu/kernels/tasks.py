@@ -7,7 +7,7 @@ from singa._backends.cpu.builder import CpuBuilder
 from singa._compiler.ir import Reg
 from singa._compiler.kernels.lanes import Lanes
 from singa._compiler.kernels.partials import combine
-from singa._compiler.launch import launch
+from singa._compiler.launch import Launch, launch
 from singa._compiler.plan import Plan
 from singa._core.dtypes import FLOAT64, FLOATS
 from singa._core.layout import ceil_div, round_up
@@ -22,10 +22,14 @@ def add_launch(
     function: Callable[..., None],
     structure: Sequence[Hashable],
     tasks: int,
+    callees: Sequence[Launch] = (),
     **parameters: Any,
 ) -> None:
     """With no tasks, the kernel is still made ready: another size may need it."""
-    plan.steps.append(launch(function, structure, (tasks,), parameters))
+    if callees:
+        parameters["callees"] = [0, 0] * len(callees)
+    step = launch(function, structure, (tasks,), parameters)
+    plan.steps.append(step._replace(callees=tuple(callees)))
 
 
 def even_share(total: int, most: int, step: int = 1) -> int:

@@ -1,105 +1,52 @@
-"""Winograd convolution and its weight gradient: transforms around 36 matrix products.
+"""Winograd convolution and its weight gradient: what they cost, and how they are cut into tasks.
 
-Transformed data is [36 planes][tile][channel], and 2.25 to 4 times the size of what it came from.
-So the work goes in rounds small enough to stay in cache: over tiles where the images are the
-larger part, over filters where the weights are.
-
-A volume is a stack of slices, each transformed once as an image is. A round takes the same tiles
-from neighbouring slices, and its products run over the window's depth as well as the channels.
+Transformed data is 2.25 to 9 times the size of what it came from, so a task takes a block that can
+stay in its core's cache from the first transform to the last.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from math import lcm, prod
+from itertools import accumulate
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from singa._backends.cpu.builder import SCRATCH_FLOATS
-from singa._backends.cpu.kernels.blocking import TASKS_A_THREAD, Cores, add_product
-from singa._backends.cpu.kernels.panels import PanelProduct
+from singa._backends.cpu.builder import LINE, MOST_SCRATCH
+from singa._backends.cpu.kernels.blocking import TASKS_A_THREAD, Cores
 from singa._backends.cpu.kernels.product import Tile
-from singa._backends.cpu.kernels.tasks import add_launch, even_share
-from singa._backends.cpu.kernels.winograd_matrices import SIDE, Matrix, matrices
-from singa._backends.cpu.kernels.winograd_transform import transform
+from singa._backends.cpu.kernels.tasks import add_combine, add_launch, even_share
+from singa._backends.cpu.kernels.winograd_matrices import PLANES
+from singa._backends.cpu.kernels.winograd_product import LIST_FLOATS, products
+from singa._backends.cpu.kernels.winograd_tiles import Planes, Tiles, tile_counts
+from singa._backends.cpu.kernels.winograd_transform import SPARE_FLOATS
 from singa._compiler.graph import Node, Preparation
+from singa._compiler.kernels.contraction import Axes
+from singa._compiler.launch import Launch
 from singa._compiler.plan import Plan
-from singa._core.dtypes import FLOAT32
-from singa._core.layout import ceil_div, filters_last, round_up
+from singa._core.dtypes import FLOAT32, Array
+from singa._core.layout import Shape, ceil_div, round_up
 from singa._ops import Conv, ConvWeightGrad, Spec, Value, Window
 from singa._ops.base import Values
-from singa._ops.convolution import Convolution
 
-PLANES = SIDE * SIDE
-LINE = 16  # floats in a cache line
-ROUND_FLOATS = 1 << 20  # of transformed data in one round, for two threads
-FEWEST_TILES, FILTER_STEP = 96, 64  # in a round; smaller products run well below the peak
-MOST_SLICES = 32  # of the result in a round; the slices between two rounds are transformed twice
-TASK_CHANNELS = 512  # tiles times channels, in one task of a transform at most
-TRANSFORM_COST = 20  # of one transformed element, in multiply-adds of a product
+TRANSFORM_COST = 14  # of one transformed element, in multiply-adds of a product
+MOST_TAPS = 7  # along a volume's depth
+MOST_SHARED = 1 << 23  # floats of transformed images; with more, each task transforms its own
+MOST_KEPT = 1 << 20  # floats of transformed weights; more take longer to read than to make
+REPEATS = 2  # tasks that may each transform the same block
+# The most depths at a time, rows and columns of a task, by what it transforms most of.
+OF_IMAGES, OF_WEIGHTS, OF_BOTH = (128, 48, 256), (64, 128, 64), (96, 64, 128)
+FEWEST_TILES = 256  # behind one partial weight gradient
 
 
-def cost(op: Convolution, channels: int, filters: int, positions: tuple[int, ...]) -> float:
+def cost(cores: Cores, window: Window, channels: int, filters: int, positions: Shape) -> float:
     """Multiply-adds for one image, or their worth in time; infinite where this does not apply."""
-    window, size = op.window, op.window.size[-2:]
-    plain = window.has_unit_stride and max(window.dilation) == op.groups == 1 and window.axes <= 3
-    if not plain or size not in ((3, 3), (5, 5)) or max(channels, filters) > SCRATCH_FLOATS:
+    taps, is_square = prod(window.size[:-2]), window.size[-2:] in ((3, 3), (4, 4), (5, 5))
+    is_stack = window.axes <= 3 and taps <= MOST_TAPS and prod(window.dilation[:-2]) == 1
+    if not (is_square and is_stack and window.has_unit_stride):
         return float("inf")
-    tiles = prod(positions[:-2]) * prod(ceil_div(n, SIDE + 1 - size[0]) for n in positions[-2:])
-    transforms = TRANSFORM_COST * (round_up(channels, 8) + round_up(filters, 8))
-    return tiles * PLANES * (prod(window.size[:-2]) * channels * round_up(filters, 8) + transforms)
-
-
-class _Round(NamedTuple):
-    """Some tiles, counted through all the images, in each of some slices. An image is one slice."""
-
-    tiles: range
-    slices: range
-
-    @property
-    def size(self) -> int:
-        return len(self.tiles) * len(self.slices)
-
-
-class _Tiles(NamedTuple):
-    """Images or volumes with neighbouring channels, cut into tiles that lie `step` apart."""
-
-    images: Value
-    matrix: Matrix
-    tiling: tuple[int, int]
-    step: int
-    corner: tuple[int, ...] = (0, 0)
-
-    @staticmethod
-    def of_weights(w: Value, matrix: Matrix) -> "_Tiles":
-        """Each input channel is an image of one tile, whose channels are the filters."""
-        return _Tiles(w.transpose((1, 0, *range(2, w.ndim))), matrix, (1, 1), 0)
-
-    @property
-    def whole(self) -> _Round:
-        shape = self.images.shape
-        return _Round(range(shape[0] * prod(self.tiling)), range(prod(shape[2:-2])))
-
-    def channels(self, part: slice) -> "_Tiles":
-        return self._replace(images=self.images.along(1, part))
-
-
-class _Planes(NamedTuple):
-    """How (36, rows, columns) transformed data lies: by rows, or in panels `panel` columns wide."""
-
-    rows: int
-    columns: int
-    panel: int | None = None
-
-    @property
-    def spec(self) -> Spec:
-        """Planes are an odd number of lines apart, to fall in different sets of the cache."""
-        floats = self.rows * round_up(self.columns, self.panel or LINE)
-        return Spec((PLANES, (ceil_div(floats, LINE) | 1) * LINE), FLOAT32)
-
-    def view(self, memory: Value) -> Value:
-        strides = (self.panel, self.rows) if self.panel else (round_up(self.columns, LINE), 1)
-        return memory.strided((PLANES, self.rows, self.columns), (self.spec.shape[1], *strides))
+    tiles = prod(positions[:-2]) * prod(tile_counts(window, positions))
+    moved = sum(round_up(n, cores.vectors.lanes) for n in (channels, filters))
+    return tiles * PLANES * (taps * channels * cores.row_cost(filters) + TRANSFORM_COST * moved)
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,16 +55,17 @@ class Transformed(Preparation):
 
     panel: int
 
-    def planes(self, w: Value) -> _Planes:
-        return _Planes(prod(w.shape[1:-2]), w.shape[0], self.panel)
-
     def infer(self, w: Value) -> tuple[Spec]:
-        return (self.planes(w).spec,)
+        return (Spec((Tiles.of_weights(w).whole(self.panel).size,), FLOAT32),)
 
 
 @dataclass(frozen=True, slots=True)
 class TransformedConv(Conv):
     """The weights are `Transformed`, seen with the shape that they had."""
+
+
+def is_worth_keeping(w: Value) -> bool:
+    return PLANES * prod(w.shape[:-2]) <= MOST_KEPT
 
 
 def with_kept_weights(cores: Cores, op: Conv, x: Value, w: Value) -> Values:
@@ -127,160 +75,142 @@ def with_kept_weights(cores: Cores, op: Conv, x: Value, w: Value) -> Values:
 
 def add(plan: Plan, cores: Cores, node: Node) -> None:
     match node:
-        case Transformed(panel) as op, (w,), (planes,):
-            _Transformer(plan, cores).weights(w, op.planes(w).view(planes), panel)
-        case TransformedConv(window), (x, planes), (y,):
-            _Rounds(plan, cores, window, x, y, cores.threads, whole_weights=True).forward_by(planes)
-        case Conv(window), (x, w), (y,):
-            _Rounds(plan, cores, window, x, y, cores.threads).forward(w)
+        case Transformed(panel), (w,), (planes,):
+            Tiles.to_read(plan, w).spread(plan, cores.vectors.lanes, panel, planes)
+        case Conv(window) as op, (x, w), (y,):
+            kept = isinstance(op, TransformedConv)
+            inputs, results = Tiles.of_images(window, x, y)
+            weights = Tiles.of_weights(w) if kept else Tiles.to_read(plan, w)
+            _Job(plan, cores, inputs, weights, results).convolve(kept=kept)
         case ConvWeightGrad(window), (x, dy), (dw,):
-            # These rounds fix the order of additions, so the thread count has no say in them.
-            _Rounds(plan, cores, window, x, dy, 1).weight_gradient(dw)
+            inputs, slopes = Tiles.of_images(window, x, dy)
+            _Job(plan, cores, inputs, slopes, Tiles.of_weights(dw)).weight_gradient()
 
 
-class _Transformer(NamedTuple):
+class _Cut(NamedTuple):
+    """One task's depth, rows and columns, and the depths that it takes at a time.
+
+    The two about depth fix the order of additions, so the thread count has no say in them.
+    """
+
+    depth: int
+    rows: int
+    columns: int
+    step: int
+
+
+class _Job(NamedTuple):
+    """c = a b, as `products` has it."""
+
     plan: Plan
     cores: Cores
+    a: Tiles
+    b: Tiles
+    c: Tiles
 
-    def weights(self, w: Value, planes: Value, panel: int) -> None:
-        if w.strides[0] != 1:
-            given, w = w, self.plan.temporary(Spec(w.shape, FLOAT32, filters_last(w.ndim)))
-            self.plan.copy(w, given)
-        tiles = _Tiles.of_weights(w, matrices(w.shape[-1])[1])
-        self.move(tiles, tiles.whole, planes, panel)
+    @property
+    def tile(self) -> Tile:
+        return Tile.choose(self.cores.vectors, self.c.channels)
 
-    def move(
-        self,
-        source: _Tiles,
-        part: _Round,
-        planes: Value,
-        panel: int | None = None,
-        *,
-        to_planes: bool = True,
-    ) -> Value:
-        """Returns the part of `planes` that is used."""
-        images, channels, count = source.images, source.images.shape[1], part.size
-        slices = len(part.tiles), part.slices.start, images.shape[2], images.strides[2]
-        points = min(count * channels // (TASKS_A_THREAD * self.cores.threads), TASK_CHANNELS)
-        channels_each = even_share(channels, max(points, 2 * LINE), lcm(panel or LINE, LINE))
-        shares = even_share(count, points // channels_each), channels_each
-        parts = ceil_div(channels, channels_each)
+    @property
+    def totals(self) -> tuple[int, int, int]:
+        return self.b.size, self.c.size, self.c.channels
+
+    def convolve(self, *, kept: bool) -> None:
+        depth, rows, columns = self.totals
+        owns_weights = not kept and rows <= REPEATS * min(OF_WEIGHTS[1], columns)
+        step, *most = OF_WEIGHTS if owns_weights else OF_IMAGES
+        shares = self._shares(most, self.tile.rows, 1, owns=(not owns_weights, owns_weights))
+        cut = _Cut(depth, *shares, even_share(depth, step, LINE * len(self.b.slices)))
+        self._add(cut, (ceil_div(columns, cut.columns) > REPEATS, not owns_weights), kept=kept)
+
+    def weight_gradient(self) -> None:
+        (depth, rows, columns), (step, *most), dw = self.totals, OF_BOTH, self.c.images
+        most_parts = min(ceil_div(1 << 19, dw.size), 64)
+        each = even_share(depth, max(FEWEST_TILES, ceil_div(depth, most_parts)), 8)
+        parts = ceil_div(depth, each)
+        shares = self._shares(most, LINE * len(self.c.slices), parts, owns=(True, True))
+        cut = _Cut(each, *shares, even_share(each, step, 8))
+        target = self.plan.temporary(Spec((parts, dw.size), FLOAT32)) if parts > 1 else dw
+        partials = self.c._replace(images=target.strided(dw.shape, dw.strides))
+        shared = ceil_div(columns, cut.columns) > REPEATS, ceil_div(rows, cut.rows) > REPEATS
+        self._replace(c=partials)._add(cut, shared)
+        add_combine(self.plan, "sum", target, parts if parts > 1 else 0, dw)
+
+    def _shares(
+        self, most: list[int], row_step: int, parts: int, *, owns: tuple[bool, bool]
+    ) -> tuple[int, int]:
+        """A task's rows and columns. Smaller ones repeat more transforms, and end more evenly."""
+        (_, rows, columns), threads = self.totals, self.cores.threads
+        panel, lanes = self.cores.panel(self.tile), self.cores.vectors.lanes
+        heights = range(even_share(rows, most[0], row_step), 0, -row_step)
+        widths = *range(even_share(columns, most[1], panel), 0, -panel), lanes
+        for_a, for_b = (TRANSFORM_COST / 2 if x else 2 for x in owns)
+
+        def time(shares: tuple[int, int]) -> float:
+            height, width = min(shares[0], rows), min(shares[1], columns)
+            tasks = parts * ceil_div(rows, height) * ceil_div(columns, width)
+            rounds = ceil_div(tasks, threads) + (threads > 1) / TASKS_A_THREAD
+            return rounds * (height + for_b) * (self.cores.row_cost(width) + for_a)
+
+        return min(((height, width) for height in heights for width in widths), key=time)
+
+    def _add(self, cut: _Cut, shared: tuple[bool, bool], *, kept: bool = False) -> None:
+        """Operands that are to be `shared` are transformed first, unless `b` is `kept` that way."""
+        plan, cores, a, b, c = self
+        lanes, panel, is_gradient = cores.vectors.lanes, cores.panel(self.tile), not c.tiling
+        weights, results = (c, b) if is_gradient else (b, c)
+        tiles, features = (cut.step, cut.rows) if is_gradient else (cut.rows, cut.step)
+        taps, slices = len(weights.slices), len(results.slices)
+        read, width = tiles + (ceil_div(tiles, slices) + 1) * (taps - 1), features // taps
+        own = Planes(1, read, width), Planes(1, cut.step, panel)
+        operands, layouts, callees = [], [], list[Launch]()
+        for x, block, is_wanted in zip((a, b), own, shared, strict=True):
+            whole = x.whole(block.width)
+            is_shared = is_wanted and (x is weights or whole.size <= MOST_SHARED)
+            layouts.append(whole if is_shared else block)
+            if kept and x is b:
+                operands.append(b.images)
+                callees.append(callees[0])  # which is not called
+            else:
+                operands.append(plan.temporary(Spec((whole.size * is_shared,), FLOAT32)))
+                callees.append(x.callee(plan, lanes, block))
+                x.spread(plan, lanes, block.width, operands[-1])
+        is_deep = cut.step < cut.depth  # if not, one panel of sums serves each in turn
+        sums = Planes(ceil_div(cut.columns, panel) if is_deep else 1, cut.rows + LINE // 2, panel)
+        sizes = [block.size * (not x.size) for block, x in zip(own, operands, strict=True)]
+        *homes, end = accumulate([SPARE_FLOATS, *sizes, sums.size, LIST_FLOATS])
+        assert end <= MOST_SCRATCH
+        by_tile = Axes(((results.size // slices, len(a.slices) * width), (slices, width)))
+        tables = [plan.table(_offsets, x) for x in (by_tile, Axes(((width, 1), (taps, width))))]
+        counts = list(map(ceil_div, self.totals, cut))
         add_launch(
-            self.plan,
-            transform,
-            (source.matrix, to_planes, channels % self.cores.vectors.lanes > 0),
-            ceil_div(count, shares[0]) * parts,
-            images=images,
-            image_strides=(images.strides[0], *images.strides[-2:]),
-            size=images.shape[-2:],
-            tiling=source.tiling,
-            corner=source.corner,
-            step=source.step,
-            ahead=2 * source.step * images.strides[-1] or 4 * images.strides[0],  # tiles or images
-            planes=planes,
-            plane_strides=planes.strides,
-            first_tile=part.tiles.start,
-            slices=slices if images.ndim > 4 else (),
-            totals=(count, channels),
-            shares=shares,
-            parts=parts,
-            panel=panel or channels_each,
-            zeros=self.plan.table(np.zeros, channels, FLOAT32),
+            plan,
+            products,
+            (self.tile,),
+            prod(counts),
+            operands=operands,
+            shared=[x.size for x in operands],
+            homes=homes,
+            strides=(
+                *layouts[0].strides,
+                *layouts[1].strides,
+                is_deep * sums.strides[0],
+                sums.strides[1],
+            ),
+            tables=tables[::-1] if is_gradient else tables,
+            totals=self.totals,
+            shares=cut[:3],
+            counts=counts,
+            depth_step=cut.step,
+            is_gradient=int(is_gradient),
+            slices=slices,
+            taps=taps,
+            partial_size=c.images.size,
+            callees=[*callees, c.callee(plan, lanes, sums, to_planes=False)],
         )
-        return planes[:, :count, :channels]
 
 
-class _Rounds:
-    """Plans one convolution, or one weight gradient."""
-
-    def __init__(
-        self,
-        plan: Plan,
-        cores: Cores,
-        window: Window,
-        x: Value,
-        y: Value,
-        threads: int,
-        *,
-        whole_weights: bool = False,
-    ) -> None:
-        self.plan, self.cores, self.transformer = plan, cores, _Transformer(plan, cores)
-        b, self.g, a = matrices(window.size[-1])
-        step = len(a[0])
-        tiling = ceil_div(y.shape[-2], step), ceil_div(y.shape[-1], step)
-        self.x = _Tiles(x, b, tiling, step, tuple(-before for before, _ in window.padding[-2:]))
-        self.y = _Tiles(y, a, tiling, step)
-        self.taps = prod(window.size[:-2])  # along the depth
-        self.front = sum(before for before, _ in window.padding[:-2])
-        whole, depth, filters = self.y.whole, self.taps * x.shape[1], y.shape[1]
-        self.tile = Tile.choose(cores.vectors, filters)
-        self.panel = cores.panel(self.tile)
-        budget = ROUND_FLOATS // PLANES * ceil_div(threads, 2)
-        tiles_each, slices_each, filters_each = len(whole.tiles), len(whole.slices), filters
-        if whole.size < filters and depth * filters > budget and not whole_weights:
-            filters_each = even_share(filters, budget // (depth + whole.size), FILTER_STEP)
-        else:
-            rows = max(budget // (x.shape[1] + filters), FEWEST_TILES)
-            slices_each = even_share(slices_each, MOST_SLICES)
-            tiles_each = even_share(tiles_each, rows // slices_each, 6 if slices_each == 1 else 1)
-        self.rounds = [
-            _Round(whole.tiles[i : i + tiles_each], whole.slices[j : j + slices_each])
-            for i in whole.tiles[::tiles_each]
-            for j in whole.slices[::slices_each]
-        ]
-        self.filter_rounds = [slice(i, i + filters_each) for i in range(0, filters, filters_each)]
-        self.sizes = self.rounds[0].size, depth, min(filters_each, filters)
-        self.v = self._planes(self._read_by(self.rounds[0]).size, x.shape[1])
-
-    def forward(self, w: Value) -> None:
-        tiles, depth, filters = self.sizes
-        u, m = self._planes(depth, filters, self.panel), self._planes(tiles, filters)
-        for part in self.filter_rounds:
-            self.transformer.weights(w[part], u, self.panel)
-            self._convolve(part, u[:, :, : w[part].shape[0]], m)
-
-    def forward_by(self, transformed: Value) -> None:
-        tiles, depth, filters = self.sizes
-        u = _Planes(depth, filters, self.panel).view(transformed)
-        self._convolve(self.filter_rounds[0], u, self._planes(tiles, filters))
-
-    def weight_gradient(self, dw: Value) -> None:
-        weights, (most, depth, filters) = _Tiles.of_weights(dw, self.g), self.sizes
-        u, m = self._planes(depth, filters), self._planes(most, filters, self.panel)
-        by_tap = u.reshape((PLANES, self.taps, dw.shape[1], filters))
-        for part in self.filter_rounds:
-            for tiles, v in self._inputs(part):
-                dy = self.transformer.move(self.y.channels(part), tiles, m, self.panel)
-                sums, is_first = by_tap.along(3, slice(dy.shape[2])), tiles is self.rounds[0]
-                self._multiply(v.transpose((0, 2, 3, 1)), dy, sums, accumulate=not is_first)
-            self.transformer.move(weights.channels(part), weights.whole, u, to_planes=False)
-
-    def _convolve(self, filters: slice, u: Value, m: Value) -> None:
-        for tiles, v in self._inputs(filters):
-            self._multiply(v, u, m[:, : tiles.size, : u.shape[2]], accumulate=False)
-            self.transformer.move(self.y.channels(filters), tiles, m, to_planes=False)
-
-    def _inputs(self, filters: slice) -> Iterator[tuple[_Round, Value]]:
-        """Each round, and its input transformed: (plane, tile, tap along the depth, channel).
-
-        Rounds over filters all use the first one's.
-        """
-        by_plane, by_tile, _ = self.v.strides
-        for part in self.rounds:
-            if not filters.start:
-                self.transformer.move(self.x, self._read_by(part), self.v)
-            shape = PLANES, part.size, self.taps, self.v.shape[2]
-            yield part, self.v.strided(shape, (by_plane, by_tile, len(part.tiles) * by_tile, 1))
-
-    def _read_by(self, part: _Round) -> _Round:
-        """The part of the input, padding included, that this part of the result is made from."""
-        first = part.slices.start - self.front
-        return part._replace(slices=range(first, first + len(part.slices) + self.taps - 1))
-
-    def _multiply(self, a: Value, b: Value, c: Value, *, accumulate: bool) -> None:
-        node = Node(PanelProduct(1, tile=self.tile), (a, b), (c,))
-        add_product(self.plan, self.cores, node, accumulate=accumulate)
-
-    def _planes(self, rows: int, columns: int, panel: int | None = None) -> Value:
-        planes = _Planes(rows, columns, panel)
-        return planes.view(self.plan.temporary(planes.spec))
+def _offsets(axes: Axes) -> Array:
+    """The last is repeated, for a strip of rows that passes the end."""
+    return np.pad(axes.offsets(), (0, LINE), "edge")

@@ -17,6 +17,7 @@ from singa._compiler.ir import Reg
 Matrix: TypeAlias = tuple[tuple[float, ...], ...]
 
 SIDE = 6
+PLANES = SIDE * SIDE
 # With infinity. Points near 1 in size keep the error several times below that of 0, ±1, ±2.
 POINTS = (0.0, 0.625, -0.625, 1.5, -1.5)
 

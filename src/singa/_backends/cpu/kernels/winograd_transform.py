@@ -1,10 +1,98 @@
-"""The kernel that takes tiles of images or weights to Winograd's 36 planes, and back."""
+"""The kernel that takes tiles of images or weights to Winograd's 36 planes, and back.
 
-from collections.abc import Iterator
+It is never launched. Other kernels call it, with a `Request` in place of a task's number.
+"""
 
-from singa._backends.cpu.builder import CpuBuilder
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from singa._backends.cpu.builder import LINE, CpuBuilder
 from singa._backends.cpu.kernels.winograd_matrices import SIDE, Matrix, collapse, expand
-from singa._compiler.ir import Reg
+from singa._compiler.ir import Index, Reg
+from singa._core.dtypes import FLOAT32, INT64
+
+WIDEST = 64  # channels in a request for weights that have to be turned
+SPARE_FLOATS = 1 << 18  # at the start of scratch, which the caller leaves to this kernel
+LONGEST_RUN = 8  # neighbouring cache lines that are listed
+AHEAD = 4  # images of weights that are prefetched
+
+
+class Request(NamedTuple):
+    """Some channels of some tiles, where the first of them lies in plane 0, and `images`' offset.
+
+    One that only `lists` has the addresses of their cache lines written to `planes` instead.
+    """
+
+    tiles: Sequence[Reg]
+    channels: Sequence[Reg]
+    planes: Reg
+    offset: Index = 0
+    lists: Index = 0
+
+    def send(self, k: CpuBuilder, callee: Sequence[Reg]) -> Reg:
+        """Returns the end of the list, if one was asked for."""
+        words, planes = k.array(INT64, 7), k.number(self.planes)
+        for i, word in enumerate((*self.tiles, *self.channels, planes, self.offset, self.lists)):
+            words[i] = word
+        k.call(callee[0], callee[1], k.number(words), k.scratch)
+        return k.address(words[4], INT64)
+
+    @staticmethod
+    def received(k: CpuBuilder) -> Request:
+        words = [k.address(k.task, INT64)[i] for i in range(7)]
+        return Request(words[:2], words[2:4], k.address(words[4], FLOAT32), *words[5:])
+
+    @staticmethod
+    def answer(k: CpuBuilder, end: Reg) -> None:
+        k.address(k.task, INT64)[4] = k.number(end)
+
+
+class _Source(NamedTuple):
+    origin: Reg
+    strides: list[Reg]
+    tiling: list[Reg]
+    slices: list[Reg]
+
+    def corner(self, tile: Reg) -> tuple[Reg, list[Reg], list[tuple[Reg, Reg, Reg]]]:
+        """Where a tile starts, and the strides between its pixels.
+
+        If it may have padding, also its place, its pixels' gap and the length on both axes.
+        """
+        origin, (by_image, *strides), edges = self.origin, self.strides, []
+        if self.slices:
+            count, first, depth, by_slice = self.slices
+            tile, layer = divmod(tile, count)
+            layer += first
+            origin += layer * by_slice
+        for axis in (1, 0) if self.tiling else ():
+            count, gap, corner, length = self.tiling[1 + axis :: 2]
+            tile, index = divmod(tile, count)
+            index, phase = divmod(index, gap)
+            place = index * gap * self.tiling[0] + phase + corner
+            if self.slices and axis:
+                length = tile.k.select((layer >= 0) & (layer < depth), length, 0)
+            origin += place * strides[axis]
+            strides[axis] *= gap
+            edges.append((place, gap, length))
+        return origin + tile * by_image, strides, edges[::-1]
+
+    def pixels(self, tile: Reg, side: int, outside: Reg) -> list[list[Reg]]:
+        """Where each pixel of a tile lies, which is at `outside` if it is padding."""
+        corner, (down, across), edges = self.corner(tile)
+        starts = [corner + down * i for i in range(side)]
+        pixels = [[start + across * j for j in range(side)] for start in starts]
+        if not edges:
+            return pixels
+        rows, columns = (
+            [(place + gap * i >= 0) & (place + gap * i < length) for i in range(side)]
+            for place, gap, length in edges
+        )
+        return [
+            [tile.k.select(rows[i] & columns[j], pixels[i][j], outside) for j in range(side)]
+            for i in range(side)
+        ]
 
 
 def transform(
@@ -15,93 +103,128 @@ def transform(
     *,
     images: Reg,
     image_strides: list[Reg],
-    size: list[Reg],
     tiling: list[Reg],
-    corner: list[Reg],
-    step: Reg,
-    ahead: Reg,
-    planes: Reg,
-    plane_strides: list[Reg],
-    first_tile: Reg,
     slices: list[Reg],
-    totals: list[Reg],
-    shares: list[Reg],
-    parts: Reg,
-    panel: Reg,
+    channel_stride: list[Reg],
+    plane_strides: list[Reg],
     zeros: Reg,
 ) -> None:
-    """Between tiles of channels-last images and planes. If `ragged`, a vector may pass the end.
+    """Between tiles of images and [plane][tile][channel]. If `ragged`, a vector may pass the end.
 
-    `totals` and `shares` are for tiles and channels; the channels are cut into `parts`. Planes may
-    lie as a `PanelProduct` reads them, with channels that are neighbours within a `panel` only.
-    What lies `ahead` of a tile's pixels is prefetched.
+    `tiling` has the step between tiles, and then pairs for the two axes: the count of tiles, the
+    dilation, the first tile's corner and the image's length. It is empty for weights, whose images
+    are one tile each.
 
-    Of volumes, the same tiles are taken from one slice after another. `slices` has the number of
-    those tiles, the first slice, the depth and the stride along it. For images it is empty.
+    In a volume, a tile's number counts through the slices first. `slices` has their count, the
+    first one, the depth and the stride along it. Channels are neighbours, unless weights come with
+    a `channel_stride`.
     """
-    side = len(matrix[0])
-    outside = zeros if to_planes else k.scratch
-    tiles, channels = map(k.share, divmod(k.task, parts), shares, totals)
-    for tile in k.range(*tiles):
-        number, origin, height = tile, images, size[0]
-        if slices:
-            each, first_slice, depth, by_slice = slices
-            layer, number = divmod(tile, each)
-            layer += first_slice
-            origin += layer * by_slice
-            height = k.select((layer >= 0) & (layer < depth), height, 0)  # all padding, if not
-        rest, across = divmod(first_tile + number, tiling[1])
-        image, down = divmod(rest, tiling[0])
-        top, left = down * step + corner[0], across * step + corner[1]
-        start = origin + (
-            image * image_strides[0] + top * image_strides[1] + left * image_strides[2]
-        )
-        rows, columns = (
-            [(edge + i >= 0) & (edge + i < length) for i in range(side)]
-            for edge, length in ((top, height), (left, size[1]))
-        )
-        pixels = [
-            [
-                k.select(
-                    rows[i] & columns[j],
-                    start + (image_strides[1] * i + image_strides[2] * j),
-                    outside,
-                )
-                for j in range(side)
-            ]
-            for i in range(side)
-        ]
-        for first, channel in _by_panel(k, *channels, panel):
-            mask = k.first_lanes(channels[1] - channel) if ragged else None
-            cell = tile * plane_strides[1] + first * plane_strides[2] + (channel - first)
-            cells = _walk(planes + cell, plane_strides[0])
-            for row in pixels:
-                for pixel in row[-4:]:  # those of a coming tile that this one does not share
-                    k.prefetch(pixel + (channel + ahead))
-            if to_planes:
-                lines = [[(pixel + channel).load(k.lanes, mask) for pixel in row] for row in pixels]
-                halves = [expand(matrix, line) for line in lines]
-                for column in zip(*halves, strict=True):
-                    for value in expand(matrix, column):
-                        next(cells).store(value)
-            else:
-                halves = [
-                    collapse(matrix, [next(cells).load(k.lanes) for _ in range(SIDE)])
-                    for _ in range(SIDE)
-                ]
-                for row, line in zip(pixels, zip(*halves, strict=True), strict=True):
-                    for pixel, value in zip(row, collapse(matrix, line), strict=True):
-                        (pixel + channel).store(value, mask)
+    request, side = Request.received(k), len(matrix[0])
+    source = _Source(images + request.offset, image_strides, tiling, slices)
+    (first, stop), (low, high) = request.tiles, request.channels
+    with k.when(k.index(request.lists).ne(0)):
+        Request.answer(k, _list(k, side, source, channel_stride, request))
+    with k.otherwise():
+        if channel_stride:
+            source = _turned(k, side, source, channel_stride[0], request)
+        else:
+            source = source._replace(origin=source.origin + low)
+        for tile in k.range(first, stop):
+            pixels = source.pixels(tile, side, zeros if to_planes else k.scratch)
+            cell = request.planes + (tile - first) * plane_strides[1]
+            for channel in k.range(0, high - low, k.lanes):
+                here = [[pixel + channel for pixel in row] for row in pixels]
+                for row in [] if tiling or channel_stride else here:
+                    for pixel in row:
+                        k.prefetch(pixel + image_strides[0] * AHEAD)
+                mask = k.first_lanes(high - low - channel) if ragged else None
+                move = _expand if to_planes else _collapse
+                move(k, matrix, here, mask, _walk(cell + channel, plane_strides[0]))
 
 
-def _by_panel(k: CpuBuilder, start: Reg, stop: Reg, panel: Reg) -> Iterator[tuple[Reg, Reg]]:
-    """Loop over (a panel's first channel, a vector's first channel)."""
-    for first in k.range(start, stop, panel):
-        for channel in k.range(first, k.min(first + panel, stop), k.lanes):
-            yield first, channel
+def _expand(
+    k: CpuBuilder, matrix: Matrix, pixels: list[list[Reg]], mask: Reg | None, cells: Iterator[Reg]
+) -> None:
+    halves = [expand(matrix, [pixel.load(k.lanes, mask) for pixel in row]) for row in pixels]
+    for column in zip(*halves, strict=True):
+        for value in expand(matrix, column):
+            next(cells).store(value)
+
+
+def _collapse(
+    k: CpuBuilder, matrix: Matrix, pixels: list[list[Reg]], mask: Reg | None, cells: Iterator[Reg]
+) -> None:
+    halves = [
+        collapse(matrix, [next(cells).load(k.lanes) for _ in range(SIDE)]) for _ in range(SIDE)
+    ]
+    for row, line in zip(pixels, zip(*halves, strict=True), strict=True):
+        for pixel, value in zip(row, collapse(matrix, line), strict=True):
+            pixel.store(value, mask)
 
 
 def _walk(pointer: Reg, stride: Reg) -> Iterator[Reg]:
     while True:
         yield pointer
         pointer += stride
+
+
+def _list(k: CpuBuilder, side: int, source: _Source, stride: list[Reg], request: Request) -> Reg:
+    """Write out what a request would touch, less what a tile shares with those before it."""
+    end, (low, high) = k.variable(request.planes.bitcast(INT64)), request.channels
+
+    def add(start: Reg, floats: Reg) -> None:
+        end.get().store(k.number(start) + k.lane_numbers(LONGEST_RUN, INT64) * (4 * LINE))
+        end.set(end.get() + k.min((floats + (LINE - 1)) // LINE, LONGEST_RUN))
+
+    if stride:
+        runs = _Runs.of(k, side, source, request)
+        for column in k.range(low, high):
+            for index in k.range(runs.number):
+                add(runs.start + (column * stride[0] + index * runs.gap), runs.length)
+        return end.get()
+    new = side - source.tiling[0] if source.tiling else 0
+    for tile in k.range(*request.tiles):
+        corner, (down, across), _ = source.corner(tile)
+        for i in k.range(0 if source.slices else new, side):
+            for j in k.range(new, side):
+                add(corner + (i * down + j * across + low), high - low)
+    return end.get()
+
+
+class _Runs(NamedTuple):
+    """The neighbours among one channel's weights: those of all images, or those of all taps."""
+
+    by_image: Reg
+    start: Reg
+    number: Reg
+    length: Reg
+    gap: Reg
+    back: Reg  # from the first tap to the start of its run, which is not 0 if they are mirrored
+
+    @staticmethod
+    def of(k: CpuBuilder, side: int, w: _Source, request: Request) -> _Runs:
+        (first, stop), (image, _, tap), taps = request.tiles, w.strides, side * side
+        by_image = image.eq(1)
+        back = k.select(by_image | (tap > 0), 0, taps - 1)
+        choices = (taps, stop - first), (stop - first, taps), (tap, image)
+        number, length, gap = (k.select(by_image, *pair) for pair in choices)
+        return _Runs(by_image, w.origin + (first * image - back), number, length, gap, back)
+
+
+def _turned(k: CpuBuilder, side: int, w: _Source, stride: Reg, request: Request) -> _Source:
+    """A copy in scratch of the weights asked for, with their channels as neighbours."""
+    runs, (low, high) = _Runs.of(k, side, w, request), request.channels
+    apart = ((runs.length + (k.lanes - 1)) // k.lanes * k.lanes + 1) * WIDEST
+    for column in k.range(low, high, k.lanes):
+        lines = [runs.start + k.min(column + i, high - 1) * stride for i in range(k.lanes)]
+        for index in k.range(runs.number):
+            for start in k.range(0, runs.length, k.lanes):
+                offset, mask = index * runs.gap + start, k.first_lanes(runs.length - start)
+                home = k.scratch + (index * apart + start * WIDEST + (column - low))
+                square = k.transposed([(line + offset).load(k.lanes, mask) for line in lines])
+                for i, vector in enumerate(square):
+                    (home + i * WIDEST).store(vector)
+    image = k.select(runs.by_image, WIDEST, apart)
+    tap = k.select(runs.by_image, apart, k.select(runs.back.eq(0), WIDEST, -WIDEST))
+    origin = k.scratch + (runs.back * WIDEST - request.tiles[0] * image)
+    return w._replace(origin=origin, strides=[image, tap * side, tap])
