@@ -71,6 +71,8 @@ def direct_only(monkeypatch):
         (3, 20, 50, (12, 12), 5, (0, 0)),
         (37, 64, 64, (15, 17), 3, (1, 1)),  # several partial gradients
         (2, 200, 333, (4, 7), 3, (1, 1)),  # each task transforms its own weights
+        (7, 37, 70, (11, 13), 5, (0, 1)),  # the input gradient is made of overlapping tiles
+        (5, 133, 70, (6, 9), 3, (0, 0)),
         (3, 45, 70, (9, 11), 4, (2, 1)),
         (2, 13, 21, (5, 7, 11), 3, (1, 1)),
         (1, 19, 13, (35, 7, 6), 3, (0, 2)),

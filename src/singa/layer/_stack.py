@@ -67,12 +67,14 @@ class Stack(NamedTuple):
 
         def sweep(y: Value, index: int) -> Values:
             own = slice(2 * index, 2 * index + 2)
-            wx, wh = matrices[own]
+            wx, wh = (x.mT for x in matrices[own])
+            if wx.tracer and index < self.directions:
+                wx = wx.arranged()  # so that a one-hot `y` is on the left in the gradient too
             skips = self.skips_input and index < self.directions
             return recur(
                 self.cell,
-                concatenate([y] * CELLS[self.cell].gates, 2) if skips else matmul(y, wx.mT),
-                wh.mT,
+                concatenate([y] * CELLS[self.cell].gates, 2) if skips else matmul(y, wx),
+                wh,
                 biases=biases[own],
                 initial=[states[index] if states else None for states in starts],
                 lengths=lengths,

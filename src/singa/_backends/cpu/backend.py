@@ -115,7 +115,7 @@ class CpuBackend(GridBackend):
         return super().decompose(op, inputs)
 
     def convolves_back(self, op: ConvInputGrad, dy: Value, w: Value) -> bool:
-        return op.window.has_unit_stride and convolutions.convolves_back(self.cores, op, dy, w)
+        return convolutions.convolves_back(self.cores, op, w)
 
     def grid(
         self,

@@ -79,6 +79,21 @@ class CpuBuilder(Builder):
         self._counts[mask] = count
         return mask
 
+    def each_true(self, truth: Reg) -> Iterator[Reg]:
+        """Loop over the lanes in which `truth` holds."""
+        word, lanes = Type(INT64), truth.lanes
+        bits = self.native(word, f"bitcast <{lanes} x i1> {{0}} to i{lanes}", truth)
+        left = self.variable(self.native(word, f"zext i{lanes} {{0}} to i64", bits))
+        with self.loop():
+            self.break_if(left.get().eq(0))
+            yield self.native(
+                word,
+                "call i64 @llvm.cttz.i64(i64 {0}, i1 true)",
+                left.get(),
+                declare="declare i64 @llvm.cttz.i64(i64, i1)",
+            )
+            left.set(left.get() & (left.get() - 1))
+
     def store(self, pointer: Reg, value: Reg, mask: Reg | None) -> None:
         """The first lanes go out in halves, quarters and so on: a masked store is far slower."""
         if mask not in self._counts or pointer.lanes > 1 or not self._pieces:

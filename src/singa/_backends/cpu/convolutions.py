@@ -6,13 +6,14 @@ The batch size must not choose a kernel.
 from __future__ import annotations
 
 from collections.abc import Callable
-from math import prod
+from math import inf, prod
 from operator import is_
+from typing import NamedTuple
 
 from singa._backends.cpu.kernels import winograd
 from singa._backends.cpu.kernels.blocking import Cores
 from singa._compiler.graph import is_steady
-from singa._compiler.kernels.direct import reversed_window
+from singa._compiler.kernels.direct import input_gradient_by_convolving, reversed_window
 from singa._compiler.kernels.pieces import Pieces
 from singa._compiler.kernels.taps import Taps
 from singa._core import settings
@@ -36,60 +37,82 @@ def decompose(
         images = channels_last(x.ndim)
         order = images if isinstance(op, ConvWeightGrad) else filters_last(x.ndim)
         return _with(op, (x, other), x.arranged(images), other.arranged(order))
-    if op.groups > 1 or not _may_transform(x):
+    if op.groups > 1 or x.dtype != FLOAT32 or not settings.winograd():
         return directly(op, (x, other))
-    image = op.image if isinstance(op, ConvInputGrad) else x.shape[2:]
-    filters = other.shape[isinstance(op, ConvWeightGrad)]
-    channels = (other if isinstance(op, ConvInputGrad) else x).shape[1]
-    positions = op.window.positions("A convolution", (1, 1, *image))
-    direct = MARGIN * _direct_cost(cores, op.window, channels, filters, positions)
-    if winograd.cost(cores, op.window, channels, filters, positions) < direct:
-        match op:
-            case Conv() if is_steady(other) and winograd.is_worth_keeping(other):
-                return winograd.with_kept_weights(cores, op, _by_channel(x), other)
-            case Conv():
-                return _with(op, (x, other), _by_channel(x), other)
-            case ConvWeightGrad():
-                return _with(op, (x, other), _by_channel(x), _by_channel(other))
-    elif (pieces := Pieces.of(op.window, image)) and (
-        _cost_in_pieces(cores, pieces, channels, filters, is_steady(other)) < direct
-    ):
-        match op:
-            case Conv():
-                return (pieces.forward(x, other),)
-            case ConvWeightGrad():
-                return (pieces.weight_gradient(x, other),)
-            case ConvInputGrad():
-                return (pieces.input_gradient(x, other, image),)
-    return directly(op, (x, other))
+    if isinstance(op, ConvInputGrad):
+        image, (filters, channels) = op.image, other.shape[:2]
+    else:
+        image, channels, filters = x.shape[2:], x.shape[1], other.shape[not isinstance(op, Conv)]
+    layer, kind = _Layer(cores, op.window, channels, filters, image), type(op)
+    direct, transformed = MARGIN * layer.direct(kind), layer.transformed(kind)
+    if transformed >= direct and layer.in_pieces(kind, is_steady(other)) < direct:
+        pieces = Pieces.of(op.window, image)
+        return (pieces.apply(op, x, other),)
+    match op:
+        case _ if transformed >= direct:
+            return directly(op, (x, other))
+        case Conv() if is_steady(other) and winograd.is_worth_keeping(other):
+            return winograd.with_kept_weights(cores, op, _by_channel(x), other)
+        case ConvInputGrad() if transformed == layer.reversed.transformed(Conv):
+            return (input_gradient_by_convolving(op, x, other),)
+        case ConvWeightGrad():
+            return _with(op, (x, other), _by_channel(x), _by_channel(other))
+    return _with(op, (x, other), _by_channel(x), other)
 
 
-def convolves_back(cores: Cores, op: ConvInputGrad, dy: Value, w: Value) -> bool:
-    """Convolving back also works on the padding, which is a loss on small unpadded images."""
-    back = cores, reversed_window(op.window), w.shape[0], w.shape[1], op.image
-    costs = _direct_cost(*back), winograd.cost(*back) if _may_transform(dy) else float("inf")
-    folding = prod(dy.shape[2:]) * prod(w.shape[1:]) * (w.shape[0] + COPY_COST)
-    return op.groups > 1 or min(costs) <= folding
+def convolves_back(cores: Cores, op: ConvInputGrad, w: Value) -> bool:
+    """Or else folds, if the direct method is used."""
+    layer = _Layer(cores, op.window, w.shape[1], w.shape[0], op.image)
+    return op.window.has_unit_stride and (
+        op.groups > 1 or layer.reversed.direct(Conv) == layer.direct(ConvInputGrad)
+    )
 
 
-def _may_transform(x: Value) -> bool:
-    return x.dtype == FLOAT32 and settings.winograd()
+class _Layer(NamedTuple):
+    """The cost of each method for one `kind` of op, in multiply-adds."""
 
+    cores: Cores
+    window: Window
+    channels: int
+    filters: int
+    image: Shape
 
-def _direct_cost(
-    cores: Cores, window: Window, channels: int, filters: int, positions: Shape
-) -> float:
-    return prod(positions) * prod(window.size) * channels * cores.row_cost(filters)
+    @property
+    def positions(self) -> Shape:
+        return self.window.positions("A convolution", (1, 1, *self.image))
 
+    @property
+    def reversed(self) -> _Layer:
+        """What convolves back at stride 1. It works on the padding too, which small images feel."""
+        window = reversed_window(self.window)
+        return _Layer(self.cores, window, self.filters, self.channels, self.positions)
 
-def _cost_in_pieces(
-    cores: Cores, pieces: Pieces, channels: int, filters: int, is_inference: bool
-) -> float:
-    """The weights are copied too: once for a batch, which in inference may be one image."""
-    small, channels = pieces.small, channels * prod(pieces.copies.size)
-    positions = small.positions("A convolution", (1, 1, *pieces.positions))
-    copied = prod(pieces.positions) + prod(small.size) * filters * (4 if is_inference else 1 / 8)
-    return winograd.cost(cores, small, channels, filters, positions) + COPY_COST * channels * copied
+    def direct(self, kind: type[Op]) -> float:
+        positions, depth = prod(self.positions), prod(self.window.size) * self.channels
+        if kind is not ConvInputGrad:
+            return positions * depth * self.cores.row_cost(self.filters)
+        folding = positions * (self.filters * self.cores.row_cost(depth) + 2 * COPY_COST * depth)
+        return min(folding, self.reversed.direct(Conv) if self.window.has_unit_stride else inf)
+
+    def transformed(self, kind: type[Op]) -> float:
+        cores, window, channels, filters, image = self
+        if kind is not ConvInputGrad:
+            return winograd.cost(cores, window, channels, filters, self.positions)
+        if not window.has_unit_stride:
+            return inf
+        scattering = winograd.cost(cores, window, filters, channels, self.positions)
+        scattering += COPY_COST * channels * prod(image)
+        may_scatter = scattering < inf and winograd.scatters(window, self.positions)
+        return min(self.reversed.transformed(Conv), scattering if may_scatter else inf)
+
+    def in_pieces(self, kind: type[Op], is_inference: bool) -> float:
+        """The weights are copied too: once for a batch, which in inference may be one image."""
+        if not Pieces.suit(self.window):
+            return inf
+        _, small, copies, image = Pieces.of(self.window, self.image)
+        layer = _Layer(self.cores, small, self.channels * prod(copies.size), self.filters, image)
+        copied = prod(image) + prod(small.size) * self.filters * (4 if is_inference else 1 / 8)
+        return layer.transformed(kind) + COPY_COST * layer.channels * copied
 
 
 def _is_depthwise(op: Convolution, x: Value, other: Value) -> bool:

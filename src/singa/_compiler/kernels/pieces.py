@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from singa._core.layout import Shape, ceil_div, channels_last, filters_last
 from singa._ops import Conv, ConvInputGrad, ConvWeightGrad, Value, Window
+from singa._ops.convolution import Convolution
 from singa._ops.indexing import pad
 from singa._ops.windows import Fold
 
@@ -26,9 +27,12 @@ class Pieces(NamedTuple):
     positions: Shape
 
     @staticmethod
-    def of(window: Window, image: Shape) -> Pieces | None:
-        if window.axes != 2 or max(window.dilation) > 1:
-            return None
+    def suit(window: Window) -> bool:
+        is_plain = window.axes == 2 and max(window.dilation) == 1
+        return is_plain and (max(window.size) > LARGEST or not window.has_unit_stride)
+
+    @staticmethod
+    def of(window: Window, image: Shape) -> Pieces:
         is_strided = not window.has_unit_stride
         counts = window.stride if is_strided else tuple(ceil_div(n, LARGEST) for n in window.size)
         small = Window(tuple(map(ceil_div, window.size, counts)))
@@ -41,17 +45,21 @@ class Pieces(NamedTuple):
             for (before, _), count, stride, span, n in axes
         )
         copies = Window(counts, window.stride, padding, copies.dilation)
-        return Pieces(window, small, copies, positions) if prod(counts) > 1 else None
+        return Pieces(window, small, copies, positions)
 
-    def forward(self, x: Value, w: Value) -> Value:
-        return Conv(self.small, 1)(self._images(x), self._weights(w))
+    def apply(self, op: Convolution, x: Value, other: Value) -> Value:
+        if isinstance(op, ConvInputGrad):
+            return self._input_gradient(x, other, op.image)
+        if isinstance(op, ConvWeightGrad):
+            return self._weight_gradient(x, other)
+        return Conv(self.small, 1)(self._images(x), self._weights(other))
 
-    def input_gradient(self, dy: Value, w: Value, image: Shape) -> Value:
+    def _input_gradient(self, dy: Value, w: Value, image: Shape) -> Value:
         parts = ConvInputGrad(self.small, 1, self.positions)(dy, self._weights(w))
         parts = parts.reshape((dy.shape[0], *self.copies.size, w.shape[1], *self.positions))
         return Fold(self.copies, image)(parts.transpose((0, 3, 4, 5, 1, 2)))
 
-    def weight_gradient(self, x: Value, dy: Value) -> Value:
+    def _weight_gradient(self, x: Value, dy: Value) -> Value:
         parts = ConvWeightGrad(self.small, 1)(self._images(x), dy)
         parts = parts.reshape((dy.shape[1], *self.copies.size, x.shape[1], *self.small.size))
         by_axis = (4, 1, 5, 2) if self._interleaves else (1, 4, 2, 5)

@@ -3,7 +3,7 @@
 from math import lcm, prod
 from typing import NamedTuple, cast
 
-from singa._backends.cpu.builder import Vectors
+from singa._backends.cpu.builder import LINE, Vectors
 from singa._backends.cpu.kernels.loop import add_loop_in_tasks
 from singa._backends.cpu.kernels.panels import PanelProduct
 from singa._backends.cpu.kernels.product import (
@@ -35,6 +35,7 @@ FEWEST_COLUMNS = 64  # in a task, while there are tasks enough; fewer read `a` a
 SHARED = 128  # floats that neighbouring groups of channels had better leave to one task
 NEAR = 32  # floats between depths of `a` that the L1 cache copes with
 IN_PLACE = 32  # floats between depths of `b` at which packing gains nothing
+CROWDED = 1024  # floats between depths of `b` at which a panel has too few of the L2 cache's sets
 _TABLE_LENGTH = 2 * max(MOST_DEPTH, MOST_ROWS)  # blocks are rounded up to whole tiles
 
 
@@ -69,19 +70,14 @@ def add_product(
     plan: Plan,
     cores: Cores,
     node: Node,
-    *,
-    accumulate: bool | None = None,
-    epilogue: Node | None = None,
+    epilogue: Node | None,
 ) -> None:
-    """c = a times b. Given `accumulate`, `c` need not be dense, and if true is added to.
-
-    `epilogue` is a loop that comes next. If it takes `c` a row at a time, each task runs its part.
-    """
+    """c = a times b. If the loop that comes next takes `c` by rows, each task runs its part."""
     op, (a, b), (c,) = node
     assert isinstance(op, Contract)
     job = Contraction.of(op, a, b, c)
     batch, rows, columns, depth = job.sizes
-    tile, splits = cores.tile(op, columns), _splits(job) if accumulate is None else 1
+    tile, splits = cores.tile(op, columns), _splits(job)
     panel, strip = cores.panel(tile), lcm(tile.rows, BAND_RUN)
     nest = _along_rows(epilogue, c) if epilogue and batch == splits == 1 else None
     if nest and nest.reduced:  # partial sums are cut by shape alone
@@ -89,7 +85,8 @@ def add_product(
     totals = batch, depth, rows, columns
     in_place = isinstance(op, PanelProduct) or _reads_in_place(job, tile, panel)
     packs_b = b.dtype != FLOAT32 or not in_place
-    shares = _shares(job, splits, strip, panel, cores)
+    widest = cores.most_columns if packs_b or isinstance(op, PanelProduct) else FEWEST_COLUMNS
+    shares = _shares(job, splits, strip, panel, widest, cores.threads)
     counts = list(map(ceil_div, totals, shares))
     target = plan.temporary(Spec((counts[1], c.size), c.dtype)) if counts[1] > 1 else c
     addressed = job.a_rows, job.c_rows, job.a_depth, job.b_depth
@@ -115,13 +112,12 @@ def add_product(
         depth_step=even_share(shares[1], MOST_DEPTH, 8),
         partial_size=c.size,
         packs=(_run_to_pack(job, tile) if shares[3] > panel else 0, int(packs_b)),
-        accumulates=int(bool(accumulate)),
+        skips=[int(_may_skip(job))] * (type(op) is Contract and op.order is None),
         streams=_streams(epilogue if nest else None, target),
         epilogue_rows=strip if nest else 0,
         epilogue=(0, 0),
     )
-    if accumulate is None:
-        add_combine(plan, "sum", target, counts[1] if counts[1] > 1 else 0, c)
+    add_combine(plan, "sum", target, counts[1] if counts[1] > 1 else 0, c)
     if epilogue and nest:
         first = len(plan.steps)
         add_loop_in_tasks(plan, epilogue, nest, (strip, strip, shares[3]))
@@ -153,6 +149,8 @@ def _reads_in_place(job: Contraction, tile: Tile, panel: int) -> bool:
     gap, rows = abs(job.b_depth.stride or 0), job.a_rows.size
     if job.b_columns != 1 or job.columns % panel or not gap:
         return False
+    if panel >= FEWEST_COLUMNS and gap % LINE == 0 and gap % CROWDED and rows <= MOST_ROWS:
+        return True  # a panel's rows are runs of whole cache lines
     return gap <= IN_PLACE or rows <= (BAND if gap <= MOST_COLUMNS else 2 * tile.rows)
 
 
@@ -163,6 +161,12 @@ def _run_to_pack(job: Contraction, tile: Tile) -> int:
         return 0
     runs = (tile.rows, BAND_RUN) if tile.rows > SHORT_TILE else (BAND_RUN,)
     return next((n for n in runs if job.a_rows.stride == 1 or job.a_rows.run % n == 0), 0)
+
+
+def _may_skip(job: Contraction) -> bool:
+    """Whether `a` is a plain matrix, and the product has work enough to search it for zeros."""
+    strides = job.a_rows.stride, job.a_depth.stride
+    return all(strides) and 1 in strides and min(job.sizes[1:]) >= 2 * LINE
 
 
 def _block_table(plan: Plan, stride: int) -> Value:
@@ -179,7 +183,7 @@ def _splits(job: Contraction) -> int:
 
 
 def _shares(
-    job: Contraction, splits: int, strip: int, panel: int, cores: Cores
+    job: Contraction, splits: int, strip: int, panel: int, most_columns: int, threads: int
 ) -> tuple[int, int, int, int]:
     """One task's batch, depth, rows and columns.
 
@@ -189,14 +193,14 @@ def _shares(
     depth_each = ceil_div(depth, splits)
     flops = 2 * batch * rows * columns * depth
     worth = ceil_div(flops, TASK_FLOPS) if flops > THREAD_FLOPS else 1
-    wanted = min(TASKS_A_THREAD * cores.threads if cores.threads > 1 else 1, worth)
+    wanted = min(TASKS_A_THREAD * threads if threads > 1 else 1, worth)
     wanted = ceil_div(wanted, batch * ceil_div(depth, depth_each))
     across = ceil_div(wanted, ceil_div(rows, MOST_ROWS))
     is_scarce = (
         ceil_div(rows, strip) * ceil_div(columns, FEWEST_COLUMNS) * TASKS_A_THREAD < 2 * wanted
     )
     widest = min(
-        max(ceil_div(columns, across), panel if is_scarce else FEWEST_COLUMNS), cores.most_columns
+        max(ceil_div(columns, across), panel if is_scarce else FEWEST_COLUMNS), most_columns
     )
     columns_each = even_share(columns, widest, panel)
     down = ceil_div(wanted, ceil_div(columns, columns_each))

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 from singa._backends.cpu.builder import LINE, SCRATCH_FLOATS, CpuBuilder, Vectors
 from singa._backends.cpu.dots import DOTS
-from singa._compiler.ir import Index, Reg
+from singa._backends.cpu.kernels.sparse import Band, Skipper
+from singa._compiler.ir import BOOL, Index, Reg
 from singa._compiler.kernels.lanes import Lanes, load
 from singa._core.dtypes import FLOAT32
 from singa._core.layout import round_up
@@ -25,6 +26,7 @@ UNROLLED = 4  # steps in depth
 FETCH_GAP = 16  # steps in depth between the rows of `c` that are asked for
 AHEAD = 16  # steps in depth that packing prefetches
 BAND_HOME = 2 * MOST_DEPTH * MOST_COLUMNS  # in scratch, after the panels of `b`
+SPARSE_HOMES = BAND_HOME, BAND_HOME + BAND * MOST_DEPTH  # of its list and its sums
 
 
 class Tile(NamedTuple):
@@ -70,6 +72,11 @@ class Right(NamedTuple):
     depth_stride: Reg
     column_stride: Reg  # from one panel to the next, for each of its columns
 
+    def vector(self, k: CpuBuilder, tile: Tile, step: Reg, column: Reg) -> Reg:
+        within = column % (tile.vectors * k.lanes)
+        offset = (column - within) * self.column_stride + step * self.depth_stride + within
+        return (self.first + offset).load(k.lanes)
+
 
 def product(
     k: CpuBuilder,
@@ -89,7 +96,7 @@ def product(
     depth_step: Reg,
     partial_size: Reg,
     packs: list[Reg],
-    accumulates: Reg,
+    skips: list[Reg],
     streams: list[Reg],
     epilogue_rows: Reg,
     epilogue: list[Reg],
@@ -98,7 +105,8 @@ def product(
 
     Unless `epilogue_rows` is 0, the epilogue has a task for each share of the columns of that many
     rows, which is run as soon as they are whole. Linking fills in `epilogue`, the last parameter.
-    `streams` lie as `c` does, and are fetched for it during the arithmetic.
+    `streams` lie as `c` does, and are fetched for it during the arithmetic. `skips`, if it
+    is given and not 0, has each band of `a` searched for zeros.
     """
     a_rows, c_rows, a_depth, b_depth = map(_Offsets, tables, strides)
     packs_a, packs_b = (flag.ne(0) for flag in packs)
@@ -109,6 +117,7 @@ def product(
         parts.insert(0, part)
     batches, depths, rows, columns = map(k.share, parts, shares, totals)
     height, width = rows[1] - rows[0], columns[1] - columns[0]
+    skipper = Skipper(k, skips[0].ne(0), *(k.scratch + x for x in SPARSE_HOMES)) if skips else None
     for batch in k.range(*batches):
         a, b, c = (x + table[batch] for x, table in zip(operands, batch_tables, strict=True))
         a, a_lines = a_rows.since(a, rows[0])
@@ -124,14 +133,23 @@ def product(
                 k.select(packs_b, tile.vectors * k.lanes, b_depth.stride),
                 k.select(packs_b, depth, b_columns),
             )
-            adds = accumulates.ne(0) | (start > depths[0])
+            adds = start > depths[0]
             finished = k.variable(0)
+            if skipper:
+                skipper.start_block()
             for top in k.range(0, height, BAND):
-                band = k.min(BAND, height - top)
-                with k.when(packs_a):
+                band, is_done = k.min(BAND, height - top), k.constant(False, BOOL)
+                if skipper:
+                    is_done = skipper.multiply(
+                        Band(a_block + a_lines[top], (a_rows.stride, a_depth.stride), band, depth),
+                        partial(panels.vector, k, tile),
+                        width,
+                        partial(_finish_row, k, c, c_lines + top, width, adds),
+                    )
+                with k.when(packs_a & ~is_done):
                     _pack_a(k, a_block, a_lines + top, a_steps, depth, band, run)
                 steps = k.select(packs_a, band_table, a_steps)
-                for strip in strips(k, tile, band):
+                for strip in strips(k, tile, k.select(is_done, 0, band)):
                     lines = [k.min(i, band - 1) for i in strip]  # which store the last row again
                     sources = [
                         k.select(packs_a, _packed_row(k, i, run), a_block + a_lines[top + i])
@@ -147,6 +165,16 @@ def product(
                     task = (rows[0] + finished.get()) // epilogue_rows * counts[3] + parts[3]
                     k.call(epilogue[0], epilogue[1], task, k.scratch + SCRATCH_FLOATS)
                     finished.set(finished.get() + epilogue_rows)
+
+
+def _finish_row(
+    k: CpuBuilder, c: Reg, lines: Reg, width: Reg, adds: Reg, row: Reg, sums: Reg
+) -> None:
+    for lanes in k.vectors(0, width):
+        total = k.variable((sums + lanes.first).load(k.lanes))
+        with k.when(adds):
+            total.set(total.get() + lanes.load(c + lines[row]))
+        lanes.store(c + lines[row], total.get())
 
 
 def strips(k: CpuBuilder, tile: Tile, height: Reg) -> Iterator[list[Reg]]:

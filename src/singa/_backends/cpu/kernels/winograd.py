@@ -25,7 +25,7 @@ from singa._compiler.launch import Launch
 from singa._compiler.plan import Plan
 from singa._core.dtypes import FLOAT32, Array
 from singa._core.layout import Shape, ceil_div, round_up
-from singa._ops import Conv, ConvWeightGrad, Spec, Value, Window
+from singa._ops import Conv, ConvInputGrad, ConvWeightGrad, Spec, Value, Window, scalar
 from singa._ops.base import Values
 
 TRANSFORM_COST = 14  # of one transformed element, in multiply-adds of a product
@@ -35,6 +35,7 @@ MOST_KEPT = 1 << 20  # floats of transformed weights; more take longer to read t
 REPEATS = 2  # tasks that may each transform the same block
 # The most depths at a time, rows and columns of a task, by what it transforms most of.
 OF_IMAGES, OF_WEIGHTS, OF_BOTH = (128, 48, 256), (64, 128, 64), (96, 64, 128)
+MOST_OVERLAPPING = 64  # tiles in an image of an input gradient, which are all for one task
 FEWEST_TILES = 256  # behind one partial weight gradient
 
 
@@ -47,6 +48,11 @@ def cost(cores: Cores, window: Window, channels: int, filters: int, positions: S
     tiles = prod(positions[:-2]) * prod(tile_counts(window, positions))
     moved = sum(round_up(n, cores.vectors.lanes) for n in (channels, filters))
     return tiles * PLANES * (taps * channels * cores.row_cost(filters) + TRANSFORM_COST * moved)
+
+
+def scatters(window: Window, positions: Shape) -> bool:
+    """Whether an input gradient can be made from the tiles of a result with these `positions`."""
+    return window.axes == 2 and prod(tile_counts(window, positions)) <= MOST_OVERLAPPING
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +88,12 @@ def add(plan: Plan, cores: Cores, node: Node) -> None:
             inputs, results = Tiles.of_images(window, x, y)
             weights = Tiles.of_weights(w) if kept else Tiles.to_read(plan, w)
             _Job(plan, cores, inputs, weights, results).convolve(kept=kept)
+        case ConvInputGrad(window), (dy, w), (dx,):
+            # The same algorithm, transposed: tiles of `dy` give overlapping tiles of `dx`.
+            plan.copy(dx, scalar(0, FLOAT32, dx.shape))
+            results, slopes = Tiles.of_images(window, dx, dy)
+            weights = Tiles.to_read(plan, w.transpose((1, 0, 2, 3)))
+            _Job(plan, cores, slopes, weights, results).convolve(kept=False)
         case ConvWeightGrad(window), (x, dy), (dw,):
             inputs, slopes = Tiles.of_images(window, x, dy)
             _Job(plan, cores, inputs, slopes, Tiles.of_weights(dw)).weight_gradient()
@@ -120,7 +132,8 @@ class _Job(NamedTuple):
         depth, rows, columns = self.totals
         owns_weights = not kept and rows <= REPEATS * min(OF_WEIGHTS[1], columns)
         step, *most = OF_WEIGHTS if owns_weights else OF_IMAGES
-        shares = self._shares(most, self.tile.rows, 1, owns=(not owns_weights, owns_weights))
+        together = prod(self.c.tiling[1:3]) if self.c.overlap else self.tile.rows
+        shares = self._shares(most, together, 1, owns=(not owns_weights, owns_weights))
         cut = _Cut(depth, *shares, even_share(depth, step, LINE * len(self.b.slices)))
         self._add(cut, (ceil_div(columns, cut.columns) > REPEATS, not owns_weights), kept=kept)
 
@@ -207,7 +220,7 @@ class _Job(NamedTuple):
             slices=slices,
             taps=taps,
             partial_size=c.images.size,
-            callees=[*callees, c.callee(plan, lanes, sums, to_planes=False)],
+            callees=[*callees, c.callee(plan, lanes, sums, "onto" if c.overlap else "out")],
         )
 
 

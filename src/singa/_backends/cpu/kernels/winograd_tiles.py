@@ -90,6 +90,10 @@ class Tiles(NamedTuple):
         return self.images.shape[0] * prod(self.tiling[1:3]) * len(self.slices)
 
     @property
+    def overlap(self) -> bool:
+        return bool(self.tiling) and self.tiling[0] < len(self.matrix[0])
+
+    @property
     def channels(self) -> int:
         return self.images.shape[1]
 
@@ -100,7 +104,7 @@ class Tiles(NamedTuple):
     def whole(self, width: int) -> Planes:
         return Planes(ceil_div(self.channels, width), self.size, width)
 
-    def callee(self, plan: Plan, lanes: int, planes: Planes, *, to_planes: bool = True) -> Launch:
+    def callee(self, plan: Plan, lanes: int, planes: Planes, way: str = "in") -> Launch:
         x = self.images
         slices = len(self.slices), self.slices.start, x.shape[2], x.strides[2]
         parameters = {
@@ -112,7 +116,7 @@ class Tiles(NamedTuple):
             "plane_strides": planes.strides[1:],
             "zeros": plan.table(np.zeros, planes.width, FLOAT32),
         }
-        structure = self.matrix, to_planes, self.channels % lanes > 0
+        structure = self.matrix, way, self.channels % lanes > 0
         return launch(transform, structure, (), parameters)
 
     def spread(self, plan: Plan, lanes: int, width: int, planes: Value) -> None:

@@ -98,7 +98,7 @@ class _Source(NamedTuple):
 def transform(
     k: CpuBuilder,
     matrix: Matrix,
-    to_planes: bool,
+    way: str,
     ragged: bool,
     *,
     images: Reg,
@@ -110,6 +110,8 @@ def transform(
     zeros: Reg,
 ) -> None:
     """Between tiles of images and [plane][tile][channel]. If `ragged`, a vector may pass the end.
+
+    The `way` is "in" to the planes, "out" of them, or out and "onto" what the images hold.
 
     `tiling` has the step between tiles, and then pairs for the two axes: the count of tiles, the
     dilation, the first tile's corner and the image's length. It is empty for weights, whose images
@@ -130,7 +132,7 @@ def transform(
         else:
             source = source._replace(origin=source.origin + low)
         for tile in k.range(first, stop):
-            pixels = source.pixels(tile, side, zeros if to_planes else k.scratch)
+            pixels = source.pixels(tile, side, zeros if way == "in" else k.scratch)
             cell = request.planes + (tile - first) * plane_strides[1]
             for channel in k.range(0, high - low, k.lanes):
                 here = [[pixel + channel for pixel in row] for row in pixels]
@@ -138,8 +140,14 @@ def transform(
                     for pixel in row:
                         k.prefetch(pixel + image_strides[0] * AHEAD)
                 mask = k.first_lanes(high - low - channel) if ragged else None
-                move = _expand if to_planes else _collapse
-                move(k, matrix, here, mask, _walk(cell + channel, plane_strides[0]))
+                cells = _walk(cell + channel, plane_strides[0])
+                if way == "in":
+                    _expand(k, matrix, here, mask, cells)
+                else:
+                    for pixel, value in _collapsed(k, matrix, here, cells):
+                        pixel.store(
+                            value + pixel.load(k.lanes, mask) if way == "onto" else value, mask
+                        )
 
 
 def _expand(
@@ -151,15 +159,14 @@ def _expand(
             next(cells).store(value)
 
 
-def _collapse(
-    k: CpuBuilder, matrix: Matrix, pixels: list[list[Reg]], mask: Reg | None, cells: Iterator[Reg]
-) -> None:
+def _collapsed(
+    k: CpuBuilder, matrix: Matrix, pixels: list[list[Reg]], cells: Iterator[Reg]
+) -> Iterator[tuple[Reg, Reg]]:
     halves = [
         collapse(matrix, [next(cells).load(k.lanes) for _ in range(SIDE)]) for _ in range(SIDE)
     ]
     for row, line in zip(pixels, zip(*halves, strict=True), strict=True):
-        for pixel, value in zip(row, collapse(matrix, line), strict=True):
-            pixel.store(value, mask)
+        yield from zip(row, collapse(matrix, line), strict=True)
 
 
 def _walk(pointer: Reg, stride: Reg) -> Iterator[Reg]:
