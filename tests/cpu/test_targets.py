@@ -89,10 +89,10 @@ def test_kernels_compile_for_each_target_and_products_spill_nothing(
         assembly = machine.emit_assembly(module(kernel, "kernel", vectors, machine))
         assert not re.search(r"^\s*(callq?|bl)\s+\w", assembly, re.MULTILINE)  # no symbol
         if kernel.function in PRODUCTS:
-            loops = [x for x in innermost_loops(assembly) if re.search(multiply_add, x)]
+            loops = [x for x in innermost_loops(assembly) if len(re.findall(multiply_add, x)) > 1]
             assert loops, kernel.structure
             spill = stack if kernel.function is product else VECTOR_SPILL
-            assert not any(re.search(spill, loop) for loop in loops)
+            assert not [x for x in loops if re.search(spill, x)], kernel.structure
 
 
 def test_the_polynomials_call_no_library(monkeypatch):

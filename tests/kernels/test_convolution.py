@@ -39,7 +39,7 @@ def convolve(dev, use_graph, window, groups, x, w, make):
     batch=st.sampled_from([1, 5]),
     image=pairs(7, 8, 19, 23),
     channels=st.sampled_from(
-        [(1, 1, 1), (1, 3, 20), (1, 13, 37), (3, 5, 2), (13, 1, 1), (4, 1, 3)]
+        [(1, 1, 1), (1, 3, 20), (1, 13, 37), (3, 5, 2), (13, 1, 1), (4, 1, 3), (5, 4, 4)]
     ),
     native=st.booleans(),
 )
@@ -115,6 +115,15 @@ def test_winograd_serves_dilated_strided_and_large_windows(use_graph, window, or
     assert {Conv, ConvWeightGrad} <= set(map(type, added))
 
 
+@pytest.mark.parametrize("padding", [0, 1])
+def test_winograd_serves_each_group(use_graph, padding, monkeypatch):
+    monkeypatch.setattr(convolutions, "MARGIN", 100)
+    window, cpu = Window((3, 3), padding=((padding, padding),) * 2), device.get_default_device()
+    x, w = normal(1, 31, 3 * 33, 14, 13), normal(2, 3 * 35, 33, 3, 3)
+    for got, expected in convolve(cpu, use_graph, window, 3, x, w, normal):
+        np.testing.assert_allclose(got, expected, atol=WINOGRAD_BOUND * np.abs(expected).max())
+
+
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-12), (np.float16, 2e-3)])
 def test_convolution_in_other_dtypes(dev, use_graph, dtype, tolerance):
     window = Window((3, 3), (2, 1), ((1, 1), (1, 1)))
@@ -135,12 +144,16 @@ def test_convolution_in_other_dtypes(dev, use_graph, dtype, tolerance):
     ],
     ids=str,
 )
-@pytest.mark.parametrize(("batch", "channels", "image"), [(3, 77, (19, 23)), (1, 16, (2, 3))])
+@pytest.mark.parametrize(
+    ("batch", "groups", "members", "image"),
+    [(3, 77, 1, (19, 23)), (1, 16, 1, (2, 3)), (2, 21, 2, (7, 11))],
+)
 def test_depthwise_convolution_and_gradients_are_exact(
-    dev, use_graph, window, batch, channels, image
+    dev, use_graph, window, batch, groups, members, image
 ):
-    x, w = small_integers(1, batch, channels, *image), small_integers(2, channels, 1, *window.size)
-    for got, expected in convolve(dev, use_graph, window, channels, x, w, small_integers):
+    x = small_integers(1, batch, groups * members, *image)
+    w = small_integers(2, groups * members, members, *window.size)
+    for got, expected in convolve(dev, use_graph, window, groups, x, w, small_integers):
         np.testing.assert_allclose(got, expected, atol=0 if dev.id() < 0 else 1e-2)
 
 

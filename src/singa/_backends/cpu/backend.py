@@ -7,7 +7,7 @@ from typing import Any
 
 from singa._backends.cpu import convolutions
 from singa._backends.cpu.jit import Jit, host_jit
-from singa._backends.cpu.kernels import attention, depthwise, winograd, words
+from singa._backends.cpu.kernels import attention, winograd, words
 from singa._backends.cpu.kernels.blocking import Cores, add_product
 from singa._backends.cpu.kernels.loop import add_loop
 from singa._backends.cpu.kernels.panels import PanelProduct, Panels
@@ -87,7 +87,7 @@ class CpuBackend(GridBackend):
                 return Contract(batch).outputs(a, b)
             case IntegerProduct(product), (a, b) if self.jit.dots.int8 and a.size and b.size:
                 return words.in_int8(product, self.jit.dots.int8, a, b)
-            case PanelProduct() | winograd.TransformedConv(), _:
+            case PanelProduct() | winograd.TransformedConv() | winograd.PanelConv(), _:
                 return None
             case words.WordProduct(batch, depth, order, dot, dtype) as product, (a, b):
                 if not _is_worth_packing(b):
@@ -160,10 +160,10 @@ class CpuBackend(GridBackend):
                 )
             case Panels() as op, (b,), (panels,):
                 op.add(plan, b, panels)
-            case Convolution(groups=1) | winograd.Transformed(), _, _:
+            case winograd.Transformed(), _, _:
                 winograd.add(plan, self.cores, node)
             case Convolution(), _, _:
-                depthwise.add_depthwise(plan, node)
+                convolutions.add(plan, self.cores, node)
             case Contract() | Elementwise(), _, _:
                 plan.steps.append(HostStep(node))
             case _:

@@ -10,12 +10,12 @@ from math import inf, prod
 from operator import is_
 from typing import NamedTuple
 
-from singa._backends.cpu.kernels import winograd
+from singa._backends.cpu.kernels import depthwise, winograd
 from singa._backends.cpu.kernels.blocking import Cores
-from singa._compiler.graph import is_steady
+from singa._compiler.graph import Node, is_steady
 from singa._compiler.kernels.direct import input_gradient_by_convolving, reversed_window
 from singa._compiler.kernels.pieces import Pieces
-from singa._compiler.kernels.taps import Taps
+from singa._compiler.plan import Plan
 from singa._core import settings
 from singa._core.dtypes import FLOAT32, HALVES
 from singa._core.layout import Shape, channels_last, filters_last
@@ -26,6 +26,7 @@ from singa._ops.convolution import Convolution
 Decompose = Callable[[Op, Values], "Values | None"]
 
 COPY_COST = 12  # of storing one element and reading it back, in multiply-adds
+NARROWEST_GROUP = 32  # channels that are worth transforming apart from those of other groups
 MARGIN = 0.9  # of the direct method's cost, which a method that rounds more has to beat
 
 
@@ -33,25 +34,27 @@ def decompose(
     cores: Cores, op: Convolution, x: Value, other: Value, directly: Decompose
 ) -> Values | None:
     """As a back end's `decompose`, which is left to `directly` where no other method is better."""
-    if _is_depthwise(op, x, other):
+    if isinstance(op, ConvInputGrad):
+        image, channels, filters = op.image, other.shape[1], x.shape[1] // op.groups
+    else:
+        image, channels = x.shape[2:], x.shape[1] // op.groups
+        filters = other.shape[not isinstance(op, Conv)] // op.groups
+    if x.dtype not in HALVES and depthwise.suits(op, channels, filters, cores.vectors.lanes):
         images = channels_last(x.ndim)
         order = images if isinstance(op, ConvWeightGrad) else filters_last(x.ndim)
         return _with(op, (x, other), x.arranged(images), other.arranged(order))
-    if op.groups > 1 or x.dtype != FLOAT32 or not settings.winograd():
+    is_scattered = op.groups > 1 and min(channels, filters) < NARROWEST_GROUP
+    if x.dtype != FLOAT32 or is_scattered or not settings.winograd():
         return directly(op, (x, other))
-    if isinstance(op, ConvInputGrad):
-        image, (filters, channels) = op.image, other.shape[:2]
-    else:
-        image, channels, filters = x.shape[2:], x.shape[1], other.shape[not isinstance(op, Conv)]
     layer, kind = _Layer(cores, op.window, channels, filters, image), type(op)
     direct, transformed = MARGIN * layer.direct(kind), layer.transformed(kind)
-    if transformed >= direct and layer.in_pieces(kind, is_steady(other)) < direct:
+    if op.groups == 1 and layer.in_pieces(kind, is_steady(other)) < direct <= transformed:
         pieces = Pieces.of(op.window, image)
         return (pieces.apply(op, x, other),)
     match op:
         case _ if transformed >= direct:
             return directly(op, (x, other))
-        case Conv() if is_steady(other) and winograd.is_worth_keeping(other):
+        case Conv() if op.groups == 1 and is_steady(other):
             return winograd.with_kept_weights(cores, op, _by_channel(x), other)
         case ConvInputGrad() if transformed == layer.reversed.transformed(Conv):
             return (input_gradient_by_convolving(op, x, other),)
@@ -62,10 +65,8 @@ def decompose(
 
 def convolves_back(cores: Cores, op: ConvInputGrad, w: Value) -> bool:
     """Or else folds, if the direct method is used."""
-    layer = _Layer(cores, op.window, w.shape[1], w.shape[0], op.image)
-    return op.window.has_unit_stride and (
-        op.groups > 1 or layer.reversed.direct(Conv) == layer.direct(ConvInputGrad)
-    )
+    layer = _Layer(cores, op.window, w.shape[1], w.shape[0] // op.groups, op.image)
+    return op.window.has_unit_stride and layer.reversed.direct(Conv) == layer.direct(ConvInputGrad)
 
 
 class _Layer(NamedTuple):
@@ -115,17 +116,15 @@ class _Layer(NamedTuple):
         return layer.transformed(kind) + COPY_COST * layer.channels * copied
 
 
-def _is_depthwise(op: Convolution, x: Value, other: Value) -> bool:
-    """Whether each group has one channel and one filter, and the kernels for that will do."""
-    is_gradient = isinstance(op, ConvWeightGrad)
-    counts = (
-        {x.shape[1], other.shape[1]}
-        if is_gradient
-        else {other.shape[0], other.shape[1] * op.groups}
-    )
-    return (
-        counts == {op.groups} and x.dtype not in HALVES and op.groups > 1 and Taps.suit(op.window)
-    )
+def add(plan: Plan, cores: Cores, node: Node) -> None:
+    """Lower what `decompose` has kept."""
+    op, (_, other), (result,) = node
+    assert isinstance(op, Convolution)
+    filters, channels = (result if isinstance(op, ConvWeightGrad) else other).shape[:2]
+    if depthwise.suits(op, channels, filters // op.groups, cores.vectors.lanes):
+        depthwise.add_depthwise(plan, node)
+    else:
+        winograd.add(plan, cores, node)
 
 
 def _with(op: Op, inputs: Values, *ready: Value) -> Values | None:

@@ -4,6 +4,8 @@ Transformed data is 2.25 to 9 times the size of what it came from, so a task tak
 stay in its core's cache from the first transform to the last.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate
 from math import prod
@@ -13,7 +15,8 @@ import numpy as np
 
 from singa._backends.cpu.builder import LINE, MOST_SCRATCH
 from singa._backends.cpu.kernels.blocking import TASKS_A_THREAD, Cores
-from singa._backends.cpu.kernels.product import Tile
+from singa._backends.cpu.kernels.panels import Panels
+from singa._backends.cpu.kernels.product import SHORT_TILE, Tile
 from singa._backends.cpu.kernels.tasks import add_combine, add_launch, even_share
 from singa._backends.cpu.kernels.winograd_matrices import PLANES
 from singa._backends.cpu.kernels.winograd_product import LIST_FLOATS, products
@@ -24,7 +27,7 @@ from singa._compiler.kernels.contraction import Axes
 from singa._compiler.launch import Launch
 from singa._compiler.plan import Plan
 from singa._core.dtypes import FLOAT32, Array
-from singa._core.layout import Shape, ceil_div, round_up
+from singa._core.layout import Shape, ceil_div, dense_strides, round_up
 from singa._ops import Conv, ConvInputGrad, ConvWeightGrad, Spec, Value, Window, scalar
 from singa._ops.base import Values
 
@@ -36,6 +39,7 @@ REPEATS = 2  # tasks that may each transform the same block
 # The most depths at a time, rows and columns of a task, by what it transforms most of.
 OF_IMAGES, OF_WEIGHTS, OF_BOTH = (128, 48, 256), (64, 128, 64), (96, 64, 128)
 MOST_OVERLAPPING = 64  # tiles in an image of an input gradient, which are all for one task
+FEWEST_ROWS, DEEPEST = 8, 256  # with no more tiles, channels are shared out too, so many each
 FEWEST_TILES = 256  # behind one partial weight gradient
 
 
@@ -70,33 +74,68 @@ class TransformedConv(Conv):
     """The weights are `Transformed`, seen with the shape that they had."""
 
 
-def is_worth_keeping(w: Value) -> bool:
-    return PLANES * prod(w.shape[:-2]) <= MOST_KEPT
+@dataclass(frozen=True, slots=True)
+class PanelConv(Conv):
+    """The weights lie in `Panels`, and their strides are those within the first."""
 
 
 def with_kept_weights(cores: Cores, op: Conv, x: Value, w: Value) -> Values:
-    planes = Transformed(cores.panel(Tile.choose(cores.vectors, w.shape[0])))(w)
-    return TransformedConv(op.window, 1).outputs(x, planes.strided(w.shape, [1] * w.ndim))
+    """Large weights are only laid out in the order that they are read in."""
+    panel = cores.panel(Tile.choose(cores.vectors, w.shape[0]))
+    if PLANES * prod(w.shape[:-2]) <= MOST_KEPT:
+        planes = Transformed(panel)(w)
+        return TransformedConv(op.window, 1).outputs(x, planes.strided(w.shape, [1] * w.ndim))
+    panels = Panels(0, panel)(w.transpose((*range(1, w.ndim), 0)))
+    return PanelConv(op.window, 1).outputs(
+        x, panels.strided(w.shape, (1, *dense_strides(panels.shape)[1:-1]))
+    )
 
 
 def add(plan: Plan, cores: Cores, node: Node) -> None:
     match node:
         case Transformed(panel), (w,), (planes,):
             Tiles.to_read(plan, w).spread(plan, cores.vectors.lanes, panel, planes)
-        case Conv(window) as op, (x, w), (y,):
-            kept = isinstance(op, TransformedConv)
-            inputs, results = Tiles.of_images(window, x, y)
-            weights = Tiles.of_weights(w) if kept else Tiles.to_read(plan, w)
-            _Job(plan, cores, inputs, weights, results).convolve(kept=kept)
-        case ConvInputGrad(window), (dy, w), (dx,):
+        case Conv(window, groups) as op, (x, w), (y,):
+            kept, depth = isinstance(op, TransformedConv), prod(w.shape[1:-2])
+            is_flat = Tiles.of_images(window, x, y)[1].size <= FEWEST_ROWS
+            each = even_share(depth, DEEPEST if is_flat else depth, LINE * prod(w.shape[2:-2]))
+            with _in_parts(plan, y, ceil_div(depth, each)) as first:
+                for x_part, w_part, y_part in _groups(groups, x, w, first):
+                    inputs, results = Tiles.of_images(window, x_part, y_part)
+                    weights = Tiles.of_weights(w) if kept else Tiles.to_read(plan, w_part)
+                    if isinstance(op, PanelConv):
+                        skip = (prod(w.shape[1:]) - 1) * w.strides[-1]
+                        weights = weights._replace(panel_skip=skip)
+                    _Job(plan, cores, inputs, weights, results, each, y.size).convolve(kept=kept)
+        case ConvInputGrad(window, groups), (dy, w), (dx,):
             # The same algorithm, transposed: tiles of `dy` give overlapping tiles of `dx`.
             plan.copy(dx, scalar(0, FLOAT32, dx.shape))
-            results, slopes = Tiles.of_images(window, dx, dy)
-            weights = Tiles.to_read(plan, w.transpose((1, 0, 2, 3)))
-            _Job(plan, cores, slopes, weights, results).convolve(kept=False)
-        case ConvWeightGrad(window), (x, dy), (dw,):
-            inputs, slopes = Tiles.of_images(window, x, dy)
-            _Job(plan, cores, inputs, slopes, Tiles.of_weights(dw)).weight_gradient()
+            for dx_part, w_part, dy_part in _groups(groups, dx, w, dy):
+                results, slopes = Tiles.of_images(window, dx_part, dy_part)
+                weights = Tiles.to_read(plan, w_part.transpose((1, 0, 2, 3)))
+                _Job(plan, cores, slopes, weights, results, weights.size).convolve(kept=False)
+        case ConvWeightGrad(window, groups), (x, dy), (dw,):
+            tiles, most = Tiles.of_images(window, x, dy)[1].size, ceil_div(1 << 19, dw.size)
+            each = even_share(tiles, max(FEWEST_TILES, ceil_div(tiles, min(most, 64))), 8)
+            with _in_parts(plan, dw, ceil_div(tiles, each)) as first:
+                for x_part, dw_part, dy_part in _groups(groups, x, first, dy):
+                    operands = *Tiles.of_images(window, x_part, dy_part), Tiles.of_weights(dw_part)
+                    _Job(plan, cores, *operands, each, dw.size).weight_gradient()
+
+
+@contextmanager
+def _in_parts(plan: Plan, result: Value, count: int) -> Iterator[Value]:
+    """The first of so many partial results, which lie one after another and are then added up."""
+    partials = plan.temporary(Spec((count, result.size), FLOAT32)) if count > 1 else result
+    yield partials.strided(result.shape, result.strides)
+    add_combine(plan, "sum", partials, count if count > 1 else 0, result)
+
+
+def _groups(count: int, x: Value, w: Value, y: Value) -> Iterator[tuple[Value, Value, Value]]:
+    channels, filters = x.shape[1] // count, y.shape[1] // count
+    for i in range(count):
+        inputs, outputs = (slice(i * n, i * n + n) for n in (channels, filters))
+        yield x.along(1, inputs), w.along(0, outputs), y.along(1, outputs)
 
 
 class _Cut(NamedTuple):
@@ -112,13 +151,15 @@ class _Cut(NamedTuple):
 
 
 class _Job(NamedTuple):
-    """c = a b, as `products` has it."""
+    """c = a b, as `products` has it. Each `depth` gives a partial result, `gap` after the last."""
 
     plan: Plan
     cores: Cores
     a: Tiles
     b: Tiles
     c: Tiles
+    depth: int
+    gap: int = 0
 
     @property
     def tile(self) -> Tile:
@@ -129,48 +170,43 @@ class _Job(NamedTuple):
         return self.b.size, self.c.size, self.c.channels
 
     def convolve(self, *, kept: bool) -> None:
-        depth, rows, columns = self.totals
+        _, rows, columns = self.totals
         owns_weights = not kept and rows <= REPEATS * min(OF_WEIGHTS[1], columns)
         step, *most = OF_WEIGHTS if owns_weights else OF_IMAGES
-        together = prod(self.c.tiling[1:3]) if self.c.overlap else self.tile.rows
-        shares = self._shares(most, together, 1, owns=(not owns_weights, owns_weights))
-        cut = _Cut(depth, *shares, even_share(depth, step, LINE * len(self.b.slices)))
+        together = prod(self.c.tiling[1:3]) if self.c.overlap else 2
+        shares = self._shares(most, together, owns=(not owns_weights, owns_weights))
+        cut = _Cut(self.depth, *shares, even_share(self.depth, step, LINE * len(self.b.slices)))
         self._add(cut, (ceil_div(columns, cut.columns) > REPEATS, not owns_weights), kept=kept)
 
     def weight_gradient(self) -> None:
-        (depth, rows, columns), (step, *most), dw = self.totals, OF_BOTH, self.c.images
-        most_parts = min(ceil_div(1 << 19, dw.size), 64)
-        each = even_share(depth, max(FEWEST_TILES, ceil_div(depth, most_parts)), 8)
-        parts = ceil_div(depth, each)
-        shares = self._shares(most, LINE * len(self.c.slices), parts, owns=(True, True))
-        cut = _Cut(each, *shares, even_share(each, step, 8))
-        target = self.plan.temporary(Spec((parts, dw.size), FLOAT32)) if parts > 1 else dw
-        partials = self.c._replace(images=target.strided(dw.shape, dw.strides))
+        (_, rows, columns), (step, *most) = self.totals, OF_BOTH
+        shares = self._shares(most, LINE * len(self.c.slices), owns=(True, True))
+        cut = _Cut(self.depth, *shares, even_share(self.depth, step, 8))
         shared = ceil_div(columns, cut.columns) > REPEATS, ceil_div(rows, cut.rows) > REPEATS
-        self._replace(c=partials)._add(cut, shared)
-        add_combine(self.plan, "sum", target, parts if parts > 1 else 0, dw)
+        self._add(cut, shared)
 
     def _shares(
-        self, most: list[int], row_step: int, parts: int, *, owns: tuple[bool, bool]
+        self, most: list[int], row_step: int, *, owns: tuple[bool, bool]
     ) -> tuple[int, int]:
         """A task's rows and columns. Smaller ones repeat more transforms, and end more evenly."""
-        (_, rows, columns), threads = self.totals, self.cores.threads
+        (depth, rows, columns), threads = self.totals, self.cores.threads
         panel, lanes = self.cores.panel(self.tile), self.cores.vectors.lanes
         heights = range(even_share(rows, most[0], row_step), 0, -row_step)
-        widths = *range(even_share(columns, most[1], panel), 0, -panel), lanes
+        widths = *range(even_share(columns, most[1], panel), 0, -panel), *_narrow(panel, lanes)
         for_a, for_b = (TRANSFORM_COST / 2 if x else 2 for x in owns)
 
         def time(shares: tuple[int, int]) -> float:
             height, width = min(shares[0], rows), min(shares[1], columns)
-            tasks = parts * ceil_div(rows, height) * ceil_div(columns, width)
+            tasks = ceil_div(depth, self.depth) * ceil_div(rows, height) * ceil_div(columns, width)
             rounds = ceil_div(tasks, threads) + (threads > 1) / TASKS_A_THREAD
+            height = min(round_up(height, self.tile.rows), round_up(height, SHORT_TILE) + 1)
             return rounds * (height + for_b) * (self.cores.row_cost(width) + for_a)
 
         return min(((height, width) for height in heights for width in widths), key=time)
 
     def _add(self, cut: _Cut, shared: tuple[bool, bool], *, kept: bool = False) -> None:
         """Operands that are to be `shared` are transformed first, unless `b` is `kept` that way."""
-        plan, cores, a, b, c = self
+        plan, cores, a, b, c, _, gap = self
         lanes, panel, is_gradient = cores.vectors.lanes, cores.panel(self.tile), not c.tiling
         weights, results = (c, b) if is_gradient else (b, c)
         tiles, features = (cut.step, cut.rows) if is_gradient else (cut.rows, cut.step)
@@ -219,9 +255,15 @@ class _Job(NamedTuple):
             is_gradient=int(is_gradient),
             slices=slices,
             taps=taps,
-            partial_size=c.images.size,
+            partial_size=gap,
+            panel_skip=b.panel_skip,
             callees=[*callees, c.callee(plan, lanes, sums, "onto" if c.overlap else "out")],
         )
+
+
+def _narrow(panel: int, lanes: int) -> list[int]:
+    """The parts of a panel that `multiply` takes with no waste."""
+    return [n for n in range(lanes, panel // 2 + 1, lanes) if panel % n == 0]
 
 
 def _offsets(axes: Axes) -> Array:

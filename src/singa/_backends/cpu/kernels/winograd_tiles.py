@@ -56,6 +56,7 @@ class Tiles(NamedTuple):
     matrix: Matrix
     slices: range
     tiling: tuple[int, ...] = ()  # as `transform` takes it; weights are not cut
+    panel_skip: int = 0  # from where the strides put a second panel of channels to where it is
 
     @staticmethod
     def of_weights(w: Value) -> Tiles:
