@@ -1,3 +1,5 @@
+from math import prod
+
 import numpy as np
 import pytest
 from hypothesis import assume, given
@@ -113,6 +115,32 @@ def test_winograd_serves_dilated_strided_and_large_windows(use_graph, window, or
     for got, expected in convolve(cpu, use_graph, window, 1, x, w, normal):
         np.testing.assert_allclose(got, expected, atol=WINOGRAD_BOUND * np.abs(expected).max())
     assert {Conv, ConvWeightGrad} <= set(map(type, added))
+
+
+@given(
+    batch=st.sampled_from([1, 2, 9]),
+    widths=pairs(7, 16, 45, 70, 131, 300),
+    image=pairs(5, 8, 13, 22),
+    depth=st.sampled_from([(), (), (1,), (4,)]),
+    padding=pairs(0, 1, 2),
+    order=st.sampled_from([None, FILTERS_LAST]),
+    threads=st.sampled_from([1, 3, 40]),
+)
+def test_winograd_is_right_however_it_is_cut(batch, widths, image, depth, padding, order, threads):
+    assume(batch * prod((*widths, *image, *depth, 1 + 2 * len(depth))) < 2e7)
+    cpu, axes = device.get_default_device(), 2 + len(depth)
+    window = Window((3,) * axes, padding=((1, 1),) * len(depth) + (padding,) * 2)
+    x, w = normal(1, batch, widths[0], *depth, *image), normal(2, *widths[::-1], *window.size)
+    w = lying_in(order, w) if order and not depth else w
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(convolutions, "MARGIN", 100)
+        usual = list(convolve(cpu, True, window, 1, x, w, normal))
+        patch.setattr(winograd, "MOST_SHARED", 0 if threads == 3 else winograd.MOST_SHARED)
+        patch.setattr(type(cpu.backend), "cores", cpu.backend.cores._replace(threads=threads))
+        results = list(convolve(cpu, True, window, 1, x, w, normal))
+    for (got, expected), (same, _) in zip(results, usual, strict=True):
+        np.testing.assert_allclose(got, expected, atol=WINOGRAD_BOUND * np.abs(expected).max())
+        np.testing.assert_array_equal(got, same)
 
 
 @pytest.mark.parametrize("padding", [0, 1])

@@ -45,7 +45,14 @@ def test_products_with_steady_weights_are_exact(dev, left, right, transposed):
 
 @pytest.mark.parametrize(
     ("channels", "filters", "size", "stride", "groups"),
-    [(37, 45, 3, 1, 1), (70, 333, 3, 1, 1), (37, 64, 5, 1, 1), (5, 20, 3, 2, 1), (6, 38, 1, 1, 2)],
+    [
+        (37, 45, 3, 1, 1),
+        (70, 333, 3, 1, 1),
+        (270, 133, 3, 1, 1),
+        (37, 64, 5, 1, 1),
+        (5, 20, 3, 2, 1),
+        (6, 38, 1, 1, 2),
+    ],
 )
 def test_convolutions_with_kept_weights_match_float64(dev, channels, filters, size, stride, groups):
     window = Window((size, size), (stride, stride), ((1, 1), (1, 0)))

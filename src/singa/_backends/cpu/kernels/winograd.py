@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate
-from math import prod
+from math import gcd, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -98,7 +98,7 @@ def add(plan: Plan, cores: Cores, node: Node) -> None:
         case Conv(window, groups) as op, (x, w), (y,):
             kept, depth = isinstance(op, TransformedConv), prod(w.shape[1:-2])
             is_flat = Tiles.of_images(window, x, y)[1].size <= FEWEST_ROWS
-            each = even_share(depth, DEEPEST if is_flat else depth, LINE * prod(w.shape[2:-2]))
+            each = even_share(depth, DEEPEST if is_flat else depth, 4 * LINE * prod(w.shape[2:-2]))
             with _in_parts(plan, y, ceil_div(depth, each)) as first:
                 for x_part, w_part, y_part in _groups(groups, x, w, first):
                     inputs, results = Tiles.of_images(window, x_part, y_part)
@@ -170,12 +170,14 @@ class _Job(NamedTuple):
         return self.b.size, self.c.size, self.c.channels
 
     def convolve(self, *, kept: bool) -> None:
-        _, rows, columns = self.totals
+        depth, rows, columns = self.totals
         owns_weights = not kept and rows <= REPEATS * min(OF_WEIGHTS[1], columns)
         step, *most = OF_WEIGHTS if owns_weights else OF_IMAGES
         together = prod(self.c.tiling[1:3]) if self.c.overlap else 2
         shares = self._shares(most, together, owns=(not owns_weights, owns_weights))
-        cut = _Cut(self.depth, *shares, even_share(self.depth, step, LINE * len(self.b.slices)))
+        step = even_share(min(depth, self.depth), step, LINE * len(self.b.slices))
+        # Each part starts at a whole block of what is shared.
+        cut = _Cut(self.depth, *shares, gcd(step, self.depth) if self.depth < depth else step)
         self._add(cut, (ceil_div(columns, cut.columns) > REPEATS, not owns_weights), kept=kept)
 
     def weight_gradient(self) -> None:
