@@ -2,7 +2,7 @@ from math import prod
 
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 from singa import device
@@ -126,6 +126,7 @@ def test_winograd_serves_dilated_strided_and_large_windows(use_graph, window, or
     order=st.sampled_from([None, FILTERS_LAST]),
     threads=st.sampled_from([1, 3, 40]),
 )
+@example(batch=2, widths=(7, 70), image=(5, 5), depth=(), padding=(0, 2), order=None, threads=1)
 def test_winograd_is_right_however_it_is_cut(batch, widths, image, depth, padding, order, threads):
     assume(batch * prod((*widths, *image, *depth, 1 + 2 * len(depth))) < 2e7)
     cpu, axes = device.get_default_device(), 2 + len(depth)

@@ -33,6 +33,13 @@ def round_up(n: int, step: int) -> int:
     return ceil_div(n, step) * step
 
 
+def reach(shape: Shape, strides: Strides) -> range:
+    """The offsets from a view's lowest element to its highest, counted from its first."""
+    ends = [(n - 1) * stride for n, stride in zip(shape, strides, strict=True)]
+    low = sum(end for end in ends if end < 0)
+    return range(0) if 0 in shape else range(low, sum(ends) - low + 1)
+
+
 def inverse(order: Sequence[int]) -> Order:
     """The permutation that undoes `order`."""
     return tuple(sorted(range(len(order)), key=order.__getitem__))

@@ -65,6 +65,10 @@ class Value:
         return layout.stored_size(self.shape, self.strides)
 
     @property
+    def reach(self) -> range:
+        return layout.reach(self.shape, self.strides)
+
+    @property
     def order(self) -> Order:
         return layout.memory_order(self.shape, self.strides)
 

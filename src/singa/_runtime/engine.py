@@ -162,10 +162,9 @@ class Engine(ABC):
         if isinstance(x.buffer, Scalar) or not x.size:
             number = x.buffer.number if isinstance(x.buffer, Scalar) else x.dtype.type(0)
             return np.broadcast_to(number, x.shape)
-        reaches = [(n - 1) * stride for n, stride in zip(x.shape, x.strides, strict=True)]
-        first, width = x.offset + sum(r for r in reaches if r < 0), x.dtype.itemsize
-        count = sum(map(abs, reaches)) + 1
-        data = self._copy_out(self.memory_of(block_of(x)), first * width, count * width)
+        reach, width = x.reach, x.dtype.itemsize
+        first = x.offset + reach.start
+        data = self._copy_out(self.memory_of(block_of(x)), first * width, len(reach) * width)
         return as_array(data, x.strided(x.shape, x.strides, -first))
 
     # Ops

@@ -8,7 +8,7 @@ from torch.fx import Node
 from torch.fx.node import map_arg
 
 from singa._compiler.graph import Graph, Slot
-from singa._core.layout import Shape, Strides
+from singa._core.layout import Shape, Strides, reach
 from singa._ops import Value
 from singa._torch import nodes
 from singa._torch.nodes import DTYPES, example
@@ -25,10 +25,9 @@ _VERDICT = "lionet_supports"  # in a node's `meta`
 
 def as_input(graph: Graph, dtype: torch.dtype, shape: Shape, strides: Strides) -> Value:
     """A tensor, on a slot that runs from its first element to its last."""
-    reach = sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
     kind = DTYPES[dtype]
     return Value(
-        Slot(graph, 0 if 0 in shape else (reach + 1) * kind.itemsize, kind), kind, shape, strides
+        Slot(graph, len(reach(shape, strides)) * kind.itemsize, kind), kind, shape, strides
     )
 
 

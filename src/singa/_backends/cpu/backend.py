@@ -10,7 +10,7 @@ from singa._backends.cpu.jit import Jit, host_jit
 from singa._backends.cpu.kernels import attention, winograd, words
 from singa._backends.cpu.kernels.blocking import Cores, add_product
 from singa._backends.cpu.kernels.loop import add_loop
-from singa._backends.cpu.kernels.panels import PanelProduct, Panels
+from singa._backends.cpu.kernels.panels import Panels
 from singa._backends.cpu.kernels.tasks import add_grid
 from singa._backends.cpu.kernels.thin import add_thin
 from singa._backends.cpu.kernels.transpose import add_transpose
@@ -87,16 +87,8 @@ class CpuBackend(GridBackend):
                 return Contract(batch).outputs(a, b)
             case IntegerProduct(product), (a, b) if self.jit.dots.int8 and a.size and b.size:
                 return words.in_int8(product, self.jit.dots.int8, a, b)
-            case PanelProduct() | winograd.TransformedConv() | winograd.PanelConv(), _:
+            case words.WordProduct() | winograd.TransformedConv() | winograd.PanelConv(), _:
                 return None
-            case words.WordProduct(batch, depth, order, dot, dtype) as product, (a, b):
-                if not _is_worth_packing(b):
-                    return None
-                tile = self.cores.tile(product, b.shape[-1])
-                panels = Panels(batch, self.cores.panel(tile)).operand(b)
-                return words.WordPanelProduct(batch, depth, order, dot, dtype, tile=tile).outputs(
-                    a, panels
-                )
             case Attention() | AttentionGradient() as attending, _:
                 return attention.decompose(attending, inputs)
             case Moments() as moments, (x,) if x.dtype == FLOAT32 and x.size:
@@ -178,8 +170,3 @@ class CpuBackend(GridBackend):
             add_product(plan, self.cores, node, epilogue=loop)
         elif loop:
             plan.lower(loop)
-
-
-def _is_worth_packing(b: Value) -> bool:
-    """Whether `b` is weights that stay as they are, and not merely repeated over a batch."""
-    return is_steady(b) and b.stored_size == b.size and b.shape[-1] > 1

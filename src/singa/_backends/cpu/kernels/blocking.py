@@ -5,7 +5,6 @@ from typing import NamedTuple, cast
 
 from singa._backends.cpu.builder import LINE, Vectors
 from singa._backends.cpu.kernels.loop import add_loop_in_tasks
-from singa._backends.cpu.kernels.panels import PanelProduct
 from singa._backends.cpu.kernels.product import (
     BAND,
     BAND_RUN,
@@ -52,8 +51,6 @@ class Cores(NamedTuple):
         return MOST_COLUMNS if self.cache >= 12 * MOST_DEPTH * MOST_COLUMNS else FEWEST_COLUMNS
 
     def tile(self, op: Contract, columns: int) -> Tile:
-        if isinstance(op, PanelProduct):
-            return op.tile
         if isinstance(op, WordProduct) and op.dot == "vpmaddwd":  # which holds each operand twice
             return Tile(4, self.vectors.registers // 8)
         # The columns of a plain product may be a batch size, which must not choose a kernel.
@@ -83,9 +80,8 @@ def add_product(
     if nest and nest.reduced:  # partial sums are cut by shape alone
         strip = BAND * min(max(rows // (64 * BAND), 1), 4)
     totals = batch, depth, rows, columns
-    in_place = isinstance(op, PanelProduct) or _reads_in_place(job, tile, panel)
-    packs_b = b.dtype != FLOAT32 or not in_place
-    widest = cores.most_columns if packs_b or isinstance(op, PanelProduct) else FEWEST_COLUMNS
+    packs_b = b.dtype != FLOAT32 or not _reads_in_place(job, tile, panel)
+    widest = cores.most_columns if packs_b else FEWEST_COLUMNS
     shares = _shares(job, splits, strip, panel, widest, cores.threads)
     counts = list(map(ceil_div, totals, shares))
     target = plan.temporary(Spec((counts[1], c.size), c.dtype)) if counts[1] > 1 else c

@@ -85,7 +85,7 @@ def with_kept_weights(cores: Cores, op: Conv, x: Value, w: Value) -> Values:
     if PLANES * prod(w.shape[:-2]) <= MOST_KEPT:
         planes = Transformed(panel)(w)
         return TransformedConv(op.window, 1).outputs(x, planes.strided(w.shape, [1] * w.ndim))
-    panels = Panels(0, panel)(w.transpose((*range(1, w.ndim), 0)))
+    panels = Panels(panel)(w.transpose((*range(1, w.ndim), 0)))
     return PanelConv(op.window, 1).outputs(
         x, panels.strided(w.shape, (1, *dense_strides(panels.shape)[1:-1]))
     )

@@ -181,7 +181,8 @@ def _list(k: CpuBuilder, side: int, source: _Source, stride: list[Reg], request:
 
     def add(start: Reg, floats: Reg) -> None:
         end.get().store(k.number(start) + k.lane_numbers(LONGEST_RUN, INT64) * (4 * LINE))
-        end.set(end.get() + k.min((floats + (LINE - 1)) // LINE, LONGEST_RUN))
+        lines = (k.max(floats, 0) + (LINE - 1)) // LINE  # past the last task, spans are negative
+        end.set(end.get() + k.min(lines, LONGEST_RUN))
 
     if stride:
         runs = _Runs.of(k, side, source, request)

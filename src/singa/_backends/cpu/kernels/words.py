@@ -10,7 +10,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from singa._backends.cpu.builder import CpuBuilder
-from singa._backends.cpu.kernels.panels import PanelProduct
 from singa._compiler.ir import Reg
 from singa._compiler.kernels.lanes import Lanes, bfloat16_bits
 from singa._core.dtypes import FLOAT32, INT8, INT32, DType
@@ -22,7 +21,7 @@ from singa._ops.products import Contract
 FEWEST_USES = 48  # multiply-adds for each number that has to be rounded; with fewer, nothing is won
 
 
-@dataclass(frozen=True)  # with slots, it could not be a base beside another product
+@dataclass(frozen=True, slots=True)
 class WordProduct(Contract):
     dot: str = "fma"
     dtype: DType = FLOAT32
@@ -33,11 +32,6 @@ class WordProduct(Contract):
 
     def infer(self, a: Value, b: Value) -> tuple[Spec]:
         return (Contract.infer(self, a, b)[0]._replace(dtype=self.dtype),)
-
-
-@dataclass(frozen=True)
-class WordPanelProduct(WordProduct, PanelProduct):
-    """The words of `b` lie in panels."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +64,7 @@ def in_bfloat16(op: Contract, dot: str, a: Value, b: Value) -> Values | None:
     """Each depth shares a word with that half an axis on, so any layout pairs by whole vectors."""
     first = a.ndim - op.depth
     even = [i for i in range(op.depth) if a.shape[first + i] % 2 == 0]
-    rounded = sum(min(x.stored_size, _reach(x)) for x in (a, b))
+    rounded = sum(min(x.stored_size, len(x.reach)) for x in (a, b))
     if not even or min(*a.strides, *b.strides) < 0 or a.size * b.shape[-1] < FEWEST_USES * rounded:
         return None
     axis = max(even, key=lambda i: a.shape[first + i])
@@ -78,13 +72,8 @@ def in_bfloat16(op: Contract, dot: str, a: Value, b: Value) -> Values | None:
     return WordProduct(op.batch, op.depth, op.order, dot).outputs(*words)
 
 
-def _reach(x: Value) -> int:
-    """The elements from the first of `x` to its last."""
-    return 1 + sum((n - 1) * stride for n, stride in zip(x.shape, x.strides, strict=True))
-
-
 def _paired(x: Value, axis: int) -> Value:
-    if x.stored_size < _reach(x):  # it has gaps
+    if x.stored_size < len(x.reach):  # it has gaps
         x = x.arranged(x.order)
     half = x.along(axis, slice(x.shape[axis] // 2))
     gap = half.shape[axis] * x.strides[axis]
@@ -92,7 +81,9 @@ def _paired(x: Value, axis: int) -> Value:
         words = Pairs()(x.strided((x.size // (2 * gap), 2, gap), (2 * gap, gap, 1)))
         return words.strided(half.shape, dense_strides(half.shape, x.order))
     # Windows overlap and batches may repeat, so pair the memory under them.
-    return Pairs()(x.strided((1, 2, _reach(half)), (0, gap, 1))).strided(half.shape, half.strides)
+    return Pairs()(x.strided((1, 2, len(half.reach)), (0, gap, 1))).strided(
+        half.shape, half.strides
+    )
 
 
 def in_int8(op: Contract, dot: str, a: Value, b: Value) -> Values | None:
