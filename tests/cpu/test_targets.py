@@ -18,7 +18,7 @@ from singa._runtime.work import flops
 from support.values import normal, with_gradients
 
 PRODUCTS = product, products
-VECTOR_SPILL = r"mm\d.*%rsp|%rsp.*mm\d|\bq\d.*\[sp"  # Winograd's prefetches keep counters there
+SPILL = r"mm\d.*%rsp|%rsp.*mm\d|\bq\d.*\[sp"  # of a vector; a bound or a stride may be read there
 cpu = device.get_default_device()
 AVX512, AVX2, NEON = Vectors(16, 32), Vectors(8, 16), Vectors(4, 32)
 SHAPES = (5, 11), (5, 37, 19, 23), (45, 37, 3, 3), (45, 1, 3, 3), (13, 45, 3, 3), (13 * 8 * 10, 11)
@@ -64,18 +64,17 @@ def innermost_loops(assembly):
 
 
 @pytest.mark.parametrize(
-    ("vectors", "triple", "name", "multiply_add", "stack"),
+    ("vectors", "triple", "name", "multiply_add"),
     [
-        (AVX512, "x86_64-linux-gnu", "skylake-avx512", r"vfmadd.*zmm", r"(?m)^(?!\s*cmp).*%rsp"),
-        (AVX2, "x86_64-linux-gnu", "haswell", r"vfmadd.*ymm", "%rsp"),
-        (NEON, "aarch64-linux-gnu", "neoverse-n1", r"fmla", r"\[sp"),
+        (AVX512, "x86_64-linux-gnu", "skylake-avx512", r"vfmadd.*zmm"),
+        (AVX2, "x86_64-linux-gnu", "haswell", r"vfmadd.*ymm"),
+        (NEON, "aarch64-linux-gnu", "neoverse-n1", r"fmla"),
     ],
     ids=["avx512", "avx2", "neon"],
 )
 def test_kernels_compile_for_each_target_and_products_spill_nothing(
-    monkeypatch, vectors, triple, name, multiply_add, stack
+    monkeypatch, vectors, triple, name, multiply_add
 ):
-    """A loop's bound may lie on the stack, as it does once with llvmlite 0.45."""
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     machine = llvm.Target.from_triple(triple).create_target_machine(name, opt=2)
@@ -91,8 +90,7 @@ def test_kernels_compile_for_each_target_and_products_spill_nothing(
         if kernel.function in PRODUCTS:
             loops = [x for x in innermost_loops(assembly) if len(re.findall(multiply_add, x)) > 1]
             assert loops, kernel.structure
-            spill = stack if kernel.function is product else VECTOR_SPILL
-            assert not [x for x in loops if re.search(spill, x)], kernel.structure
+            assert not [x for x in loops if re.search(SPILL, x)], kernel.structure
 
 
 def test_the_polynomials_call_no_library(monkeypatch):

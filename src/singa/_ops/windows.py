@@ -70,10 +70,11 @@ class Window:
         starts = np.arange(count) * self.stride[axis] - self.padding[axis][0]
         return np.add.outer(starts, np.arange(self.size[axis]) * self.dilation[axis])
 
-    def over(self, x: Value) -> Value:
+    def over(self, x: Value, *, as_planes: bool = False) -> Value:
         """The (N, C, *positions, *size) windows over a zero-padded copy of `x`. No gradient."""
         shape = (*x.shape[:2], *self.positions("A window", x.shape), *self.size)
-        padded = pad(x.detached(), ((0, 0), (0, 0), *self.padding), order=channels_last(x.ndim))
+        order = tuple(range(x.ndim)) if as_planes else channels_last(x.ndim)
+        padded = pad(x.detached(), ((0, 0), (0, 0), *self.padding), order=order)
         n, c, *steps = padded.strides
         moves, gaps = map(mul, steps, self.stride), map(mul, steps, self.dilation)
         return padded.strided(shape, (n, c, *moves, *gaps))

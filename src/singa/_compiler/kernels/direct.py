@@ -39,12 +39,17 @@ def is_depthwise(op: Convolution, channels: int, filters: int) -> bool:
     return 1 < op.groups == channels == filters
 
 
+def _windows(op: Convolution, x: Value) -> Value:
+    """The few planes of a picture stay as they are: turning them costs more than it saves."""
+    return op.window.over(x, as_planes=op.groups == 1 and x.shape[1] < 4 and x.lies_in())
+
+
 def _as_windows(w: Value) -> Value:
     return w.reshape((1, w.shape[0], *[1] * (w.ndim - 2), *w.shape[2:]))
 
 
 def forward(op: Conv, x: Value, w: Value, multiply: Multiply = Contract.__call__) -> Value:
-    windows, axes = op.window.over(x), op.window.axes
+    windows, axes = _windows(op, x), op.window.axes
     shape = (x.shape[0], w.shape[0], *windows.shape[2 : x.ndim])
     if is_depthwise(op, x.shape[1], w.shape[0]):
         return (windows * _as_windows(w)).sum(op.window.tap_axes).reshape(shape)
@@ -56,7 +61,7 @@ def forward(op: Conv, x: Value, w: Value, multiply: Multiply = Contract.__call__
 
 
 def weight_gradient(op: ConvWeightGrad, x: Value, dy: Value) -> Value:
-    windows, axes = op.window.over(x), op.window.axes
+    windows, axes = _windows(op, x), op.window.axes
     shape = (dy.shape[1], x.shape[1] // op.groups, *op.window.size)
     if is_depthwise(op, x.shape[1], dy.shape[1]):
         slopes = op.window.at_each_tap(dy.arranged(channels_last(dy.ndim)))
