@@ -132,7 +132,7 @@ def _times(
     for top in k.range(0, rows, tile.rows):
         lines = [k.min(top + i, rows - 1) for i in range(tile.rows)]
         sources, targets = ([x[0] + i * x[1] for i in lines] for x in (a, c))
-        multiply(k, tile, sources, _Apart(a[2]), depth, right, targets, width, adds, ())
+        multiply(k, tile, sources, _Apart(a[2]), depth, right, targets, width, adds)
 
 
 class _Block:
