@@ -12,6 +12,7 @@ from singa._backends.cpu.builder import Vectors
 from singa._backends.cpu.jit import Jit, module
 from singa._backends.cpu.kernels.product import TILES, product
 from singa._backends.cpu.kernels.winograd_product import products
+from singa._backends.cpu.kernels.winograd_thin import thin
 from singa._compiler.launch import Launch
 from singa._ops import Conv, Softmax, Window, matmul, max_pool
 from singa._runtime.work import flops
@@ -130,7 +131,10 @@ def test_a_step_has_tasks_enough_for_64_cores(monkeypatch, name, batch, training
     work, used = 0, 0
     for _, pairs in groupby(launches, key=lambda pair: id(pair[1])):
         own, nodes = zip(*pairs, strict=True)
-        tasks = np.array([x.size[0] for x in own if x.kernel.function in PRODUCTS] or own[0].size)
+        tasks = np.array(
+            [x.size[0] for x in own if x.kernel.function in (*PRODUCTS, thin) and x.size[0]]
+            or own[0].size
+        )
         work += flops(nodes[0])
         used += flops(nodes[0]) * np.mean(np.ceil(tasks / 64) * 64 / tasks)
     assert work / used > 0.8

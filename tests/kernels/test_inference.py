@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from singa import device, tensor
+from singa._backends.cpu import convolutions
 from singa._core.layout import FILTERS_LAST
 from singa._ops import Conv, Window, matmul
 from singa._tape.replay import Replayer
@@ -63,6 +64,21 @@ def test_convolutions_with_kept_weights_match_float64(dev, channels, filters, si
         run = inference(dev, lambda x, weights=weights: Conv(window, groups)(x, weights))
         for _ in range(2):
             np.testing.assert_allclose(run(x), expected, atol=2e-5 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize(("size", "image"), [(3, (7, 6)), (3, (3, 9)), (4, (5, 6)), (5, (4, 3))])
+def test_a_few_tiles_match_float64_and_a_larger_batch_compiles_nothing(monkeypatch, size, image):
+    monkeypatch.setattr(convolutions, "MARGIN", 100)
+    window = Window((size, size), padding=((size // 2, (size - 1) // 2),) * 2)
+    x, w = normal(1, 5, 211, *image), normal(2, 149, 211, size, size)
+    expected = convolution_reference(x, w, np.zeros((5, 149, *image)), window, 1)[0]
+    weights, bound = upload(cpu, w), 2e-5 * np.abs(expected).max()
+    run = inference(cpu, lambda x: Conv(window, 1)(x, weights))
+
+    np.testing.assert_allclose(run(x[:1]), expected[:1], atol=bound)
+    kernels = len(cpu.backend.jit._addresses)
+    np.testing.assert_allclose(run(x), expected, atol=bound)
+    assert len(cpu.backend.jit._addresses) == kernels
 
 
 def test_weights_are_derived_once_for_every_batch_size(monkeypatch):

@@ -159,7 +159,8 @@ class LaunchTable:
 
     def __init__(self, launches: Sequence[Launch], plan: Plan, jit: Jit) -> None:
         for idle in (x for x in launches if not any(x.size)):
-            jit.address(idle.kernel)  # ready for the sizes that need it
+            for each in (idle, *idle.callees):
+                jit.address(each.kernel)  # ready for the sizes that need it
         launches = [x for x in launches if any(x.size)]
         self._count = len(launches)
         table, slots = 3, 3 + native.LAUNCH_WORDS * len(launches)

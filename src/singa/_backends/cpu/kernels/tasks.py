@@ -1,7 +1,8 @@
 """Cutting work into tasks, and running grid kernels that way."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any
+from contextlib import contextmanager
+from typing import Any, cast
 
 from singa._backends.cpu.builder import CpuBuilder
 from singa._compiler.ir import Reg
@@ -11,7 +12,7 @@ from singa._compiler.launch import Launch, launch
 from singa._compiler.plan import Plan
 from singa._core.dtypes import FLOAT64, FLOATS
 from singa._core.layout import ceil_div, round_up
-from singa._ops import Value
+from singa._ops import Spec, Value
 
 TASK_POINTS = 1 << 14  # about 5 µs of streaming: far above a claim's cost, and fine for 64 cores
 COLUMN_STEP = 16  # tasks part a row between cache lines
@@ -30,6 +31,15 @@ def add_launch(
         parameters["callees"] = [0, 0] * len(callees)
     step = launch(function, structure, (tasks,), parameters)
     plan.steps.append(step._replace(callees=tuple(callees)))
+
+
+@contextmanager
+def only_made_ready(plan: Plan, is_idle: bool) -> Iterator[None]:
+    """If `is_idle`, the launches that are added within have no tasks."""
+    first = len(plan.steps)
+    yield
+    if is_idle:
+        plan.steps[first:] = [cast("Launch", x)._replace(size=(0,)) for x in plan.steps[first:]]
 
 
 def even_share(total: int, most: int, step: int = 1) -> int:
@@ -74,6 +84,14 @@ def add_grid(
     grid = rows, columns, rows_each, columns_each, across
     tasks = ceil_div(rows, rows_each) * across
     add_launch(plan, _grid, (function, *structure), tasks, grid=grid, **parameters)
+
+
+@contextmanager
+def in_parts(plan: Plan, result: Value, count: int) -> Iterator[Value]:
+    """The first of so many partial results, which lie one after another and are then added up."""
+    partials = plan.temporary(Spec((count, result.size), result.dtype)) if count > 1 else result
+    yield partials.strided(result.shape, result.strides)
+    add_combine(plan, "sum", partials, count if count > 1 else 0, result)
 
 
 def add_combine(plan: Plan, reduction: str, partials: Value, count: int, y: Value) -> None:

@@ -5,10 +5,9 @@ stay in its core's cache from the first transform to the last.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate
-from math import gcd, prod
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +16,15 @@ from singa._backends.cpu.builder import LINE, MOST_SCRATCH
 from singa._backends.cpu.kernels.blocking import TASKS_A_THREAD, Cores
 from singa._backends.cpu.kernels.panels import Panels
 from singa._backends.cpu.kernels.product import SHORT_TILE, Tile
-from singa._backends.cpu.kernels.tasks import add_combine, add_launch, even_share
+from singa._backends.cpu.kernels.tasks import (
+    add_launch,
+    even_share,
+    in_parts,
+    only_made_ready,
+)
 from singa._backends.cpu.kernels.winograd_matrices import PLANES
 from singa._backends.cpu.kernels.winograd_product import LIST_FLOATS, products
+from singa._backends.cpu.kernels.winograd_thin import MOST_TILES, add_thin
 from singa._backends.cpu.kernels.winograd_tiles import Planes, Tiles, tile_counts
 from singa._backends.cpu.kernels.winograd_transform import SPARE_FLOATS
 from singa._compiler.graph import Node, Preparation
@@ -39,7 +44,6 @@ REPEATS = 2  # tasks that may each transform the same block
 # The most depths at a time, rows and columns of a task, by what it transforms most of.
 OF_IMAGES, OF_WEIGHTS, OF_BOTH = (128, 48, 256), (64, 128, 64), (96, 64, 128)
 MOST_OVERLAPPING = 64  # tiles in an image of an input gradient, which are all for one task
-FEWEST_ROWS, DEEPEST = 8, 256  # with no more tiles, channels are shared out too, so many each
 FEWEST_TILES = 256  # behind one partial weight gradient
 
 
@@ -94,41 +98,40 @@ def with_kept_weights(cores: Cores, op: Conv, x: Value, w: Value) -> Values:
 def add(plan: Plan, cores: Cores, node: Node) -> None:
     match node:
         case Transformed(panel), (w,), (planes,):
-            Tiles.to_read(plan, w).spread(plan, cores.vectors.lanes, panel, planes)
-        case Conv(window, groups) as op, (x, w), (y,):
-            kept, depth = isinstance(op, TransformedConv), prod(w.shape[1:-2])
-            is_flat = Tiles.of_images(window, x, y)[1].size <= FEWEST_ROWS
-            each = even_share(depth, DEEPEST if is_flat else depth, 4 * LINE * prod(w.shape[2:-2]))
-            with _in_parts(plan, y, ceil_div(depth, each)) as first:
-                for x_part, w_part, y_part in _groups(groups, x, w, first):
-                    inputs, results = Tiles.of_images(window, x_part, y_part)
-                    weights = Tiles.of_weights(w) if kept else Tiles.to_read(plan, w_part)
-                    if isinstance(op, PanelConv):
-                        skip = (prod(w.shape[1:]) - 1) * w.strides[-1]
-                        weights = weights._replace(panel_skip=skip)
-                    _Job(plan, cores, inputs, weights, results, each, y.size).convolve(kept=kept)
+            weights = Tiles.to_read(plan, w)
+            weights.spread(plan, cores.vectors.lanes, weights.whole(panel), planes)
+        case TransformedConv(window), (x, planes), (y,):
+            inputs, results = Tiles.of_images(window, x, y)
+            _Job(plan, cores, inputs, Tiles.of_weights(planes), results).convolve(kept=True)
+        case PanelConv(window), (x, w), (y,):
+            inputs, results = Tiles.of_images(window, x, y)
+            skip = (prod(w.shape[1:]) - 1) * w.strides[-1]
+            weights = Tiles.of_weights(w)._replace(panel_skip=skip)
+            may_be_thin = cores.vectors.registers >= 32 and window.axes == 2
+            is_thin = may_be_thin and inputs.size <= MOST_TILES
+            with only_made_ready(plan, is_thin):
+                _Job(plan, cores, inputs, weights, results).convolve()
+            if may_be_thin:
+                with only_made_ready(plan, not is_thin):
+                    add_thin(plan, cores.vectors.lanes, inputs, weights, results)
+        case Conv(window, groups), (x, w), (y,):
+            for x_part, w_part, y_part in _groups(groups, x, w, y):
+                inputs, results = Tiles.of_images(window, x_part, y_part)
+                _Job(plan, cores, inputs, Tiles.to_read(plan, w_part), results).convolve()
         case ConvInputGrad(window, groups), (dy, w), (dx,):
             # The same algorithm, transposed: tiles of `dy` give overlapping tiles of `dx`.
             plan.copy(dx, scalar(0, FLOAT32, dx.shape))
             for dx_part, w_part, dy_part in _groups(groups, dx, w, dy):
                 results, slopes = Tiles.of_images(window, dx_part, dy_part)
                 weights = Tiles.to_read(plan, w_part.transpose((1, 0, 2, 3)))
-                _Job(plan, cores, slopes, weights, results, weights.size).convolve(kept=False)
+                _Job(plan, cores, slopes, weights, results).convolve()
         case ConvWeightGrad(window, groups), (x, dy), (dw,):
             tiles, most = Tiles.of_images(window, x, dy)[1].size, ceil_div(1 << 19, dw.size)
             each = even_share(tiles, max(FEWEST_TILES, ceil_div(tiles, min(most, 64))), 8)
-            with _in_parts(plan, dw, ceil_div(tiles, each)) as first:
+            with in_parts(plan, dw, ceil_div(tiles, each)) as first:
                 for x_part, dw_part, dy_part in _groups(groups, x, first, dy):
                     operands = *Tiles.of_images(window, x_part, dy_part), Tiles.of_weights(dw_part)
-                    _Job(plan, cores, *operands, each, dw.size).weight_gradient()
-
-
-@contextmanager
-def _in_parts(plan: Plan, result: Value, count: int) -> Iterator[Value]:
-    """The first of so many partial results, which lie one after another and are then added up."""
-    partials = plan.temporary(Spec((count, result.size), FLOAT32)) if count > 1 else result
-    yield partials.strided(result.shape, result.strides)
-    add_combine(plan, "sum", partials, count if count > 1 else 0, result)
+                    _Job(plan, cores, *operands).weight_gradient(each, dw.size)
 
 
 def _groups(count: int, x: Value, w: Value, y: Value) -> Iterator[tuple[Value, Value, Value]]:
@@ -151,15 +154,13 @@ class _Cut(NamedTuple):
 
 
 class _Job(NamedTuple):
-    """c = a b, as `products` has it. Each `depth` gives a partial result, `gap` after the last."""
+    """c = a b, as `products` has it."""
 
     plan: Plan
     cores: Cores
     a: Tiles
     b: Tiles
     c: Tiles
-    depth: int
-    gap: int = 0
 
     @property
     def tile(self) -> Tile:
@@ -169,29 +170,29 @@ class _Job(NamedTuple):
     def totals(self) -> tuple[int, int, int]:
         return self.b.size, self.c.size, self.c.channels
 
-    def convolve(self, *, kept: bool) -> None:
+    def convolve(self, *, kept: bool = False) -> None:
         depth, rows, columns = self.totals
         owns_weights = not kept and rows <= REPEATS * min(OF_WEIGHTS[1], columns)
         step, *most = OF_WEIGHTS if owns_weights else OF_IMAGES
         together = prod(self.c.tiling[1:3]) if self.c.overlap else 2
-        shares = self._shares(most, together, owns=(not owns_weights, owns_weights))
-        step = even_share(min(depth, self.depth), step, LINE * len(self.b.slices))
-        # Each part starts at a whole block of what is shared.
-        cut = _Cut(self.depth, *shares, gcd(step, self.depth) if self.depth < depth else step)
+        shares = self._shares(most, together, 1, owns=(not owns_weights, owns_weights))
+        cut = _Cut(depth, *shares, even_share(depth, step, LINE * len(self.b.slices)))
         self._add(cut, (ceil_div(columns, cut.columns) > REPEATS, not owns_weights), kept=kept)
 
-    def weight_gradient(self) -> None:
-        (_, rows, columns), (step, *most) = self.totals, OF_BOTH
-        shares = self._shares(most, LINE * len(self.c.slices), owns=(True, True))
-        cut = _Cut(self.depth, *shares, even_share(self.depth, step, 8))
+    def weight_gradient(self, each: int, gap: int) -> None:
+        """Every `each` tiles give a partial gradient, `gap` after the last."""
+        (depth, rows, columns), (step, *most) = self.totals, OF_BOTH
+        unit, parts = LINE * len(self.c.slices), ceil_div(depth, each)
+        shares = self._shares(most, unit, parts, owns=(True, True))
+        cut = _Cut(each, *shares, even_share(each, step, 8))
         shared = ceil_div(columns, cut.columns) > REPEATS, ceil_div(rows, cut.rows) > REPEATS
-        self._add(cut, shared)
+        self._add(cut, shared, gap=gap)
 
     def _shares(
-        self, most: list[int], row_step: int, *, owns: tuple[bool, bool]
+        self, most: list[int], row_step: int, parts: int, *, owns: tuple[bool, bool]
     ) -> tuple[int, int]:
         """A task's rows and columns. Smaller ones repeat more transforms, and end more evenly."""
-        (depth, rows, columns), threads = self.totals, self.cores.threads
+        (_, rows, columns), threads = self.totals, self.cores.threads
         panel, lanes = self.cores.panel(self.tile), self.cores.vectors.lanes
         heights = range(even_share(rows, most[0], row_step), 0, -row_step)
         widths = *range(even_share(columns, most[1], panel), 0, -panel), *_narrow(panel, lanes)
@@ -199,16 +200,18 @@ class _Job(NamedTuple):
 
         def time(shares: tuple[int, int]) -> float:
             height, width = min(shares[0], rows), min(shares[1], columns)
-            tasks = ceil_div(depth, self.depth) * ceil_div(rows, height) * ceil_div(columns, width)
+            tasks = parts * ceil_div(rows, height) * ceil_div(columns, width)
             rounds = ceil_div(tasks, threads) + (threads > 1) / TASKS_A_THREAD
             height = min(round_up(height, self.tile.rows), round_up(height, SHORT_TILE) + 1)
             return rounds * (height + for_b) * (self.cores.row_cost(width) + for_a)
 
         return min(((height, width) for height in heights for width in widths), key=time)
 
-    def _add(self, cut: _Cut, shared: tuple[bool, bool], *, kept: bool = False) -> None:
+    def _add(
+        self, cut: _Cut, shared: tuple[bool, bool], *, kept: bool = False, gap: int = 0
+    ) -> None:
         """Operands that are to be `shared` are transformed first, unless `b` is `kept` that way."""
-        plan, cores, a, b, c, _, gap = self
+        plan, cores, a, b, c = self
         lanes, panel, is_gradient = cores.vectors.lanes, cores.panel(self.tile), not c.tiling
         weights, results = (c, b) if is_gradient else (b, c)
         tiles, features = (cut.step, cut.rows) if is_gradient else (cut.rows, cut.step)
@@ -226,7 +229,7 @@ class _Job(NamedTuple):
             else:
                 operands.append(plan.temporary(Spec((whole.size * is_shared,), FLOAT32)))
                 callees.append(x.callee(plan, lanes, block))
-                x.spread(plan, lanes, block.width, operands[-1])
+                x.spread(plan, lanes, whole, operands[-1])
         is_deep = cut.step < cut.depth  # if not, one panel of sums serves each in turn
         sums = Planes(ceil_div(cut.columns, panel) if is_deep else 1, cut.rows + LINE // 2, panel)
         sizes = [block.size * (not x.size) for block, x in zip(own, operands, strict=True)]

@@ -120,10 +120,10 @@ class Tiles(NamedTuple):
         structure = self.matrix, way, self.channels % lanes > 0
         return launch(transform, structure, (), parameters)
 
-    def spread(self, plan: Plan, lanes: int, width: int, planes: Value) -> None:
+    def spread(self, plan: Plan, lanes: int, layout: Planes, planes: Value) -> None:
         """Transform all of them. With empty `planes`, the kernels are only made ready."""
-        layout, step = self.whole(width), 1 if self.has_neighbours else LINE
-        share = even_share(self.size, SPREAD_FLOATS // (PLANES * width), step)
+        step = 1 if self.has_neighbours else LINE
+        share = even_share(self.size, SPREAD_FLOATS // (PLANES * layout.width), step)
         add_launch(
             plan,
             spread,
