@@ -101,6 +101,14 @@ def test_mixed_products_round_only_their_operands(mixed, use_graph, left, right)
         assert_near(got, expected)
 
 
+def test_mixed_products_skip_zeros_in_either_half_of_a_word(mixed):
+    a, b, dy = normal(0, 130, 702), normal(1, 702, 75), normal(2, 130, 75)
+    a *= normal(3, 130, 702) > 2.5
+    y, _, db = with_gradients(cpu, True, matmul, dy, a, b)
+    assert_near(y, rounded(a) @ rounded(b))
+    assert_near(db, rounded(a).T @ rounded(dy))
+
+
 def test_mixed_products_take_slices_and_repeated_batches(mixed):
     a, b = normal(0, 3, 13, 41), normal(1, 1, 44, 19)
     (y,) = compute(cpu, True, lambda a, b: matmul(a[:, :, 1:23], b[:, ::2]), a, b)

@@ -108,7 +108,7 @@ def add_product(
         depth_step=even_share(shares[1], MOST_DEPTH, 8),
         partial_size=c.size,
         packs=(_run_to_pack(job, tile) if shares[3] > panel else 0, int(packs_b)),
-        skips=[int(_may_skip(job))] * (type(op) is Contract and op.order is None),
+        skips=[int(_may_skip(job))] * (c.dtype == FLOAT32 and op.order is None),
         streams=_streams(epilogue if nest else None, target),
         epilogue_rows=strip if nest else 0,
         epilogue=(0, 0),

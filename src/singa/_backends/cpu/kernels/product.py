@@ -117,7 +117,9 @@ def product(
         parts.insert(0, part)
     batches, depths, rows, columns = map(k.share, parts, shares, totals)
     height, width = rows[1] - rows[0], columns[1] - columns[0]
-    skipper = Skipper(k, skips[0].ne(0), *(k.scratch + x for x in SPARSE_HOMES)) if skips else None
+    skipper = (
+        Skipper(k, dot, skips[0].ne(0), *(k.scratch + x for x in SPARSE_HOMES)) if skips else None
+    )
     for batch in k.range(*batches):
         a, b, c = (x + table[batch] for x, table in zip(operands, batch_tables, strict=True))
         a, a_lines = a_rows.since(a, rows[0])
