@@ -99,7 +99,7 @@ def test_winograd_sizes_stay_within_the_documented_bound(
         Window((7, 7), (2, 2), ((3, 3), (3, 3))),
         Window((7, 7), padding=((3, 3), (0, 1))),
         Window((8, 6), (3, 2)),
-        Window((9, 9), padding=((4, 4), (4, 4))),
+        Window((8, 7), padding=((4, 4), (4, 4))),
     ],
     ids=str,
 )
@@ -115,6 +115,21 @@ def test_winograd_serves_dilated_strided_and_large_windows(use_graph, window, or
     for got, expected in convolve(cpu, use_graph, window, 1, x, w, normal):
         np.testing.assert_allclose(got, expected, atol=WINOGRAD_BOUND * np.abs(expected).max())
     assert {Conv, ConvWeightGrad} <= set(map(type, added))
+
+
+@pytest.mark.parametrize("padding", [(0, 0), (-2, -1), (9, -6)])
+@pytest.mark.parametrize("size", [5, 7])
+def test_pixels_that_no_strided_window_covers_stay_out(size, padding, monkeypatch):
+    monkeypatch.setattr(convolutions, "MARGIN", 100)
+    window, cpu = Window((size, size), (2, 2), (padding,) * 2), device.get_default_device()
+    x, w = normal(1, 2, 19, 14, 12), normal(2, 21, 19, size, size)
+    op, dy = Conv(window, 1), normal(3, 2, 21, *window.positions("test", x.shape))
+    wanted = with_gradients(cpu, False, op, *(each.astype(float) for each in (dy, x, w)))
+    x[:, :, -1], x[:, :, :, -1] = np.inf, 1e9
+    results = with_gradients(cpu, True, op, dy, x, w)
+    for got, expected in zip(results, wanted, strict=True):
+        np.testing.assert_allclose(got, expected, atol=WINOGRAD_BOUND * np.abs(expected).max())
+    assert not results[1][:, :, -1].any()
 
 
 @given(

@@ -70,14 +70,15 @@ def test_convolutions_with_kept_weights_match_float64(dev, channels, filters, si
 def test_a_few_tiles_match_float64_and_a_larger_batch_compiles_nothing(monkeypatch, size, image):
     monkeypatch.setattr(convolutions, "MARGIN", 100)
     window = Window((size, size), padding=((size // 2, (size - 1) // 2),) * 2)
-    x, w = normal(1, 5, 211, *image), normal(2, 149, 211, size, size)
-    expected = convolution_reference(x, w, np.zeros((5, 149, *image)), window, 1)[0]
+    x, w = normal(1, 90, 211, *image), normal(2, 149, 211, size, size)
+    expected = convolution_reference(x, w, np.zeros((90, 149, *image)), window, 1)[0]
     weights, bound = upload(cpu, w), 2e-5 * np.abs(expected).max()
     run = inference(cpu, lambda x: Conv(window, 1)(x, weights))
 
     np.testing.assert_allclose(run(x[:1]), expected[:1], atol=bound)
     kernels = len(cpu.backend.jit._addresses)
-    np.testing.assert_allclose(run(x), expected, atol=bound)
+    for batch in 5, 90:  # each task transforms its own weights, and then they are shared
+        np.testing.assert_allclose(run(x[:batch]), expected[:batch], atol=bound)
     assert len(cpu.backend.jit._addresses) == kernels
 
 

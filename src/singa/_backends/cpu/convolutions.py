@@ -26,6 +26,7 @@ from singa._ops.convolution import Convolution
 Decompose = Callable[[Op, Values], "Values | None"]
 
 COPY_COST = 12  # of storing one element and reading it back, in multiply-adds
+MOST_FOLDED = 8  # times the size of the two images, that the windows of a fold may take
 NARROWEST_GROUP = 32  # channels that are worth transforming apart from those of other groups
 MARGIN = 0.9  # of the direct method's cost, which a method that rounds more has to beat
 
@@ -56,7 +57,7 @@ def decompose(
             return directly(op, (x, other))
         case Conv() if op.groups == 1 and is_steady(other):
             return winograd.with_kept_weights(cores, op, _by_channel(x), other)
-        case ConvInputGrad() if transformed == layer.reversed.transformed(Conv):
+        case ConvInputGrad() if layer.reversed.transformed(Conv) <= layer.scattering:
             return (input_gradient_by_convolving(op, x, other),)
         case ConvWeightGrad():
             return _with(op, (x, other), _by_channel(x), _by_channel(other))
@@ -64,9 +65,9 @@ def decompose(
 
 
 def convolves_back(cores: Cores, op: ConvInputGrad, w: Value) -> bool:
-    """Or else folds, if the direct method is used."""
+    """Whether the direct method had better make an input gradient by convolving than by folding."""
     layer = _Layer(cores, op.window, w.shape[1], w.shape[0] // op.groups, op.image)
-    return op.window.has_unit_stride and layer.reversed.direct(Conv) == layer.direct(ConvInputGrad)
+    return op.window.has_unit_stride and layer.reversed.direct(Conv) <= layer.folding
 
 
 class _Layer(NamedTuple):
@@ -88,29 +89,40 @@ class _Layer(NamedTuple):
         window = reversed_window(self.window)
         return _Layer(self.cores, window, self.filters, self.channels, self.positions)
 
+    @property
+    def folding(self) -> float:
+        """Every window's gradient is stored first, which at stride 1 can be far too much memory."""
+        depth = prod(self.window.size) * self.channels
+        if self.window.has_unit_stride and depth > MOST_FOLDED * (self.channels + self.filters):
+            return inf
+        each = self.filters * self.cores.row_cost(depth) + 2 * COPY_COST * depth
+        return prod(self.positions) * each
+
+    @property
+    def scattering(self) -> float:
+        cores, window, channels, filters, image = self
+        if not winograd.scatters(window, self.positions):
+            return inf
+        cleared = COPY_COST * channels * prod(image)
+        return winograd.cost(cores, window, filters, channels, self.positions) + cleared
+
     def direct(self, kind: type[Op]) -> float:
-        positions, depth = prod(self.positions), prod(self.window.size) * self.channels
-        if kind is not ConvInputGrad:
-            return positions * depth * self.cores.row_cost(self.filters)
-        folding = positions * (self.filters * self.cores.row_cost(depth) + 2 * COPY_COST * depth)
-        return min(folding, self.reversed.direct(Conv) if self.window.has_unit_stride else inf)
+        if kind is ConvInputGrad:
+            convolving = self.reversed.direct(Conv) if self.window.has_unit_stride else inf
+            return min(convolving, self.folding)
+        depth = prod(self.window.size) * self.channels
+        return prod(self.positions) * depth * self.cores.row_cost(self.filters)
 
     def transformed(self, kind: type[Op]) -> float:
-        cores, window, channels, filters, image = self
-        if kind is not ConvInputGrad:
-            return winograd.cost(cores, window, channels, filters, self.positions)
-        if not window.has_unit_stride:
-            return inf
-        scattering = winograd.cost(cores, window, filters, channels, self.positions)
-        scattering += COPY_COST * channels * prod(image)
-        may_scatter = scattering < inf and winograd.scatters(window, self.positions)
-        return min(self.reversed.transformed(Conv), scattering if may_scatter else inf)
+        if kind is ConvInputGrad and winograd.applies(self.window):
+            return min(self.reversed.transformed(Conv), self.scattering)
+        return winograd.cost(self.cores, self.window, self.channels, self.filters, self.positions)
 
     def in_pieces(self, kind: type[Op], is_inference: bool) -> float:
         """The weights are copied too: once for a batch, which in inference may be one image."""
         if not Pieces.suit(self.window):
             return inf
-        _, small, copies, image = Pieces.of(self.window, self.image)
+        _, small, copies, image, _ = Pieces.of(self.window, self.image)
         layer = _Layer(self.cores, small, self.channels * prod(copies.size), self.filters, image)
         copied = prod(image) + prod(small.size) * self.filters * (4 if is_inference else 1 / 8)
         return layer.transformed(kind) + COPY_COST * layer.channels * copied

@@ -19,17 +19,22 @@ LARGEST = 4  # side of the pieces that a large window is cut into
 
 
 class Pieces(NamedTuple):
-    """`small` moves over the `positions` of `copies`, whose taps become channels."""
+    """`small` moves over the `positions` of `copies`, whose taps become channels.
+
+    Only the pixels that are `seen` by a window take part: zero taps would not keep out the others.
+    """
 
     whole: Window
     small: Window
     copies: Window
     positions: Shape
+    seen: Shape
 
     @staticmethod
     def suit(window: Window) -> bool:
         is_plain = window.axes == 2 and max(window.dilation) == 1
-        return is_plain and (max(window.size) > LARGEST or not window.has_unit_stride)
+        is_large = LARGEST < max(window.size) <= 2 * LARGEST  # or the copies take too much memory
+        return is_plain and (is_large or not window.has_unit_stride)
 
     @staticmethod
     def of(window: Window, image: Shape) -> Pieces:
@@ -39,13 +44,18 @@ class Pieces(NamedTuple):
         copies = Window(counts, window.stride, (), () if is_strided else small.size)
         results = window.positions("A convolution", (1, 1, *image))
         positions = tuple(n + side - 1 for n, side in zip(results, small.size, strict=True))
-        axes = zip(window.padding, positions, window.stride, copies.span, image, strict=True)
+        ends = zip(window.padding, results, window.stride, window.size, image, strict=True)
+        seen = tuple(
+            min(max((count - 1) * stride + size - before, 0), n)
+            for (before, _), count, stride, size, n in ends
+        )
+        axes = zip(window.padding, positions, window.stride, copies.span, seen, strict=True)
         padding = tuple(
             (before, (count - 1) * stride + span - before - n)
             for (before, _), count, stride, span, n in axes
         )
         copies = Window(counts, window.stride, padding, copies.dilation)
-        return Pieces(window, small, copies, positions)
+        return Pieces(window, small, copies, positions, seen)
 
     def apply(self, op: Convolution, x: Value, other: Value) -> Value:
         if isinstance(op, ConvInputGrad):
@@ -57,7 +67,9 @@ class Pieces(NamedTuple):
     def _input_gradient(self, dy: Value, w: Value, image: Shape) -> Value:
         parts = ConvInputGrad(self.small, 1, self.positions)(dy, self._weights(w))
         parts = parts.reshape((dy.shape[0], *self.copies.size, w.shape[1], *self.positions))
-        return Fold(self.copies, image)(parts.transpose((0, 3, 4, 5, 1, 2)))
+        dx = Fold(self.copies, self.seen)(parts.transpose((0, 3, 4, 5, 1, 2)))
+        rest = [(0, a - b) for a, b in zip(image, self.seen, strict=True)]
+        return pad(dx, ((0, 0), (0, 0), *rest), order=channels_last(4))
 
     def _weight_gradient(self, x: Value, dy: Value) -> Value:
         parts = ConvWeightGrad(self.small, 1)(self._images(x), dy)
@@ -77,7 +89,7 @@ class Pieces(NamedTuple):
         return tuple(a * b for a, b in zip(self.small.size, self.copies.size, strict=True))
 
     def _images(self, x: Value) -> Value:
-        pixels = self.copies.over(x).transpose((0, 2, 3, 4, 5, 1))
+        pixels = self.copies.over(x[:, :, *map(slice, self.seen)]).transpose((0, 2, 3, 4, 5, 1))
         flat = pixels.arranged().reshape((x.shape[0], *self.positions, prod(pixels.shape[3:])))
         return flat.transpose((0, 3, 1, 2)).arranged(channels_last(4))
 

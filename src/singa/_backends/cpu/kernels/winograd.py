@@ -15,7 +15,7 @@ import numpy as np
 from singa._backends.cpu.builder import LINE, MOST_SCRATCH
 from singa._backends.cpu.kernels.blocking import TASKS_A_THREAD, Cores
 from singa._backends.cpu.kernels.panels import Panels
-from singa._backends.cpu.kernels.product import SHORT_TILE, Tile
+from singa._backends.cpu.kernels.product import SHORT_TILE, UNROLLED, Tile
 from singa._backends.cpu.kernels.tasks import (
     add_launch,
     even_share,
@@ -26,7 +26,7 @@ from singa._backends.cpu.kernels.winograd_matrices import PLANES
 from singa._backends.cpu.kernels.winograd_product import LIST_FLOATS, products
 from singa._backends.cpu.kernels.winograd_thin import MOST_TILES, add_thin
 from singa._backends.cpu.kernels.winograd_tiles import Planes, Tiles, tile_counts
-from singa._backends.cpu.kernels.winograd_transform import SPARE_FLOATS
+from singa._backends.cpu.kernels.winograd_transform import DEEPEST, SPARE_FLOATS
 from singa._compiler.graph import Node, Preparation
 from singa._compiler.kernels.contraction import Axes
 from singa._compiler.launch import Launch
@@ -42,17 +42,23 @@ MOST_SHARED = 1 << 23  # floats of transformed images; with more, each task tran
 MOST_KEPT = 1 << 20  # floats of transformed weights; more take longer to read than to make
 REPEATS = 2  # tasks that may each transform the same block
 # The most depths at a time, rows and columns of a task, by what it transforms most of.
-OF_IMAGES, OF_WEIGHTS, OF_BOTH = (128, 48, 256), (64, 128, 64), (96, 64, 128)
+OF_IMAGES, OF_WEIGHTS, OF_BOTH = (128, 48, 256), (DEEPEST, 128, 64), (96, 64, 128)
 MOST_OVERLAPPING = 64  # tiles in an image of an input gradient, which are all for one task
 FEWEST_TILES = 256  # behind one partial weight gradient
+MOST_PARTS, PARTIAL_FLOATS = 64, 1 << 19  # of those, and about the most that they take together
+
+
+def applies(window: Window) -> bool:
+    is_square = window.size[-2:] in ((3, 3), (4, 4), (5, 5))
+    is_stack = prod(window.size[:-2]) <= MOST_TAPS and prod(window.dilation[:-2]) == 1
+    return is_square and is_stack and window.axes <= 3 and window.has_unit_stride
 
 
 def cost(cores: Cores, window: Window, channels: int, filters: int, positions: Shape) -> float:
     """Multiply-adds for one image, or their worth in time; infinite where this does not apply."""
-    taps, is_square = prod(window.size[:-2]), window.size[-2:] in ((3, 3), (4, 4), (5, 5))
-    is_stack = window.axes <= 3 and taps <= MOST_TAPS and prod(window.dilation[:-2]) == 1
-    if not (is_square and is_stack and window.has_unit_stride):
+    if not applies(window):
         return float("inf")
+    taps = prod(window.size[:-2])
     tiles = prod(positions[:-2]) * prod(tile_counts(window, positions))
     moved = sum(round_up(n, cores.vectors.lanes) for n in (channels, filters))
     return tiles * PLANES * (taps * channels * cores.row_cost(filters) + TRANSFORM_COST * moved)
@@ -60,7 +66,8 @@ def cost(cores: Cores, window: Window, channels: int, filters: int, positions: S
 
 def scatters(window: Window, positions: Shape) -> bool:
     """Whether an input gradient can be made from the tiles of a result with these `positions`."""
-    return window.axes == 2 and prod(tile_counts(window, positions)) <= MOST_OVERLAPPING
+    is_flat = applies(window) and window.axes == 2
+    return is_flat and prod(tile_counts(window, positions)) <= MOST_OVERLAPPING
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,8 +112,7 @@ def add(plan: Plan, cores: Cores, node: Node) -> None:
             _Job(plan, cores, inputs, Tiles.of_weights(planes), results).convolve(kept=True)
         case PanelConv(window), (x, w), (y,):
             inputs, results = Tiles.of_images(window, x, y)
-            skip = (prod(w.shape[1:]) - 1) * w.strides[-1]
-            weights = Tiles.of_weights(w)._replace(panel_skip=skip)
+            weights = Tiles.in_panels(w)
             may_be_thin = cores.vectors.registers >= 32 and window.axes == 2
             is_thin = may_be_thin and inputs.size <= MOST_TILES
             with only_made_ready(plan, is_thin):
@@ -126,8 +132,9 @@ def add(plan: Plan, cores: Cores, node: Node) -> None:
                 weights = Tiles.to_read(plan, w_part.transpose((1, 0, 2, 3)))
                 _Job(plan, cores, slopes, weights, results).convolve()
         case ConvWeightGrad(window, groups), (x, dy), (dw,):
-            tiles, most = Tiles.of_images(window, x, dy)[1].size, ceil_div(1 << 19, dw.size)
-            each = even_share(tiles, max(FEWEST_TILES, ceil_div(tiles, min(most, 64))), 8)
+            tiles = Tiles.of_images(window, x, dy)[1].size
+            most = min(ceil_div(PARTIAL_FLOATS, dw.size), MOST_PARTS)
+            each = even_share(tiles, max(FEWEST_TILES, ceil_div(tiles, most)), UNROLLED)
             with in_parts(plan, dw, ceil_div(tiles, each)) as first:
                 for x_part, dw_part, dy_part in _groups(groups, x, first, dy):
                     operands = *Tiles.of_images(window, x_part, dy_part), Tiles.of_weights(dw_part)
@@ -184,7 +191,7 @@ class _Job(NamedTuple):
         (depth, rows, columns), (step, *most) = self.totals, OF_BOTH
         unit, parts = LINE * len(self.c.slices), ceil_div(depth, each)
         shares = self._shares(most, unit, parts, owns=(True, True))
-        cut = _Cut(each, *shares, even_share(each, step, 8))
+        cut = _Cut(each, *shares, even_share(each, step, UNROLLED))
         shared = ceil_div(columns, cut.columns) > REPEATS, ceil_div(rows, cut.rows) > REPEATS
         self._add(cut, shared, gap=gap)
 
@@ -261,7 +268,6 @@ class _Job(NamedTuple):
             slices=slices,
             taps=taps,
             partial_size=gap,
-            panel_skip=b.panel_skip,
             callees=[*callees, c.callee(plan, lanes, sums, "onto" if c.overlap else "out")],
         )
 

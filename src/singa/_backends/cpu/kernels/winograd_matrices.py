@@ -1,4 +1,4 @@
-"""Winograd's minimal filtering on six points, F(4, 3) and F(2, 5), and applying its matrices.
+"""Winograd's minimal filtering on six points, F(4, 3), F(3, 4) and F(2, 5), and its matrices.
 
 A tile of outputs is Aᵀ [(G w Gᵀ) ⊙ (Bᵀ x B)] A: 36 products where the direct method takes 144
 for a 3 x 3 window, or 100 for 5 x 5. The matrices are Toom and Cook's: A and G evaluate a

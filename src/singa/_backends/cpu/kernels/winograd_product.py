@@ -48,7 +48,6 @@ def products(
     slices: Reg,
     taps: Reg,
     partial_size: Reg,
-    panel_skip: Reg,
     callees: list[Reg],
 ) -> None:
     """`totals`, `shares` and `counts` are for depth, rows and columns.
@@ -89,7 +88,7 @@ def products(
         for column in k.range(*columns, panel):
             filters = _piece(column, panel, columns)
             with k.when(owns_b):
-                Request(now, filters, own_b, column // panel * panel_skip).send(k, b_callee)
+                Request(now, filters, own_b).send(k, b_callee)
             index, within = divmod(column, panel)
             inside = operands[1] + (index * b_strides[0] + start * panel + within)
             b = _Block(k.select(owns_b, own_b, inside), b_strides[1], (now[1] - start) * panel)
@@ -103,13 +102,7 @@ def products(
                 k,
                 listed,
                 (is_last, result, c_callee),
-                (
-                    owns_b,
-                    Request(
-                        _either(ends_row, later, now), coming, c, coming[0] // panel * panel_skip
-                    ),
-                    b_callee,
-                ),
+                (owns_b, Request(_either(ends_row, later, now), coming, c), b_callee),
                 (owns_a & ends_row, request_a(_either(is_last, next_rows, rows), later), a_callee),
             )
             height, depth = rows[1] - rows[0], now[1] - start

@@ -15,7 +15,7 @@ from singa._backends.cpu.builder import LINE
 from singa._backends.cpu.kernels.tasks import add_launch, even_share
 from singa._backends.cpu.kernels.winograd_matrices import PLANES, SIDE, Matrix, matrices
 from singa._backends.cpu.kernels.winograd_product import spread
-from singa._backends.cpu.kernels.winograd_transform import transform
+from singa._backends.cpu.kernels.winograd_transform import DEEPEST, WIDEST, transform
 from singa._compiler.launch import Launch, launch
 from singa._compiler.plan import Plan
 from singa._core.dtypes import FLOAT32
@@ -56,13 +56,19 @@ class Tiles(NamedTuple):
     matrix: Matrix
     slices: range
     tiling: tuple[int, ...] = ()  # as `transform` takes it; weights are not cut
-    panel_skip: int = 0  # from where the strides put a second panel of channels to where it is
+    panels: tuple[int, int] = (1, 0)  # of weights, as `transform` takes them
 
     @staticmethod
     def of_weights(w: Value) -> Tiles:
         """Each input channel is an image of one tile, whose channels are the filters."""
         images = w.transpose((1, 0, *range(2, w.ndim)))
         return Tiles(images, matrices(w.shape[-1])[1], range(prod(w.shape[2:-2])))
+
+    @staticmethod
+    def in_panels(w: Value) -> Tiles:
+        """Of weights that lie in `Panels`, and have the strides of the first."""
+        width = w.strides[-1]
+        return Tiles.of_weights(w)._replace(panels=(width, (prod(w.shape[1:]) - 1) * width))
 
     @staticmethod
     def to_read(plan: Plan, w: Value) -> Tiles:
@@ -107,6 +113,7 @@ class Tiles(NamedTuple):
 
     def callee(self, plan: Plan, lanes: int, planes: Planes, way: str = "in") -> Launch:
         x = self.images
+        assert self.has_neighbours or planes.width <= WIDEST
         slices = len(self.slices), self.slices.start, x.shape[2], x.strides[2]
         parameters = {
             "images": x,
@@ -114,6 +121,7 @@ class Tiles(NamedTuple):
             "tiling": self.tiling,
             "slices": slices if x.ndim > 4 else (),
             "channel_stride": () if self.has_neighbours else (x.strides[1],),
+            "panels": () if self.tiling else self.panels,
             "plane_strides": planes.strides[1:],
             "zeros": plan.table(np.zeros, planes.width, FLOAT32),
         }
@@ -123,7 +131,7 @@ class Tiles(NamedTuple):
     def spread(self, plan: Plan, lanes: int, layout: Planes, planes: Value) -> None:
         """Transform all of them. With empty `planes`, the kernels are only made ready."""
         step = 1 if self.has_neighbours else LINE
-        share = even_share(self.size, SPREAD_FLOATS // (PLANES * layout.width), step)
+        share = even_share(self.size, min(SPREAD_FLOATS // (PLANES * layout.width), DEEPEST), step)
         add_launch(
             plan,
             spread,

@@ -13,7 +13,7 @@ from singa._backends.cpu.kernels.winograd_matrices import SIDE, Matrix, collapse
 from singa._compiler.ir import Index, Reg
 from singa._core.dtypes import FLOAT32, INT64
 
-WIDEST = 64  # channels in a request for weights that have to be turned
+WIDEST, DEEPEST = 64, 64  # channels and images in a request for weights that have to be turned
 SPARE_FLOATS = 1 << 18  # at the start of scratch, which the caller leaves to this kernel
 LONGEST_RUN = 8  # neighbouring cache lines that are listed
 AHEAD = 4  # images of weights that are prefetched
@@ -106,6 +106,7 @@ def transform(
     tiling: list[Reg],
     slices: list[Reg],
     channel_stride: list[Reg],
+    panels: list[Reg],
     plane_strides: list[Reg],
     zeros: Reg,
 ) -> None:
@@ -119,11 +120,13 @@ def transform(
 
     In a volume, a tile's number counts through the slices first. `slices` has their count, the
     first one, the depth and the stride along it. Channels are neighbours, unless weights come with
-    a `channel_stride`.
+    a `channel_stride`. Weights also have `panels`: after each so many channels, so many floats are
+    skipped.
     """
     request, side = Request.received(k), len(matrix[0])
-    source = _Source(images + request.offset, image_strides, tiling, slices)
     (first, stop), (low, high) = request.tiles, request.channels
+    skipped = low // panels[0] * panels[1] if panels else 0
+    source = _Source(images + request.offset + skipped, image_strides, tiling, slices)
     with k.when(k.index(request.lists).ne(0)):
         Request.answer(k, _list(k, side, source, channel_stride, request))
     with k.otherwise():
