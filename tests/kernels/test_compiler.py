@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from singa._compiler import arena
-from singa._compiler.fusion import MOST_STORES
+from singa._compiler.loop import MOST_STORES, Loop
 from singa._core.dtypes import BFLOAT16, FLOAT16, FLOAT32
-from singa._ops import Buffer, concatenate, matmul, maximum
+from singa._ops import Buffer, concatenate, matmul, maximum, where
 from singa._tape import Variable
 from singa._tape.replay import Replayer
 from support.values import compute, normal, small_integers
@@ -120,3 +120,32 @@ def test_a_loop_takes_a_bounded_number_of_reductions(dev, monkeypatch):
     x = small_integers(0, 3, 13)
     np.testing.assert_array_equal(compute(dev, True, function, x)[-1][0], x.min(0))
     assert max(counts) <= MOST_STORES
+
+
+def test_a_loop_reads_no_stored_value_that_follows_cheaply_from_its_other_input(dev, monkeypatch):
+    def function(x, shift, w):
+        y = (x - shift).map("relu")
+        return [(where(y, matmul(y, w), 0) * x).sum((0,))]
+
+    nodes, lower = [], dev.backend.lower
+    monkeypatch.setattr(
+        dev.backend, "lower", lambda plan, node: nodes.append(node) or lower(plan, node)
+    )
+    x, shift, w = small_integers(0, 7, 13), small_integers(1, 1, 13), small_integers(2, 13, 13)
+    y = np.maximum(x - shift, 0)
+    expected = (np.where(y, y @ w, 0) * x).sum(0, keepdims=True)
+    np.testing.assert_array_equal(compute(dev, True, function, x, shift, w)[0], expected)
+    (summing,) = (node for node in nodes if isinstance(node.op, Loop) and node.op.axes)
+    assert sum(each.stored_size == x.size for each in summing.inputs) == 2
+
+
+def test_a_value_that_was_partly_overwritten_is_not_computed_again(dev):
+    def step(x):
+        y = x._value + 1
+        dev.assign(y[2:4], x._value[:2])
+        return Variable._wrap(y * x._value)
+
+    x = small_integers(0, 13)
+    y = np.hstack([x[:2] + 1, x[:2], x[4:] + 1])
+    got = Replayer()(dev, step, Variable._wrap(dev.upload(x)))
+    np.testing.assert_array_equal(dev.read(got._value), y * x)

@@ -11,21 +11,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from singa._compiler.graph import LIGHT, Node
-from singa._compiler.loop import Body, Loop, Store, Term
+from singa._compiler.loop import MOST_STORES, Body, Loop, Store, Term, too_large
+from singa._compiler.recompute import recompute
 from singa._core.layout import Shape, inverse, reshaped_strides
 from singa._ops import Buffer, Copy, Scalar, Value
 from singa._ops.pointwise import Elementwise
 from singa._ops.reduction import Reduce
 from singa._ops.views import Paste
-
-# Past these, a loop runs out of registers and is slow to compile.
-MOST_TERMS, MOST_INPUTS, MOST_STORES = 64, 24, 24
-# What is worth computing once per reader: a few of these on one stream of memory.
-CHEAP = frozenset(
-    {"load", "cast", "add", "subtract", "multiply", "negative", "relu", "less", "equal"}
-    | {"maximum", "minimum", "less_equal"}
-)
-MOST_CHEAP_TERMS = 12
 
 
 class _Formula(NamedTuple):
@@ -34,15 +26,6 @@ class _Formula(NamedTuple):
     body: Body
     term: int
     result: Value
-
-    def streams(self) -> list[Value]:
-        """The inputs that are not broadcast, even along a batch of one."""
-        return [x for x in self.body.inputs if all(x.strides) and x.buffer.owner]
-
-    def is_cheap(self) -> bool:
-        terms = self.body.terms
-        few = len(self.streams()) <= 1 and len(terms) <= MOST_CHEAP_TERMS
-        return few and all(term.name in CHEAP for term in terms)
 
 
 @dataclass
@@ -74,7 +57,7 @@ def fuse(nodes: list[Node], kept: set[Buffer], fusable: Callable[[Node], bool]) 
             fuser.add_light(node)
         else:
             fuser.add_heavy(node)
-    return fuser.finish(kept)
+    return _pruned(recompute(_pruned(fuser.finish(), kept)), kept)
 
 
 class _Fuser:
@@ -104,9 +87,9 @@ class _Fuser:
             assert isinstance(op, Elementwise | Copy)
             converts = "cast" if y.dtype != inputs[0].dtype else None
             formula = self.formula(op.name if isinstance(op, Elementwise) else converts, inputs, y)
-            shared = self.readers[y.buffer] > 1 and not formula.is_cheap()
+            shared = self.readers[y.buffer] > 1 and not formula.body.is_cheap
             transposes = (
-                isinstance(op, Copy) and formula.streams() and not y.lies_in(inputs[0].order)
+                isinstance(op, Copy) and formula.body.streams and not y.lies_in(inputs[0].order)
             )
             if y.buffer in self.must_store or shared or transposes:
                 self.store(formula, alone=bool(transposes))
@@ -116,7 +99,7 @@ class _Fuser:
     def formula(self, name: str | None, inputs: tuple[Value, ...], result: Value) -> _Formula:
         body = Body()
         terms = tuple(self.read(body, x) for x in inputs)
-        if _too_large(body):
+        if too_large(body):
             for x in inputs:
                 self.materialize(x.buffer)
             body = Body()
@@ -156,12 +139,12 @@ class _Fuser:
         self.note_reads(tuple(formula.body.inputs), group)
         self.writer[formula.result.buffer] = group
         if not alone:
-            streams = formula.streams() + ([] if reduce else [formula.result])
+            streams = formula.body.streams + ([] if reduce else [formula.result])
             self.last_group.update((x.buffer, group) for x in streams)
 
     def group_to_join(self, formula: _Formula, axes: tuple[int, ...] | None) -> _Group | None:
         """A loop that `formula` can be part of, moved later if that is what it takes."""
-        streams = formula.streams()
+        streams = formula.body.streams
         groups = (self.last_group[x.buffer] for x in streams if x.buffer in self.last_group)
         for group in sorted(groups, key=lambda group: -group.time):
             made = group.stored_terms()
@@ -172,7 +155,7 @@ class _Fuser:
                 group.shape != streams[0].shape
                 or (axes is not None and group.axes not in (None, axes))
                 or any(writer is group for writer in writers)
-                or _too_large(group.body, formula.body)
+                or too_large(group.body, formula.body)
                 or len(group.stores) >= MOST_STORES
             ):
                 continue
@@ -193,29 +176,24 @@ class _Fuser:
         self.clock += 1
         return self.clock
 
-    def finish(self, kept: set[Buffer]) -> list[Node]:
-        """The steps in order, less the stores that only their own loop had a use for."""
-        steps: list[tuple[int, Node | _Group]] = [*self.heavy, *((g.time, g) for g in self.groups)]
-        needed, nodes = set(kept), []
-        for _, step in sorted(steps, key=lambda pair: -pair[0]):
-            node = _loop(step, needed) if isinstance(step, _Group) else step
-            if node is not None:
-                needed.update(x.buffer for x in node.inputs)
-                nodes.append(node)
-        return nodes[::-1]
+    def finish(self) -> list[Node]:
+        loops = [(g.time, g.body.as_loop(g.stores, g.axes or ())) for g in self.groups]
+        return [node for _, node in sorted(self.heavy + loops, key=lambda pair: pair[0])]
 
 
-def _loop(group: _Group, needed: set[Buffer]) -> Node | None:
-    body, live = Body(), [(y, store) for y, store in group.stores if y.buffer in needed]
-    stores = tuple(Store(body.include(group.body, s.term), s.reduction) for _, s in live)
-    axes = group.axes if group.axes and any(store.reduction for store in stores) else ()
-    loop = Loop(tuple(body.terms), stores, axes)
-    return Node(loop, tuple(body.inputs), tuple(y for y, _ in live)) if live else None
-
-
-def _too_large(*bodies: Body) -> bool:
-    terms, inputs = sum(len(b.terms) for b in bodies), sum(len(b.inputs) for b in bodies)
-    return terms > MOST_TERMS or inputs > MOST_INPUTS
+def _pruned(nodes: list[Node], kept: set[Buffer]) -> list[Node]:
+    """`nodes`, less the stores that only their own loop has a use for."""
+    needed, live = set(kept), []
+    for node in reversed(nodes):
+        if isinstance(node.op, Loop):
+            pairs = zip(node.outputs, node.op.stores, strict=True)
+            stores = [pair for pair in pairs if pair[0].buffer in needed]
+            if len(stores) < len(node.outputs):
+                node = Body.of(node).as_loop(stores, node.op.axes)
+        if node.outputs or not isinstance(node.op, Loop):
+            needed.update(x.buffer for x in node.inputs)
+            live.append(node)
+    return live[::-1]
 
 
 def _through(view: Value, result: Value, leaf: Value) -> Value | None:

@@ -12,6 +12,15 @@ from singa._core.dtypes import DType
 from singa._core.layout import Strides, dense_strides, merge_axes
 from singa._ops import Op, Scalar, Value
 
+# Past these, a loop runs out of registers and is slow to compile.
+MOST_TERMS, MOST_INPUTS, MOST_STORES = 64, 24, 24
+# What is worth computing once per reader: a few of these on one stream of memory.
+CHEAP = frozenset(
+    {"load", "cast", "add", "subtract", "multiply", "negative", "relu", "less", "equal"}
+    | {"maximum", "minimum", "less_equal"}
+)
+MOST_CHEAP_TERMS = 12
+
 
 class Term(NamedTuple):
     """A "load" of input `arguments[0]`; or a "cast" or element-wise function of earlier terms."""
@@ -59,6 +68,24 @@ class Body:
         self.terms: list[Term] = []
         self._known: dict[Hashable, int] = {}
 
+    @staticmethod
+    def of(loop: Node) -> Body:
+        """One to take terms from, and not to add to."""
+        assert isinstance(loop.op, Loop)
+        body = Body()
+        body.inputs, body.terms = list(loop.inputs), list(loop.op.terms)
+        return body
+
+    @property
+    def streams(self) -> list[Value]:
+        """The inputs that are not broadcast, even along a batch of one."""
+        return [x for x in self.inputs if all(x.strides) and x.buffer.owner]
+
+    @property
+    def is_cheap(self) -> bool:
+        few = len(self.streams) <= 1 and len(self.terms) <= MOST_CHEAP_TERMS
+        return few and all(term.name in CHEAP for term in self.terms)
+
     def load(self, x: Value) -> int:
         # Numbers that only happen to be equal stay apart, or the kernel would depend on them.
         key = x.buffer if isinstance(x.buffer, Scalar) else x.key
@@ -86,6 +113,18 @@ class Body:
             else:
                 moved[index] = self.add(Term(name, dtype, tuple(moved[a] for a in arguments)))
         return moved[term]
+
+    def as_loop(self, stores: Sequence[tuple[Value, Store]], axes: tuple[int, ...]) -> Node:
+        """The loop that makes these stores, with only the terms that they need."""
+        body = Body()
+        moved = tuple(Store(body.include(self, s.term), s.reduction) for _, s in stores)
+        op = Loop(tuple(body.terms), moved, axes if any(s.reduction for s in moved) else ())
+        return Node(op, tuple(body.inputs), tuple(y for y, _ in stores))
+
+
+def too_large(*bodies: Body) -> bool:
+    terms, inputs = sum(len(b.terms) for b in bodies), sum(len(b.inputs) for b in bodies)
+    return terms > MOST_TERMS or inputs > MOST_INPUTS
 
 
 def copy_node(target: Value, source: Value) -> Node:

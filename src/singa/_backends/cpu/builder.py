@@ -32,7 +32,7 @@ class CpuBuilder(Builder):
         self.task = Reg(self, Type(INT64))
         self.scratch = Reg(self, Type(FLOAT32, pointer=True))
         self._counts: dict[Reg, Reg] = {}  # of the masks that `first_lanes` made
-        self._pieces = vectors.lanes < 16  # AVX-512 alone has fast masked stores everywhere
+        self.masks_stores = vectors.lanes >= 16  # only AVX-512 does that fast everywhere
         self.parameters = slots, self.task, self.scratch
         kernel.build(self, [self._argument(slots + i, t) for i, t in enumerate(kernel.types)])
 
@@ -95,8 +95,8 @@ class CpuBuilder(Builder):
             left.set(left.get() & (left.get() - 1))
 
     def store(self, pointer: Reg, value: Reg, mask: Reg | None) -> None:
-        """The first lanes go out in halves, quarters and so on: a masked store is far slower."""
-        if mask not in self._counts or pointer.lanes > 1 or not self._pieces:
+        """Unless it `masks_stores`, the first lanes go out in halves, quarters and so on."""
+        if mask not in self._counts or pointer.lanes > 1 or self.masks_stores:
             super().store(pointer, value, mask)
             return
         count, place, rest = self.max(self._counts[mask], 0), self.variable(pointer), value

@@ -70,6 +70,7 @@ def loop(
     partial_size: Reg,
 ) -> None:
     """The lists of three are for the kept axes, the reduced ones and the inner one."""
+    k.masks_stores = False  # a load of the next row would wait for a masked store that spans it
     rest, across = divmod(k.task, counts[2])
     block, split = divmod(rest, counts[1])
     kept, reduced, inner = map(k.share, (block, split, across), shares, totals)
