@@ -60,6 +60,7 @@ def check_sweep(dev, use_graph, cell, arrays, lengths, reverse, batch_first, dty
         ((4, 5, 67), [4, 0, 1, 3, 2], True, False),
         ((4, 3, 16), [2, 4, 1], False, True),
         ((1, 1, 1), None, True, True),
+        ((2, 35, 37), None, False, True),
     ],
 )
 def test_values_and_gradients(dev, use_graph, cell, shape, lengths, reverse, batch_first):

@@ -23,7 +23,7 @@ from singa._compiler.launch import Launch
 from singa._compiler.loop import Loop, Nest
 from singa._compiler.plan import Plan
 from singa._core.dtypes import FLOAT32
-from singa._core.layout import ceil_div
+from singa._core.layout import ceil_div, dense_strides
 from singa._ops import Spec, Value
 from singa._ops.products import Contract
 
@@ -31,6 +31,7 @@ TASK_FLOPS = 1 << 18  # less is not worth a task
 THREAD_FLOPS = 1 << 21  # a smaller product is not worth the cache lines that sharing moves
 TASKS_A_THREAD = 4
 FEWEST_COLUMNS = 64  # in a task, while there are tasks enough; fewer read `a` again too often
+FEWEST_SEQUENCES = 16  # for one thread, to repay its reading all the weights
 SHARED = 128  # floats that neighbouring groups of channels had better leave to one task
 NEAR = 32  # floats between depths of `a` that the L1 cache copes with
 IN_PLACE = 32  # floats between depths of `b` at which packing gains nothing
@@ -83,6 +84,10 @@ def add_product(
     packs_b = b.dtype != FLOAT32 or not _reads_in_place(job, tile, panel)
     widest = cores.most_columns if packs_b else FEWEST_COLUMNS
     shares = _shares(job, splits, strip, panel, widest, cores.threads)
+    order = None
+    if _is_by_sequence(job, cores):
+        own = even_share(rows, min(ceil_div(rows, cores.threads), MOST_ROWS))
+        shares, order = (*shares[:2], own, shares[3]), (2, 0, 1, 3)
     counts = list(map(ceil_div, totals, shares))
     target = plan.temporary(Spec((counts[1], c.size), c.dtype)) if counts[1] > 1 else c
     addressed = job.a_rows, job.c_rows, job.a_depth, job.b_depth
@@ -105,6 +110,7 @@ def add_product(
         totals=totals,
         shares=shares,
         counts=counts,
+        periods=dense_strides(tuple(counts), order),
         depth_step=even_share(shares[1], MOST_DEPTH, 8),
         partial_size=c.size,
         packs=(_run_to_pack(job, tile) if shares[3] > panel else 0, int(packs_b)),
@@ -148,6 +154,17 @@ def _reads_in_place(job: Contraction, tile: Tile, panel: int) -> bool:
     if panel >= FEWEST_COLUMNS and gap % LINE == 0 and gap % CROWDED and rows <= MOST_ROWS:
         return True  # a panel's rows are runs of whole cache lines
     return gap <= IN_PLACE or rows <= (BAND if gap <= MOST_COLUMNS else 2 * tile.rows)
+
+
+def _is_by_sequence(job: Contraction, cores: Cores) -> bool:
+    """Whether each thread had better keep to its own rows, through a batch that shares `a`.
+
+    A recurrence's states then stay with one core, and its weights are near enough for all to read.
+    """
+    batch, rows, columns, depth = job.sizes
+    is_shared = job.a_batch.stride == 0 and job.a_depth.stride == 1
+    fits = batch * depth * columns * FLOAT32.itemsize <= 2 * cores.cache
+    return is_shared and fits and rows >= FEWEST_SEQUENCES * cores.threads
 
 
 def _run_to_pack(job: Contraction, tile: Tile) -> int:

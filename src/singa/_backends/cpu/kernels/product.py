@@ -93,6 +93,7 @@ def product(
     totals: list[Reg],
     shares: list[Reg],
     counts: list[Reg],
+    periods: list[Reg],
     depth_step: Reg,
     partial_size: Reg,
     packs: list[Reg],
@@ -101,7 +102,8 @@ def product(
     epilogue_rows: Reg,
     epilogue: list[Reg],
 ) -> None:
-    """`totals`, `shares` and `counts` are for batch, depth, rows and columns.
+    """`totals`, `shares`, `counts` and `periods` are for batch, depth, rows and columns. A period
+    is the number of tasks from one share to the next.
 
     Unless `epilogue_rows` is 0, the epilogue has a task for each share of the columns of that many
     rows, which is run as soon as they are whole. Linking fills in `epilogue`, the last parameter.
@@ -111,10 +113,7 @@ def product(
     a_rows, c_rows, a_depth, b_depth = map(_Offsets, tables, strides)
     packs_a, packs_b = (flag.ne(0) for flag in packs)
     run, gaps = k.max(packs[0], 1), [k.distance(operands[2], x) for x in streams]
-    parts, rest = list[Reg](), k.task
-    for count in reversed(counts):
-        rest, part = divmod(rest, count)
-        parts.insert(0, part)
+    parts = [k.task // period % count for period, count in zip(periods, counts, strict=True)]
     batches, depths, rows, columns = map(k.share, parts, shares, totals)
     height, width = rows[1] - rows[0], columns[1] - columns[0]
     skipper = (
