@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from singa import autograd, layer, model, opt, tensor
+from singa.layer._stack import Stack
 from support.layers import forward_and_backward, noise, randomize
 from support.modes import run
 from support.optional import need
@@ -159,6 +160,24 @@ def test_training_gives_singas_numbers(dev, use_graph):
         same(state, values[f"final/{name}"])
     net.eval()
     same(net(tensors(dev, *values["x"][0])), values["eval_logits"])
+
+
+def test_graph_mode_builds_a_stack_once_for_each_of_its_settings(dev, monkeypatch):
+    class Net(model.Model):
+        def __init__(self):
+            super().__init__()
+            self.part = layer.CudnnRNN(4, rnn_mode="tanh")
+
+        def forward(self, x):
+            return self.part(x)
+
+    net, x, cells, built = Net(), tensors(dev, noise(3, 5, 2)), [], Stack.run
+    net.compile(x, is_train=False, use_graph=True)
+    monkeypatch.setattr(Stack, "run", lambda *args: cells.append(args[0].cell) or built(*args))
+    for cell in "tanh", "tanh", "relu", "relu", "tanh":
+        net.part.rnn_mode = cell
+        assert (tensor.to_numpy(net(*x)).min() < 0) == (cell == "tanh")
+    assert cells == ["tanh", "relu"]
 
 
 def test_dropout_acts_between_layers_and_only_in_training(dev, use_graph):

@@ -120,4 +120,6 @@ def _key(item: Any, operands: list[Buffer]) -> Any:
         return kind, _key((item.start, item.stop, item.step), operands)
     if kind in _PLAIN or isinstance(item, Op):
         return item
+    if isinstance(item, tuple) and kind.__module__.startswith("singa."):  # a named one
+        return kind, _key(tuple(item), operands)
     raise _Unknown
