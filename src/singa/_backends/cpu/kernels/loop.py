@@ -29,6 +29,7 @@ from singa._ops.reduction import neutral
 
 SUMMED_ROWS = 256  # the most that a float32 lane adds up before float64 takes over
 WIDEST_SUM = 1024  # columns of running totals, which have to stay in the L1 cache
+TOTALS_GAP = 2 * WIDEST_SUM + 528  # floats; at whole pages apart, a load would wait for a store
 
 
 def axes_table(axes: tuple[Axis, ...], operands: int) -> Array:
@@ -123,7 +124,7 @@ def loop(
         else:
             # Running totals are whole vectors in scratch, where the ragged end needs no mask.
             homes = {
-                i: (k.scratch + 2 * WIDEST_SUM * n).bitcast(start[i].dtype) + -inner[0]
+                i: (k.scratch + TOTALS_GAP * n).bitcast(start[i].dtype) + -inner[0]
                 for n, i in enumerate(reductions)
             }
             for i, home in homes.items():
