@@ -225,6 +225,21 @@ def test_forward_keeps_half_of_what_eager_mode_does_and_gives_it_back():
     assert default_device.GetAllocatedMem() == before
 
 
+@pytest.mark.parametrize(("overhead", "kept"), [(0, 8), (1 << 20, 6)])
+def test_what_a_convolution_reads_is_kept_if_memory_allows(monkeypatch, overhead, kept):
+    monkeypatch.setattr("singa._torch.saving.OVERHEAD", overhead)
+    stages = [(nn.Conv2d(16, 16, 1), nn.BatchNorm2d(16), nn.ReLU()) for _ in range(6)]
+    net, x = nn.Sequential(*sum(stages, ())), torch.randn(4, 16, 20, 20)
+    loss = compiled(lambda x: net(x).sum((0, 2, 3)) @ torch.arange(16.0))
+    loss(x).backward()
+    before, pending = default_device.GetAllocatedMem(), loss(x)
+    assert default_device.GetAllocatedMem() == before + kept * x.nbytes
+    net.zero_grad()
+    pending.backward()
+    expected = torch.autograd.grad(net(x).sum((0, 2, 3)) @ torch.arange(16.0), net[0].weight)[0]
+    torch.testing.assert_close(net[0].weight.grad, expected, rtol=0, atol=1e-3 * expected.max())
+
+
 @pytest.mark.skipif(
     not Path("/proc/self/task").exists(), reason="counts threads as Linux lists them"
 )

@@ -2,9 +2,11 @@
 
 Backward is one program, so it frees nothing until it ends, and holds all the gradients by then. To
 stay below eager PyTorch's memory, it computes again what is cheap and follows from what it keeps.
+That is free within a loop. What a convolution or product reads takes a pass of its own, so it is
+kept after all if memory allows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from math import prod
 from typing import Any
@@ -21,6 +23,9 @@ from singa._torch.operators.windows import PLACES
 from singa._torch.schedule import ANY_LAYOUT, Division, root
 
 MOST_STEPS = 12  # that are repeated for one tensor
+OVERHEAD = 128 << 20  # bytes that LLVM and tracing take, and eager mode does not
+WORKING = 3  # times the largest activation, that backward's temporaries come to
+_PRODUCTS = aten.convolution_backward.default, aten.mm.default, aten.bmm.default
 # Each norm, and where its weight and bias are among its arguments
 _NORMS = {
     aten._native_batch_norm_legit_functional.default: slice(1, 3),
@@ -39,7 +44,8 @@ def partition(
             _split_norm(node)
         elif node.target is aten.max_pool2d_with_indices.default and is_supported(node):
             _keep_places(node)
-    _recompute(joint.graph, _outputs(joint)[:num_fwd_outputs])
+    results = _outputs(joint)
+    _recompute(joint.graph, results[:num_fwd_outputs], results[num_fwd_outputs:])
     forward, backward = default_partition(joint, inputs, num_fwd_outputs=num_fwd_outputs, **options)
 
     exact, outputs = Division(backward.graph).exact, _outputs(forward)
@@ -80,7 +86,7 @@ def _keep_places(pool: Node) -> None:
                 node.meta[PLACES] = True
 
 
-def _recompute(graph: Graph, visible: Sequence[Any]) -> None:
+def _recompute(graph: Graph, visible: Sequence[Any], gradients: Sequence[Any]) -> None:
     """Give backward its own copies of the cheap nodes that it reads."""
     in_order = list(graph.nodes)[:-1]
     tags = [node.meta.get("partitioner_tag") for node in in_order]
@@ -107,20 +113,39 @@ def _recompute(graph: Graph, visible: Sequence[Any]) -> None:
         return (frozenset(kept), steps) if is_free and _bytes(*kept) < 2 * _bytes(node) else None
 
     @cache
-    def in_backward(node: Node) -> Node:
-        if node not in forward or recipe(node) is None:
+    def in_backward(node: Node, is_whole: bool) -> Node:
+        if node not in forward or recipe(node) is None or (is_whole and node in afforded):
             return node
-        copy = graph.node_copy(node, in_backward)
+        copy = graph.node_copy(node, lambda x: in_backward(x, is_whole and is_view(node)))
         copy.meta["partitioner_tag"] = "is_backward"
         return copy
 
     for node in in_order[:count]:  # in order, so that the recursion stays shallow
         recipe(node)
+    spared = [node for node in in_order[:count] if node in read and recipe(node)]
+    whole = {root(x) for node in filter(_reads_whole, backward) for x in node.all_input_nodes}
+    afforded = _afforded(spared, whole, [x for x in gradients if isinstance(x, Node)])
     for node in backward:
         if not isinstance(example(node), nodes.SYMBOLS):
             with graph.inserting_before(node):
                 for x in node.all_input_nodes:
-                    node.replace_input_with(x, in_backward(x))
+                    node.replace_input_with(x, in_backward(x, _reads_whole(node)))
+
+
+def _afforded(spared: Sequence[Node], whole: set[Node], gradients: Iterable[Node]) -> set[Node]:
+    """Those of `whole` that can be kept, in the memory that is `spared` of eager mode's."""
+    largest = max(map(_bytes, spared), default=0)
+    left, found = _bytes(*spared) - _bytes(*gradients) - WORKING * largest - OVERHEAD, set()
+    for node in sorted(spared, key=_bytes, reverse=True):
+        if node in whole and _bytes(node) <= left:
+            left -= _bytes(node)
+            found.add(node)
+    return found
+
+
+def _reads_whole(node: Node) -> bool:
+    """Whether `node` needs its operands in memory, where a loop would compute them as it goes."""
+    return any(map(_reads_whole, node.users)) if is_view(node) else node.target in _PRODUCTS
 
 
 def _is_cheap(node: Node) -> bool:
