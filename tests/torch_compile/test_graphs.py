@@ -197,6 +197,14 @@ def test_settings_are_refused():
         compiled(torch.exp, mode="max-autotune")(torch.ones(2))
 
 
+@pytest.mark.parametrize("axes", [1, 2, 3])
+@pytest.mark.parametrize("settings", [{}, {"stride": 2, "padding": 1}, {"dilation": 2}], ids=str)
+def test_a_convolution_with_a_window_of_one(axes, settings):
+    convolve = getattr(F, f"conv{axes}d")
+    inputs = learned(2, 5, *[3] * axes), learned(19, 5, *[1] * axes), learned(19)
+    check(lambda *each: convolve(*each, **settings), *inputs)
+
+
 def test_forward_keeps_half_of_what_eager_mode_does_and_gives_it_back():
     stages = [(nn.Conv2d(16, 16, 1), nn.BatchNorm2d(16), nn.ReLU()) for _ in range(3)]
     net, x = nn.Sequential(*sum(stages, ())), torch.randn(4, 16, 20, 20)

@@ -40,12 +40,19 @@ def _convolve(at: Site, x: Value, w: Value, b: Value | None, *settings: Any) -> 
 def _convolve_backward(at: Site, dy: Value, x: Value, w: Value, *rest: Any) -> Gradients:
     """The input's gradient comes last, next to the loop that can then be its epilogue."""
     *settings, wanted = rest
+    stride, padding, _, is_transposed, _, groups = settings
     inputs = x, w, at.full(dy.shape[1:2], 0)
 
     def pulled(*wanted: bool) -> Gradients:
         return gradients(lambda *each: _convolve(at, *each, *settings), dy, *inputs, wanted=wanted)
 
-    _, dw, db = pulled(False, *wanted[1:])
+    is_pointwise = max(*w.shape[2:], *stride, groups) == 1 and not any(padding)
+    is_turned = wanted[1] and is_pointwise and not is_transposed
+    _, dw, db = pulled(False, wanted[1] and not is_turned, wanted[2])
+    if is_turned:  # the layer from `dy` to `x` has the same gradient, lying as PyTorch's weights do
+        swap = 1, 0, *range(2, w.ndim)
+        (dw,) = gradients(lambda w: _convolve(at, dy, w, None, *settings), x, w.transpose(swap))
+        dw = dw and dw.transpose(swap)
     return pulled(wanted[0], False, False)[0], dw, db
 
 
