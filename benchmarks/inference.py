@@ -11,6 +11,7 @@ each contestant keeps its best round's median call. The speed is over the faster
 OpenVINO takes part if it is installed, and keeps to float32 where a file does. Memory is what
 loading and running a model adds to a process's resident size, over the bytes of its weights. It is
 measured in a new process, which finds its kernels in the cache and has run a model of one node.
+Tensors are the part of it that the device holds: weights, what is derived from them, and the arena.
 """
 
 import argparse
@@ -122,13 +123,13 @@ def resident():
 def memory(path, inputs):
     from onnx import helper
 
-    from singa import sonnx
+    from singa import device, sonnx
 
     sonnx.run_node(helper.make_node("MatMul", ["x", "x"], ["y"]), [np.eye(8, dtype=np.float32)] * 2)
     before = resident()
     _kept = ours(path, inputs)
-    added = resident() - before
-    return added / sum(x.ByteSize() for x in sonnx.load(path).graph.initializer)
+    added = resident() - before, device.get_default_device().GetAllocatedMem()
+    return np.divide(added, sum(x.ByteSize() for x in sonnx.load(path).graph.initializer))
 
 
 def measure(name, rounds, seconds):
@@ -137,7 +138,7 @@ def measure(name, rounds, seconds):
         us, fresh, *peers = (stack.enter_context(Contestant()) for _ in range(2 + len(PEERS)))
         path, inputs = MODELS[name](folder)
         got, threads = us.load(ours, path, inputs)
-        held, errors = fresh.submit(memory, path, inputs).result(), []
+        (added, held), errors = fresh.submit(memory, path, inputs).result(), []
         for peer, (title, build) in zip(peers, PEERS.items(), strict=True):
             expected = peer.load(build, path, inputs, threads)
             errors.append(np.abs(got - expected).max() / np.abs(expected).max())
@@ -147,8 +148,8 @@ def measure(name, rounds, seconds):
     theirs = (f"{title} {1e3 * time:7.2f} ms" for title, time in zip(PEERS, times, strict=True))
     print(
         f"{name:13} {1e3 * our_time:7.2f} ms | {' | '.join(theirs)}"
-        f" | speed {min(times) / our_time:.2f}x | memory {held:.2f}x weights | {threads} threads"
-        f" | outputs within {max(errors):.0e}",
+        f" | speed {min(times) / our_time:.2f}x | memory {added:.2f}x weights, {held:.2f}x tensors"
+        f" | {threads} threads | outputs within {max(errors):.0e}",
         flush=True,
     )
 

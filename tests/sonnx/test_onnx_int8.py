@@ -6,7 +6,8 @@ import pytest
 from support.onnx_models import assert_same, in_runtime, model_of, node, onnx, some
 
 # isort: split
-from singa import profiler, sonnx, tensor
+from singa import device, profiler, sonnx, tensor
+from singa._runtime import derived
 
 
 def kernels_of(rep, inputs):
@@ -51,6 +52,21 @@ def test_a_quantized_model_is_near_the_original_here_and_in_the_runtime(dev):
     beside_others = rep.run([np.concatenate([x[:1], 100 * x[1:]])])[0]
     np.testing.assert_array_equal(beside_others[0], got[0])
     assert_same(in_runtime(rep.to_onnx(), x), [theirs])
+
+
+@pytest.mark.parametrize(
+    ("kind", "shape", "w_shape"),
+    [("MatMulInteger", (5, 516), (516, 131)), ("ConvInteger", (1, 68, 3, 4), (131, 68, 3, 2))],
+)
+def test_int8_weights_are_held_once_and_saved_as_they_came(kind, shape, w_shape):
+    rng, cpu = np.random.default_rng(0), device.get_default_device()
+    x, w = rng.integers(0, 256, shape, np.uint8), rng.integers(-64, 64, w_shape, np.int8)
+    model = model_of([node(kind, ["x", "w"], ["y"])], {"x": x}, weights={"w": w})
+    before, rep = set(derived._alive.values()), sonnx.prepare(model, cpu)
+    assert_same(rep.run([x]), in_runtime(model, x))
+    added = sum(each.block.nbytes for each in set(derived._alive.values()) - before)
+    assert added < w.nbytes / 10 or not cpu.backend.jit.dots.int8
+    assert rep.to_onnx().graph.initializer == model.graph.initializer
 
 
 def test_a_layer_that_would_lose_accuracy_stays_in_float():

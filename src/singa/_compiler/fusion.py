@@ -10,11 +10,11 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from singa._compiler.graph import LIGHT, Node
+from singa._compiler.graph import LIGHT, Node, through
 from singa._compiler.loop import MOST_STORES, Body, Loop, Store, Term, too_large
 from singa._compiler.recompute import recompute
-from singa._core.layout import Shape, inverse, reshaped_strides
-from singa._ops import Buffer, Copy, Scalar, Value
+from singa._core.layout import Shape
+from singa._ops import Buffer, Copy, Value
 from singa._ops.pointwise import Elementwise
 from singa._ops.reduction import Reduce
 from singa._ops.views import Paste
@@ -111,7 +111,7 @@ class _Fuser:
     def read(self, body: Body, x: Value) -> int:
         """The term of `body` that gives `x`: its formula if that can be seen through this view."""
         if formula := self.inlined.get(x.buffer):
-            views = {id(leaf): _through(x, formula.result, leaf) for leaf in formula.body.inputs}
+            views = {id(leaf): through(x, formula.result, leaf) for leaf in formula.body.inputs}
             seen = {key: view for key, view in views.items() if view is not None}
             if len(seen) == len(views):
                 return body.include(formula.body, formula.term, lambda v: body.load(seen[id(v)]))
@@ -194,18 +194,3 @@ def _pruned(nodes: list[Node], kept: set[Buffer]) -> list[Node]:
             needed.update(x.buffer for x in node.inputs)
             live.append(node)
     return live[::-1]
-
-
-def _through(view: Value, result: Value, leaf: Value) -> Value | None:
-    """`leaf` rearranged as `view` rearranges `result`, if strides can say that."""
-    if isinstance(leaf.buffer, Scalar):
-        return leaf.strided(view.shape, [0] * view.ndim)
-    if view.key == result.key:
-        return leaf
-    if view.dtype != result.dtype or not view.fills_buffer():
-        return None
-    stored, order = leaf.transpose(result.order), view.order
-    strides = reshaped_strides(stored.shape, stored.strides, tuple(view.shape[a] for a in order))
-    if strides is None:
-        return None
-    return leaf.strided(view.shape, (strides[axis] for axis in inverse(order)))

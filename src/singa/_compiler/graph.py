@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from singa._core.dtypes import Array, DType
-from singa._core.layout import Shape
+from singa._core.layout import Shape, inverse, reshaped_strides
 from singa._ops import Buffer, Composite, Copy, Executor, Op, Scalar, Scatter, Spec, Value, full
 from singa._ops.base import Effect, Values
 from singa._ops.pointwise import Elementwise
@@ -86,6 +86,9 @@ class Graph:
         self.constants: dict[Buffer, Array] = {}
         self._decompose = decompose
         self._known: dict[Hashable, Values] = {}
+        self._rearranged: dict[
+            Buffer, tuple[Value, Value]
+        ] = {}  # steady copies, with their sources
         self._uploads: dict[tuple[DType, Shape, bytes], Value] = {}
 
     def constant(self, array: Array) -> Value:
@@ -122,13 +125,24 @@ class Graph:
             return tuple(full(self, spec, 0) for spec in specs)  # sums of no terms
         if not isinstance(op, LIGHT):
             inputs = tuple(self._in_memory(x) for x in inputs)
-        outputs = self._decompose(op, inputs)
+        outputs = self._undone(op, inputs) or self._decompose(op, inputs)
         if outputs is None:
             outputs = self._append(op, inputs, specs)
             if _is_worth_keeping(op, inputs):
                 cast("Slot", outputs[0].buffer).steady = True
+                if isinstance(op, Copy) and op.dtype == inputs[0].dtype:
+                    self._rearranged[outputs[0].buffer] = outputs[0], inputs[0]
             return outputs
         return tuple(map(_conform, outputs, specs))
+
+    def _undone(self, op: Op, inputs: Values) -> Values | None:
+        """The weights themselves, if `op` copies a copy of them back to how they lay."""
+        if not isinstance(op, Copy) or inputs[0].buffer not in self._rearranged:
+            return None
+        x = through(inputs[0], *self._rearranged[inputs[0].buffer])
+        return (
+            (x,) if x and x.dtype == op.dtype and x.fills_buffer() and x.lies_in(op.order) else None
+        )
 
     def _in_memory(self, x: Value) -> Value:
         if not isinstance(x.buffer, Scalar):
@@ -155,6 +169,21 @@ def _conform(y: Value, spec: Spec) -> Value:
     if y.dtype == spec.dtype and y.fills_buffer() and y.lies_in(spec.order):
         return Value.dense(y.buffer, spec)
     return Copy(spec.dtype, spec.order)(y)
+
+
+def through(view: Value, result: Value, leaf: Value) -> Value | None:
+    """`leaf` rearranged as `view` rearranges `result`, if strides can say that."""
+    if isinstance(leaf.buffer, Scalar):
+        return leaf.strided(view.shape, [0] * view.ndim)
+    if view.key == result.key:
+        return leaf
+    if view.dtype != result.dtype or not view.fills_buffer():
+        return None
+    stored, order = leaf.transpose(result.order), view.order
+    strides = reshaped_strides(stored.shape, stored.strides, tuple(view.shape[a] for a in order))
+    if strides is None:
+        return None
+    return leaf.strided(view.shape, (strides[axis] for axis in inverse(order)))
 
 
 def prune(nodes: list[Node], kept: Iterable[Buffer]) -> list[Node]:

@@ -14,6 +14,7 @@ from singa._ops import Spec, Value
 from singa._runtime import Device, unrecorded
 from singa.layer import Layer
 from singa.sonnx._host import HOST, is_uniform, moved, read
+from singa.sonnx._interleaving import Interleaving, interleavings
 from singa.sonnx._learning import Patterns, choices, weights_of
 from singa.sonnx._operators import OPERATORS, quantized, random
 from singa.sonnx._operators.table import Zero
@@ -33,6 +34,8 @@ class Weights(Layer):
 
 
 class Graph:
+    _interleaved: Mapping[str, Interleaving] = {}  # the weights that are held in another shape
+
     def __init__(
         self, contents: Contents, device: Device, freeze: Patterns, train: Patterns
     ) -> None:
@@ -142,7 +145,7 @@ class Graph:
             and name in arrays
             and (parameter := entry.input(i))
         }
-        saved = []
+        saved, wanted, interleaved = [], interleavings(self._shortened, arrays), {}
         for name in list(arrays):
             array = arrays.pop(name)
             is_parameter = trains.get(name, False) or (name in trains and name not in quantizing)
@@ -152,6 +155,9 @@ class Graph:
                 continue
             array = array.reshape(array.shape or 1).astype(stored(array.dtype), copy=False)
             order = filters_last(array.ndim) if name in filters and array.ndim > 3 else None
+            if name in wanted:
+                interleaved[name] = wanted[name]
+                array, order = wanted[name].applied(array), None
             x = Tensor._wrap(device.empty(Spec(array.shape, array.dtype, order)))
             with unrecorded():
                 device.write(x._value, array)
@@ -163,6 +169,7 @@ class Graph:
             setattr(self.weights, attribute, x)
             self._attributes[name] = attribute
             saved += [attribute] if name in statistics else []
+        self._interleaved = interleaved
         vars(self.weights)["_statistic_names"] = frozenset(saved)
 
     def _plan(self, outputs: Sequence[str]) -> tuple[list[Step], list[Step], list[str]]:
@@ -187,8 +194,7 @@ class Graph:
         shortens: bool,
     ) -> list[Value]:
         """`outputs` on `device`, from the inputs and weights that are `given`."""
-        values = {**self._constants, **given}
-        values |= {name: given[name].reshape(()) for name in self._scalars & given.keys()}
+        values = self._constants | self._as_in_the_file(given)
         runner = Runner(self._folded, self._frozen, training)
         samples, (whole, short, _) = Samples(self.inputs, values), self._plan(outputs)
         steps = short if shortens and not samples.are_followed else whole
@@ -197,13 +203,19 @@ class Graph:
             raise ValueError(f"Only tensors can be outputs, but {others} are not. Ask for others.")
         return [moved(y, device) for y in results if isinstance(y, Value)]
 
+    def _as_in_the_file(self, held: Mapping[str, Value]) -> dict[str, Value]:
+        scalars = {name: held[name].reshape(()) for name in self._scalars & held.keys()}
+        undone = {
+            name: x.undone(held[name]) for name, x in self._interleaved.items() if name in held
+        }
+        return {**held, **scalars, **undone}
+
     def arrays(self) -> tuple[dict[str, Array], dict[str, Array]]:
         """The constants, and the weights as they are now, in the file's dtypes."""
         held = {name: vars(self.weights)[key]._value for name, key in self._attributes.items()}
-        held |= {name: held[name].reshape(()) for name in self._scalars & held.keys()}
         constants, weights = (
             {name: read(x).astype(self._dtypes[name], copy=False) for name, x in values.items()}
-            for values in (self._constants, held)
+            for values in (self._constants, self._as_in_the_file(held))
         )
         return constants, weights
 

@@ -1,0 +1,47 @@
+"""int8 weights, held as the integer kernels read them, so that those need no copy of their own.
+
+That is four depths side by side for each column, which no strides of the file's shape can say.
+Restoring that shape is a copy, and the compiler drops it along with the kernel's, which undoes it.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from singa._core.dtypes import INT8, Array
+from singa._core.layout import inverse
+from singa._ops import Value
+from singa.sonnx._steps import Step
+
+# Which input holds the weights. A shortened step has its layer's type, and the bytes there too.
+_MATRICES = {"Gemm": 1, "MatMul": 1, "MatMulInteger": 1, "QLinearMatMul": 3}
+_FILTERS = {"Conv": 1, "ConvInteger": 1, "QLinearConv": 3}
+
+
+class Interleaving(NamedTuple):
+    axes: tuple[int, ...]  # of the file's array, ending with the depth and the columns
+
+    def applied(self, array: Array) -> Array:
+        turned = array.transpose(self.axes)
+        *taps, depth, columns = turned.shape
+        return turned.reshape(*taps, depth // 4, 4, columns).swapaxes(-1, -2)
+
+    def undone(self, x: Value) -> Value:
+        *taps, fours, columns, _ = x.shape
+        return x.mT.reshape((*taps, 4 * fours, columns)).transpose(inverse(self.axes))
+
+
+def interleavings(steps: Iterable[Step], arrays: Mapping[str, Array]) -> dict[str, Interleaving]:
+    """For those of `arrays` that are the weights of an integer product."""
+    found = {}
+    for node, _, keywords in steps:
+        place = (_MATRICES | _FILTERS).get(node.op_type)
+        array = arrays.get(node.inputs[place]) if place else None
+        if place is None or array is None or array.dtype != INT8:
+            continue
+        if node.op_type in _FILTERS:
+            fits, axes = array.ndim > 2 and keywords["group"] == 1, (*range(2, array.ndim), 1, 0)
+        else:
+            fits, axes = array.ndim == 2, (1, 0) if keywords.get("transposed") else (0, 1)
+        if fits and array.shape[axes[-2]] % 4 == 0:
+            found[node.inputs[place]] = Interleaving(axes)
+    return found
