@@ -139,6 +139,17 @@ def test_a_loop_reads_no_stored_value_that_follows_cheaply_from_its_other_input(
     assert sum(each.stored_size == x.size for each in summing.inputs) == 2
 
 
+def test_a_stored_half_is_read_as_it_was_rounded(dev):
+    def function(x, w):
+        y = (x * x).map("relu")
+        return y, where(y, matmul(y, w) + 1, 0) + x
+
+    x = np.full((3, 13), 1e-4, FLOAT16)
+    y, masked = compute(dev, True, function, x, np.eye(13, dtype=FLOAT16))
+    assert not y.any()
+    np.testing.assert_array_equal(masked, x)
+
+
 def test_a_value_that_was_partly_overwritten_is_not_computed_again(dev):
     def step(x):
         y = x._value + 1

@@ -67,6 +67,7 @@ def test_int8_weights_are_held_once_and_saved_as_they_came(kind, shape, w_shape)
     added = sum(each.block.nbytes for each in set(derived._alive.values()) - before)
     assert added < w.nbytes / 10 or not cpu.backend.jit.dots.int8
     assert rep.to_onnx().graph.initializer == model.graph.initializer
+    assert not hasattr(sonnx.SONNXModel(model).onnx, "w")  # whose order is not the file's
 
 
 def test_a_layer_that_would_lose_accuracy_stays_in_float():

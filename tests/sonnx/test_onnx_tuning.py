@@ -1,5 +1,6 @@
 """Which initializers of an imported file train."""
 
+import copy
 import io
 
 import numpy as np
@@ -74,6 +75,14 @@ def test_masks_tables_statistics_and_scaling_stay_constant(dev, use_graph):
 )
 def test_patterns_freeze_and_free(patterns, expected):
     assert changed_by_training(Tuned(chain(), **patterns), WEIGHTS) == expected
+
+
+def test_a_deep_copy_trains_apart_from_its_original(use_graph):
+    net = Tuned(chain())
+    (before,) = net.sg_ir.run([tensor.from_numpy(X)])
+    twin = copy.deepcopy(net)
+    assert changed_by_training(twin, WEIGHTS, use_graph=use_graph) == {"fc.w", "fc.b"}
+    np.testing.assert_array_equal(net.sg_ir.run([tensor.from_numpy(X)])[0], before)
 
 
 def test_a_pattern_that_matches_nothing_is_refused():

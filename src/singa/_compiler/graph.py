@@ -86,9 +86,7 @@ class Graph:
         self.constants: dict[Buffer, Array] = {}
         self._decompose = decompose
         self._known: dict[Hashable, Values] = {}
-        self._rearranged: dict[
-            Buffer, tuple[Value, Value]
-        ] = {}  # steady copies, with their sources
+        self._rearranged: dict[Buffer, tuple[Value, Value]] = {}  # steady copy, and its source
         self._uploads: dict[tuple[DType, Shape, bytes], Value] = {}
 
     def constant(self, array: Array) -> Value:

@@ -8,6 +8,7 @@ from collections.abc import Hashable
 
 from singa._compiler.graph import Node
 from singa._compiler.loop import Body, Loop, Store, too_large
+from singa._core.dtypes import HALVES
 from singa._ops import Value
 
 
@@ -22,7 +23,8 @@ def recompute(nodes: list[Node]) -> list[Node]:
             for x in (x for x in node.inputs if x.key in made):
                 changed = _computing(changed, x, *made[x.key])
             for y, store in zip(node.outputs, node.op.stores, strict=True):
-                if writes[y.buffer] == 1 and not store.reduction:
+                # A 16-bit float is rounded as it is stored, and its term is not.
+                if writes[y.buffer] == 1 and not store.reduction and y.dtype not in HALVES:
                     made[y.key] = node, store.term
         rewritten.append(changed)
     return rewritten

@@ -34,8 +34,6 @@ class Weights(Layer):
 
 
 class Graph:
-    _interleaved: Mapping[str, Interleaving] = {}  # the weights that are held in another shape
-
     def __init__(
         self, contents: Contents, device: Device, freeze: Patterns, train: Patterns
     ) -> None:
@@ -72,6 +70,7 @@ class Graph:
         self.weights = Weights()
         self._attributes: dict[str, str] = {}
         self._constants: dict[str, Value] = {}
+        self._interleaved: dict[str, Interleaving] = {}
         # A scalar is seldom a weight, so only its full name frees it.
         named = {train} if isinstance(train, str) else set(train)
         floats = {
@@ -145,7 +144,7 @@ class Graph:
             and name in arrays
             and (parameter := entry.input(i))
         }
-        saved, wanted, interleaved = [], interleavings(self._shortened, arrays), {}
+        saved, wanted = [], interleavings(list(every_step(self._shortened)), arrays)
         for name in list(arrays):
             array = arrays.pop(name)
             is_parameter = trains.get(name, False) or (name in trains and name not in quantizing)
@@ -155,21 +154,20 @@ class Graph:
                 continue
             array = array.reshape(array.shape or 1).astype(stored(array.dtype), copy=False)
             order = filters_last(array.ndim) if name in filters and array.ndim > 3 else None
-            if name in wanted:
-                interleaved[name] = wanted[name]
-                array, order = wanted[name].applied(array), None
+            attribute = name
+            if name in wanted:  # under another name, so that nobody writes the file's shape there
+                self._interleaved[name] = wanted[name]
+                array, order, attribute = wanted[name].applied(array), None, f"{name}:interleaved"
             x = Tensor._wrap(device.empty(Spec(array.shape, array.dtype, order)))
             with unrecorded():
                 device.write(x._value, array)
             x.name, x.stores_grad = None, is_parameter and name not in statistics
             x.requires_grad = x.stores_grad and trains[name]
-            attribute = name
             while hasattr(self.weights, attribute):
                 attribute += "_"
             setattr(self.weights, attribute, x)
             self._attributes[name] = attribute
             saved += [attribute] if name in statistics else []
-        self._interleaved = interleaved
         vars(self.weights)["_statistic_names"] = frozenset(saved)
 
     def _plan(self, outputs: Sequence[str]) -> tuple[list[Step], list[Step], list[str]]:

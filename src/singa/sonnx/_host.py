@@ -26,6 +26,9 @@ class _Memory(Buffer):
 class _Host:
     """An `Executor` for values that follow from shapes and constants alone."""
 
+    def __reduce__(self) -> str:
+        return "HOST"
+
     def constant(self, array: Array) -> Value:
         return _holding(array, Spec(array.shape, stored(array.dtype)))
 

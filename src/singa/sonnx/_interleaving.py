@@ -4,7 +4,7 @@ That is four depths side by side for each column, which no strides of the file's
 Restoring that shape is a copy, and the compiler drops it along with the kernel's, which undoes it.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from singa._core.dtypes import INT8, Array
@@ -30,9 +30,10 @@ class Interleaving(NamedTuple):
         return x.mT.reshape((*taps, 4 * fours, columns)).transpose(inverse(self.axes))
 
 
-def interleavings(steps: Iterable[Step], arrays: Mapping[str, Array]) -> dict[str, Interleaving]:
-    """For those of `arrays` that are the weights of an integer product."""
-    found = {}
+def interleavings(steps: Sequence[Step], arrays: Mapping[str, Array]) -> dict[str, Interleaving]:
+    """For those of `arrays` that are the weights of integer products, and of nothing else."""
+    kinds, found = {*_MATRICES, *_FILTERS, "DequantizeLinear"}, {}
+    shared = {name for x in steps if x.node.op_type not in kinds for name in x.node.arguments}
     for node, _, keywords in steps:
         place = (_MATRICES | _FILTERS).get(node.op_type)
         array = arrays.get(node.inputs[place]) if place else None
@@ -42,6 +43,6 @@ def interleavings(steps: Iterable[Step], arrays: Mapping[str, Array]) -> dict[st
             fits, axes = array.ndim > 2 and keywords["group"] == 1, (*range(2, array.ndim), 1, 0)
         else:
             fits, axes = array.ndim == 2, (1, 0) if keywords.get("transposed") else (0, 1)
-        if fits and array.shape[axes[-2]] % 4 == 0:
+        if fits and array.shape[axes[-2]] % 4 == 0 and node.inputs[place] not in shared:
             found[node.inputs[place]] = Interleaving(axes)
     return found

@@ -32,7 +32,7 @@ class CpuBuilder(Builder):
         self.task = Reg(self, Type(INT64))
         self.scratch = Reg(self, Type(FLOAT32, pointer=True))
         self._counts: dict[Reg, Reg] = {}  # of the masks that `first_lanes` made
-        self.masks_stores = vectors.lanes >= 16  # only AVX-512 does that fast everywhere
+        self.masks_stores = vectors.lanes >= 16  # fast only with AVX-512; a kernel may decline
         self.parameters = slots, self.task, self.scratch
         kernel.build(self, [self._argument(slots + i, t) for i, t in enumerate(kernel.types)])
 

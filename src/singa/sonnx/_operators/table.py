@@ -69,6 +69,9 @@ class Entry:
     family: str  # the module that defines it
     limits: tuple[Limit, ...]
 
+    def __deepcopy__(self, _memo: object) -> "Entry":
+        return self
+
     @cached_property
     def parameters(self) -> Mapping[str, Parameter]:
         return signature(self.function).parameters

@@ -31,7 +31,7 @@ TASK_FLOPS = 1 << 18  # less is not worth a task
 THREAD_FLOPS = 1 << 21  # a smaller product is not worth the cache lines that sharing moves
 TASKS_A_THREAD = 4
 FEWEST_COLUMNS = 64  # in a task, while there are tasks enough; fewer read `a` again too often
-FEWEST_SEQUENCES = 16  # for one thread, to repay its reading all the weights
+FEWEST_OWN_ROWS = 16  # for one thread, to repay its reading all the weights
 SHARED = 128  # floats that neighbouring groups of channels had better leave to one task
 NEAR = 32  # floats between depths of `a` that the L1 cache copes with
 IN_PLACE = 32  # floats between depths of `b` at which packing gains nothing
@@ -85,7 +85,7 @@ def add_product(
     widest = cores.most_columns if packs_b else FEWEST_COLUMNS
     shares = _shares(job, splits, strip, panel, widest, cores.threads)
     order = None
-    if _is_by_sequence(job, cores):
+    if _keeps_to_rows(job, cores):
         own = even_share(rows, min(ceil_div(rows, cores.threads), MOST_ROWS))
         shares, order = (*shares[:2], own, shares[3]), (2, 0, 1, 3)
     counts = list(map(ceil_div, totals, shares))
@@ -156,15 +156,15 @@ def _reads_in_place(job: Contraction, tile: Tile, panel: int) -> bool:
     return gap <= IN_PLACE or rows <= (BAND if gap <= MOST_COLUMNS else 2 * tile.rows)
 
 
-def _is_by_sequence(job: Contraction, cores: Cores) -> bool:
+def _keeps_to_rows(job: Contraction, cores: Cores) -> bool:
     """Whether each thread had better keep to its own rows, through a batch that shares `a`.
 
     A recurrence's states then stay with one core, and its weights are near enough for all to read.
     """
     batch, rows, columns, depth = job.sizes
-    is_shared = job.a_batch.stride == 0 and job.a_depth.stride == 1
+    is_shared = batch > 1 and job.a_batch.stride == 0 and job.a_depth.stride == 1
     fits = batch * depth * columns * FLOAT32.itemsize <= 2 * cores.cache
-    return is_shared and fits and rows >= FEWEST_SEQUENCES * cores.threads
+    return is_shared and fits and rows >= FEWEST_OWN_ROWS * cores.threads
 
 
 def _run_to_pack(job: Contraction, tile: Tile) -> int:
