@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from singa._core.dtypes import Array, DType
-from singa._core.layout import Shape, inverse, reshaped_strides
+from singa._core.layout import Order, Shape, inverse, reshaped_strides
 from singa._ops import Buffer, Composite, Copy, Executor, Op, Scalar, Scatter, Spec, Value, full
 from singa._ops.base import Effect, Values
 from singa._ops.pointwise import Elementwise
@@ -138,9 +138,7 @@ class Graph:
         if not isinstance(op, Copy) or inputs[0].buffer not in self._rearranged:
             return None
         x = through(inputs[0], *self._rearranged[inputs[0].buffer])
-        return (
-            (x,) if x and x.dtype == op.dtype and x.fills_buffer() and x.lies_in(op.order) else None
-        )
+        return (x,) if x and _conforms(x, op.dtype, op.order) else None
 
     def _in_memory(self, x: Value) -> Value:
         if not isinstance(x.buffer, Scalar):
@@ -163,8 +161,12 @@ def _is_worth_keeping(op: Op, inputs: Values) -> bool:
     return isinstance(op, Preparation) or any(x.stored_size == x.size for x in stored)
 
 
+def _conforms(y: Value, dtype: DType, order: Order | None) -> bool:
+    return y.dtype == dtype and y.fills_buffer() and y.lies_in(order)
+
+
 def _conform(y: Value, spec: Spec) -> Value:
-    if y.dtype == spec.dtype and y.fills_buffer() and y.lies_in(spec.order):
+    if _conforms(y, spec.dtype, spec.order):
         return Value.dense(y.buffer, spec)
     return Copy(spec.dtype, spec.order)(y)
 

@@ -32,17 +32,18 @@ class Interleaving(NamedTuple):
 
 def interleavings(steps: Sequence[Step], arrays: Mapping[str, Array]) -> dict[str, Interleaving]:
     """For those of `arrays` that are the weights of integer products, and of nothing else."""
-    kinds, found = {*_MATRICES, *_FILTERS, "DequantizeLinear"}, {}
-    shared = {name for x in steps if x.node.op_type not in kinds for name in x.node.arguments}
-    for node, _, keywords in steps:
-        place = (_MATRICES | _FILTERS).get(node.op_type)
-        array = arrays.get(node.inputs[place]) if place else None
-        if place is None or array is None or array.dtype != INT8:
+    places, found = _MATRICES | _FILTERS, {}
+    others = (x.node for x in steps if x.node.op_type not in (*places, "DequantizeLinear"))
+    shared = {name for node in others for name in node.arguments}
+    for node, _, keywords in (x for x in steps if x.node.op_type in places):
+        name = node.inputs[places[node.op_type]]
+        array = arrays.get(name)
+        if array is None or array.dtype != INT8 or name in shared:
             continue
         if node.op_type in _FILTERS:
             fits, axes = array.ndim > 2 and keywords["group"] == 1, (*range(2, array.ndim), 1, 0)
         else:
             fits, axes = array.ndim == 2, (1, 0) if keywords.get("transposed") else (0, 1)
-        if fits and array.shape[axes[-2]] % 4 == 0 and node.inputs[place] not in shared:
-            found[node.inputs[place]] = Interleaving(axes)
+        if fits and array.shape[axes[-2]] % 4 == 0:
+            found[name] = Interleaving(axes)
     return found
